@@ -1,0 +1,1 @@
+"""Contextual bandits for problems with many features, few of which matter."""

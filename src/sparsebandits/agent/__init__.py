@@ -1,0 +1,1 @@
+"""The one loop that drives a policy, and the live agent around it."""

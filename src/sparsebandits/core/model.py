@@ -1,0 +1,62 @@
+"""The protocol of a regressor that a policy can be built on."""
+
+from abc import ABC, abstractmethod
+
+from sparsebandits.core.errors import InputError
+from sparsebandits.core.problem import Problem
+from sparsebandits.core.state import Stateful
+from sparsebandits.core.types import Matrix, Random, Vector
+
+
+class Model(Stateful, ABC):
+    """Predicts rewards from dense rows. Only `predict` and `update` must be written.
+
+    A policy holds one copy for arms with features, or one for each arm under a shared context. It calls
+    `start`, then `widen` whenever rows get longer; earlier rows count as zero in the new columns.
+    Reading a model (all but `update` and `fade`) must not change what it does next.
+    """
+
+    def start(self, problem: Problem, rng: Random) -> None:
+        """Get ready, or raise InputError to refuse the problem."""
+        self.rng = rng
+        self.width = 0
+
+    def widen(self, width: int) -> None:
+        """Expect rows of this length from now on."""
+        self.width = width
+
+    @abstractmethod
+    def predict(self, rows: Matrix) -> Vector:
+        """The expected reward of each row."""
+
+    @abstractmethod
+    def update(self, row: Vector, reward: float, weight: float = 1.0) -> None:
+        """Learn from one row."""
+
+    def forecast(self, rows: Matrix) -> tuple[Vector, Vector]:
+        """The expected reward of each row, and the standard deviation of that estimate."""
+        raise NotImplementedError
+
+    def draw(self, rows: Matrix, count: int, rng: Random) -> Matrix:
+        """Joint draws of the rows' expected rewards from the posterior, count × rows."""
+        raise NotImplementedError
+
+    def radius(self) -> float:
+        """How many of `forecast`'s standard deviations the theory's confidence bound spans."""
+        raise NotImplementedError
+
+    def fade(self, factor: float) -> None:
+        """Multiply the weight of every row seen so far."""
+        raise InputError("cannot forget, so it takes no half-life.")
+
+    def importance(self) -> Vector | None:
+        """How much each column matters, from 0 to 1, where the model has a view."""
+        return None
+
+    def gauges(self) -> dict[str, float]:
+        """Figures that a report plots over time, by their axis label; summed over arms."""
+        return {}
+
+    def offers(self, method: str) -> bool:
+        """Whether this model has its own `forecast`, `draw` or `radius`."""
+        return getattr(type(self), method) is not getattr(Model, method)

@@ -1,0 +1,120 @@
+"""What passes between the loop and a policy in one round."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsebandits.core.state import Stateful
+from sparsebandits.core.types import Indices, Matrix, Name, Record, Sparse, Vector
+
+JOINT_MODEL = -1
+
+
+@dataclass(eq=False)
+class Situation:
+    """One round's raw input: a shared context, named arms, features for each arm, or a mix."""
+
+    context: Record | Vector | Sparse | None = None
+    arms: Sequence[Name] | None = None
+    arm_features: Matrix | Sparse | list[Record] | None = None
+
+
+@dataclass(eq=False)
+class Reading(Stateful):
+    """The features that a policy asks to read. `note` comes back with the offer and the example."""
+
+    features: Indices
+    note: Any = None
+
+
+@dataclass(eq=False)
+class Example(Stateful):
+    """The arm that was played, with all that learning will need when its reward comes.
+
+    `values[i]` belongs to column `columns[i]`. With a `reading`, the other columns are unread;
+    without one they are zero. `weight` falls below 1 as a decision ages under a half-life.
+    """
+
+    values: Vector
+    columns: Indices
+    width: int
+    model: int = JOINT_MODEL
+    reading: Reading | None = None
+    note: Any = None
+    weight: float = 1.0
+
+    def dense(self, width: int | None = None) -> Vector:
+        """The row at full width, with zero in the place of what was not read."""
+        width = self.width if width is None else width
+        if len(self.columns) == width:
+            return self.values
+        row = np.zeros(width)
+        row[self.columns] = self.values
+        return row
+
+
+@dataclass(eq=False)
+class Offer:
+    """The arms of one round, encoded, holding only the columns that were read.
+
+    Where arms have features, `rows` has one row for each and `models` is None: one joint model scores
+    them all. Where they share a context, `rows` is that single row, and `models` holds a lasting
+    number for each offered arm. `columns` rises, and gives the position of each column of `rows`.
+    """
+
+    rows: Matrix | Sparse
+    columns: Indices
+    width: int
+    models: Indices | None = None
+    reading: Reading | None = None
+
+    @classmethod
+    def of(cls, rows: Matrix) -> "Offer":
+        """Arms with these features, all read."""
+        return cls(rows, np.arange(rows.shape[1]), rows.shape[1])
+
+    @property
+    def arms(self) -> int:
+        """The number of arms on offer."""
+        return int(self.rows.shape[0]) if self.models is None else len(self.models)
+
+    def dense(self) -> Matrix:
+        """`rows` at full width, with zero in the place of what was not read."""
+        rows: Matrix = self.rows if isinstance(self.rows, np.ndarray) else self.rows.toarray()
+        if len(self.columns) == self.width:
+            return rows
+        full = np.zeros((len(rows), self.width))
+        full[:, self.columns] = rows
+        return full
+
+    def example(self, arm: int, note: Any = None) -> Example:
+        """A copy of what this arm looked like."""
+        row, model = (arm, JOINT_MODEL) if self.models is None else (0, int(self.models[arm]))
+        if isinstance(self.rows, np.ndarray):
+            return Example(self.rows[row].copy(), self.columns, self.width, model, self.reading, note)
+        stored = slice(self.rows.indptr[row], self.rows.indptr[row + 1])
+        values, columns = self.rows.data[stored].copy(), self.columns[self.rows.indices[stored]]
+        return Example(values, columns, self.width, model, self.reading, note)
+
+
+@dataclass(eq=False)
+class Choice:
+    """A chance for each offered arm; the loop draws from it.
+
+    `exact` is False where the chances are a Monte Carlo estimate of the policy's own. `note` comes
+    back in the example.
+    """
+
+    probabilities: Vector
+    exact: bool = True
+    note: Any = None
+
+
+@dataclass(eq=False)
+class Probe:
+    """A query at any point of the problem's box, made instead of playing an arm."""
+
+    point: Vector
+    note: Any = None

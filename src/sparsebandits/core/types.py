@@ -1,0 +1,25 @@
+"""Names for arrays and for the ranges that parameters may take."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from annotated_types import Ge, Gt, Le, Lt
+from numpy.typing import NDArray
+
+Vector: TypeAlias = NDArray[np.float64]
+Matrix: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+Sparse: TypeAlias = Any  # a scipy.sparse CSR array
+Random: TypeAlias = np.random.Generator
+
+Name: TypeAlias = str | int
+Cell: TypeAlias = float | str | None
+Record: TypeAlias = Mapping[Name, Cell]
+
+Positive: TypeAlias = Annotated[float, Ge(1e-12), Le(1e12)]
+NonNegative: TypeAlias = Annotated[float, Ge(0), Le(1e12)]
+Share: TypeAlias = Annotated[float, Ge(0), Le(1)]
+Chance: TypeAlias = Annotated[float, Gt(0), Lt(1)]
+Count: TypeAlias = Annotated[int, Ge(1), Le(10_000_000)]

@@ -1,0 +1,1 @@
+"""Describing, running and storing studies."""

@@ -1,0 +1,110 @@
+"""One policy playing one environment once."""
+
+import copy
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsebandits.agent.player import Player, Turn, feature_names
+from sparsebandits.core.environment import Environment, Round
+from sparsebandits.core.errors import InputError
+from sparsebandits.core.policy import Policy
+from sparsebandits.core.problem import Problem
+from sparsebandits.core.seeds import stream
+from sparsebandits.core.types import Vector
+from sparsebandits.experiments.insight import checkpoints, glance, parting_view
+
+PROBE = -1
+
+
+@dataclass(eq=False)
+class Arena:
+    """An environment, and the terms on which it is played."""
+
+    environment: Environment
+    horizon: int
+    budget: float | None = None
+    costs: Vector | None = None
+    delay: int = 0
+
+    def seat(self, policy: Policy, seed: int, trial: int) -> tuple[Environment, Player]:
+        """A fresh environment and player. Raises InputError if the policy cannot play here."""
+        environment = copy.copy(self.environment)
+        environment.start(stream(seed, "environment", trial))
+        problem = Problem(0, environment.arms, self.horizon, self.budget, self.costs, environment.box)
+        return environment, Player(policy, problem, feature_names(environment.features), seed, trial)
+
+
+@dataclass(eq=False)
+class Outcome:
+    """A trial's rounds as columns, and what else was seen of the policy, as plain data."""
+
+    rounds: dict[str, NDArray[Any]]
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def play(arena: Arena, policy: Policy, seed: int = 0, trial: int = 0) -> Outcome:
+    """Play a trial. Every policy meets the same rounds under the same seed and trial."""
+    environment, player = arena.seat(policy, seed, trial)
+    horizon, problem = arena.horizon, player.problem
+    played = np.empty((horizon, 6))
+    waiting: deque[tuple[Turn, float]] = deque()
+    totals = np.zeros(environment.arms)
+    reads = np.zeros(problem.features)
+    pauses, trace = checkpoints(horizon), []
+    seconds, full_reads = 0.0, 0
+
+    for step in range(horizon):
+        offered = environment.round()
+        if offered.arm_features is None and offered.arms is None:
+            offered.arms = range(len(offered.means))
+        began = time.thread_time()
+        player.encoder.meet(offered)
+        reading = player.request()
+        turn = player.decide(offered, reading)
+        mean, reward = _payoff(environment, offered, turn)
+        waiting.append((turn, reward))
+        if len(waiting) > arena.delay:
+            due, earned = waiting.popleft()
+            player.learn(due.example, earned, due.time)
+        seconds += time.thread_time() - began
+
+        if reading is None:
+            count, full_reads = problem.features, full_reads + 1
+        else:
+            count = len(reading.features)
+            reads[reading.features] += 1
+        arm = PROBE if turn.arm is None else turn.arm
+        best = offered.means[offered.means.argmax()]
+        played[step] = arm, turn.probabilities[arm], reward, mean, best, count
+        if environment.best_fixed is None:
+            totals[: len(offered.means)] += offered.means
+        if step + 1 in pauses:
+            trace.append({"round": step + 1, **glance(player, environment)})
+
+    arms, chances, rewards, means, bests, counts = played.T
+    fixed = float(totals.max() / horizon) if environment.best_fixed is None else environment.best_fixed
+    rounds = {
+        "arm": arms.astype(np.int32),
+        "probability": chances.copy(),
+        "reward": rewards.copy(),
+        "regret": bests - means,
+        "regret_fixed_arm": fixed - means,
+        "features_read": counts.astype(np.int32),
+    }
+    view = parting_view(player, environment, offered, (reads + full_reads) / horizon)
+    return Outcome(rounds, {"seconds": seconds, "best_fixed": fixed, "trace": trace, **view})
+
+
+def _payoff(environment: Environment, offered: Round, turn: Turn) -> tuple[float, float]:
+    """The noise-free and the noisy reward of a turn."""
+    if turn.arm is not None:
+        return offered.means.item(turn.arm), offered.rewards.item(turn.arm)
+    if environment.box is None:
+        raise InputError("probed an environment that cannot be probed.")
+    mean = environment.probe(turn.example.values)
+    return mean, mean + float(offered.rewards[0] - offered.means[0])

@@ -1,0 +1,41 @@
+"""Chances of arms from their scores."""
+
+import numpy as np
+
+from sparsebandits.core.types import Matrix, Vector
+
+
+def even(arms: int) -> Vector:
+    """The same chance for every arm."""
+    return np.full(arms, 1 / arms)
+
+
+def best_of(scores: Vector) -> Vector:
+    """All chance on the highest score, split evenly among ties."""
+    tied = scores == scores[scores.argmax()]
+    chances: Vector = tied / np.count_nonzero(tied)
+    return chances
+
+
+def with_floor(chances: Vector, share: float) -> Vector:
+    """The chances, with this share of them spread evenly."""
+    return chances * (1 - share) + share / len(chances)
+
+
+def inverse_gap_weights(predicted: Vector, gamma: float) -> Vector:
+    """1 / (K + γ · gap to the best) for each arm; the best gets the rest (Foster and Rakhlin 2020).
+
+    Arms tied for best share what the others leave, so their order never matters.
+    """
+    gaps = predicted.max() - predicted
+    tied = gaps == 0
+    chances: Vector = 1 / (len(gaps) + gamma * gaps)
+    chances[tied] += max(1 - chances.sum(), 0) / np.count_nonzero(tied)
+    return chances
+
+
+def share_of_wins(draws: Matrix) -> Vector:
+    """How often each arm is the best in a draws × arms matrix, with ties split."""
+    wins = draws == draws.max(axis=1, keepdims=True)
+    shares: Vector = (wins / wins.sum(axis=1, keepdims=True)).mean(axis=0)
+    return shares

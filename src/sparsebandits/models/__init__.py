@@ -1,0 +1,1 @@
+"""Regressors that learn one row at a time."""

@@ -1,0 +1,43 @@
+"""Numba, imported on first use."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Reordering sums lets loops vectorise. The other fast-math flags would break NaN and infinity.
+_FAST_MATH = {"reassoc", "contract"}
+_helpers: list[Callable[..., Any]] = []
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Let `compiled` functions of the same file call this one."""
+    _helpers.append(function)
+    return function
+
+
+def compiled(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile at the first call, and keep the result on disk if any cache folder is writable."""
+
+    @functools.cache
+    def build() -> Callable[P, R]:
+        import numba
+        import numba.extending
+
+        options = {"fastmath": _FAST_MATH, "error_model": "numpy"}
+        while _helpers:
+            numba.extending.register_jitable(**options)(_helpers.pop())
+        built: Callable[P, R]
+        try:
+            built = numba.njit(cache=True, **options)(function)
+        except RuntimeError:
+            built = numba.njit(**options)(function)
+        return built
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        return build()(*args, **kwargs)
+
+    return call

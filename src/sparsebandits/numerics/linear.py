@@ -1,0 +1,71 @@
+"""Small pieces of linear algebra that several models share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import blas
+
+from sparsebandits.core.types import Matrix, Vector
+
+
+def add_outer(symmetric: Matrix, vector: Vector, scale: float) -> None:
+    """symmetric += scale · v vᵀ, in place.
+
+    BLAS writes in place only to a Fortran-ordered matrix, which the transpose of a C-ordered one is.
+    """
+    if len(vector):
+        target = symmetric if symmetric.flags.f_contiguous else symmetric.T
+        blas.dger(scale, vector, vector, a=target, overwrite_a=True)
+
+
+def condition(
+    mean: Vector, covariance: Matrix, row: Vector, reward: float, weight: float
+) -> tuple[float, float]:
+    """Condition a Gaussian on one row, in place (Sherman and Morrison 1950); covariance is in noise units.
+
+    Returns the prediction error and the factor 1 + weight · xᵀPx by which the precision's determinant grew.
+    """
+    gain = covariance @ row
+    growth = 1 + weight * max(float(row @ gain), 0.0)
+    error = reward - float(row @ mean)
+    mean += gain * (weight * error / growth)
+    add_outer(covariance, gain, -weight / growth)
+    return error, growth
+
+
+def widths(covariance: Matrix, rows: Matrix) -> Vector:
+    """√(xᵀPx) for each row x."""
+    found: Vector = np.sqrt(np.maximum(np.vecdot(rows @ covariance, rows), 0))
+    return found
+
+
+def square_root(covariance: Matrix) -> Matrix:
+    """L with LLᵀ = covariance, also where rounding has left it singular."""
+    try:
+        return np.linalg.cholesky(covariance).astype(np.float64, copy=False)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(covariance)
+        root: Matrix = vectors * np.sqrt(np.maximum(values, 0))
+        return root
+
+
+def lengthened(array: NDArray[Any], length: int, fill: float = 0) -> NDArray[Any]:
+    """The array with its first axis filled out to this length."""
+    if len(array) >= length:
+        return array
+    return np.concatenate([array, np.full((length - len(array), *array.shape[1:]), fill, dtype=array.dtype)])
+
+
+def enlarged(square: Matrix, size: int, diagonal: float = 0.0) -> Matrix:
+    """The matrix in the corner of a larger one, which continues it with this diagonal."""
+    larger = np.eye(size) * diagonal
+    larger[: len(square), : len(square)] = square
+    return larger
+
+
+def relative_sizes(weights: Vector) -> Vector:
+    """Each weight's size as a share of the largest."""
+    sizes = np.abs(weights)
+    largest = sizes.max(initial=0.0)
+    return sizes / largest if largest > 0 else sizes

@@ -1,0 +1,27 @@
+"""When to do heavy work."""
+
+from dataclasses import dataclass
+
+from sparsebandits.core.state import Stateful
+
+
+@dataclass
+class Geometric(Stateful):
+    """Falls due each time the count has grown by `growth`, so the total work stays in proportion."""
+
+    growth: float
+    due: float = 1.0
+    count: float = 0.0
+
+    def tick(self) -> bool:
+        """Count one row, and say whether the work is due."""
+        self.count += 1
+        if self.count < self.due:
+            return False
+        self.due = self.count * self.growth
+        return True
+
+    def fade(self, factor: float) -> None:
+        """Forgotten rows stop counting, so the work keeps pace with the rows that are remembered."""
+        self.count *= factor
+        self.due *= factor

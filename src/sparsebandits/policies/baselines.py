@@ -1,0 +1,75 @@
+"""Policies that read every feature."""
+
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le
+
+from sparsebandits.core.model import Model
+from sparsebandits.core.policy import Policy
+from sparsebandits.core.records import Choice, Example, Offer, Reading
+from sparsebandits.core.types import Chance, NonNegative, Positive, Share
+from sparsebandits.exploration.distributions import even
+from sparsebandits.exploration.rules import Greedy, InverseGap, Optimism, Thompson
+from sparsebandits.models.ridge import Ridge
+from sparsebandits.policies.composed import ModelPolicy
+from sparsebandits.selection.affordable import NOTHING
+
+RIDGE = 10.0
+WIDTH = 0.5
+GREED = 10.0
+
+Draws = Annotated[int, Ge(1), Le(100_000)]
+
+
+class Uniform(Policy):
+    """Every arm equally often. Reads nothing."""
+
+    def request(self) -> Reading:
+        return Reading(NOTHING)
+
+    def decide(self, offer: Offer) -> Choice:
+        return Choice(even(offer.arms))
+
+    def learn(self, example: Example, reward: float) -> None:
+        """Rewards change nothing."""
+
+    def fade(self, factor: float) -> None:
+        """There is nothing to forget."""
+
+
+def greedy(ridge: Positive = RIDGE) -> Policy:
+    """The arm that ridge regression predicts to be best."""
+    return ModelPolicy(Ridge(ridge), Greedy())
+
+
+def epsilon_greedy(epsilon: Share = 0.05, ridge: Positive = RIDGE) -> Policy:
+    """Greedy ridge regression, but a uniform arm with chance `epsilon`."""
+    return ModelPolicy(Ridge(ridge), Greedy(epsilon))
+
+
+def linucb(
+    width: NonNegative | Literal["theory"] = WIDTH,
+    ridge: Positive = RIDGE,
+    noise: Positive | None = None,
+    delta: Chance = 0.05,
+    norm: NonNegative = 1.0,
+) -> Policy:
+    """Ridge regression plus `width` standard deviations (Li et al. 2010), or the "theory"'s bound."""
+    return ModelPolicy(Ridge(ridge, noise, delta, norm), Optimism(width))
+
+
+def lints(
+    width: NonNegative = WIDTH, ridge: Positive = RIDGE, noise: Positive | None = None, draws: Draws = 64
+) -> Policy:
+    """Linear Thompson sampling (Agrawal and Goyal 2013). Its chances are estimated from `draws` draws."""
+    return thompson(Ridge(ridge, noise), width, draws)
+
+
+def thompson(model: Model | None = None, width: NonNegative = 1.0, draws: Draws = 64) -> Policy:
+    """Thompson sampling from any model with a posterior; by default ridge."""
+    return ModelPolicy(model or Ridge(RIDGE), Thompson(width, draws))
+
+
+def squarecb(model: Model | None = None, greed: Positive = GREED, gamma: NonNegative | None = None) -> Policy:
+    """SquareCB (Foster and Rakhlin 2020) over any model or scikit-learn regressor; by default ridge."""
+    return ModelPolicy(model or Ridge(RIDGE), InverseGap(greed, gamma))

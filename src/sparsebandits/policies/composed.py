@@ -1,0 +1,87 @@
+"""A policy made of a model and an exploration rule."""
+
+import copy
+
+import numpy as np
+
+from sparsebandits.core.errors import InputError
+from sparsebandits.core.model import Model
+from sparsebandits.core.policy import Policy
+from sparsebandits.core.problem import Problem
+from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer
+from sparsebandits.core.types import Random, Vector
+from sparsebandits.exploration.rules import Belief, Rule
+from sparsebandits.numerics.linear import lengthened
+
+
+class ModelPolicy(Policy):
+    """Plays `rule` on copies of `model`: a joint one for arms with features, else one for each arm."""
+
+    def __init__(self, model: Model, rule: Rule) -> None:
+        for method in rule.needs():
+            if not model.offers(method):
+                raise InputError(
+                    f"The rule {type(rule).__name__} needs a model with `{method}`, "
+                    f"which {type(model).__name__} lacks. Try ridge."
+                )
+        self.template = model
+        self.rule = rule
+
+    def start(self, problem: Problem, rng: Random) -> None:
+        super().start(problem, rng)
+        self.models: dict[int, Model] = {}
+        self.untaught = self.new_model()
+
+    def new_model(self) -> Model:
+        """A started model that has seen nothing."""
+        model = copy.deepcopy(self.template)
+        model.start(self.problem, self.rng)
+        return model
+
+    def decide(self, offer: Offer) -> Choice:
+        return self.rule.choose(self.belief(offer), self.rng)
+
+    def learn(self, example: Example, reward: float) -> None:
+        if example.model not in self.models:
+            self.models[example.model] = self.new_model()
+        model = self._widened(self.models[example.model])
+        row = example.dense(model.width)
+        self.rule.observe(model, row, reward)
+        model.update(self.stored_row(row, example), reward, example.weight)
+
+    def stored_row(self, row: Vector, example: Example) -> Vector:
+        """The row as the model should learn it."""
+        return row
+
+    def belief(self, offer: Offer) -> Belief:
+        """What the models say of these arms."""
+        numbers = [JOINT_MODEL] if offer.models is None else offer.models.tolist()
+        return Belief([self._widened(self.models.get(n, self.untaught)) for n in numbers], offer.dense())
+
+    def predict(self, offer: Offer) -> tuple[Vector, Vector]:
+        belief = self.belief(offer)
+        if self.untaught.offers("forecast"):
+            return belief.forecast()
+        return belief.means(), np.full(offer.arms, np.nan)
+
+    def fade(self, factor: float) -> None:
+        self.rule.fade(factor)
+        for model in (self.untaught, *self.models.values()):
+            model.fade(factor)
+
+    def relevance(self) -> Vector | None:
+        views = [model.importance() for model in self.models.values() or [self.untaught]]
+        known = [lengthened(view, self.problem.width) for view in views if view is not None]
+        return self.problem.per_feature(np.max(known, axis=0)) if known else None
+
+    def gauges(self) -> dict[str, float]:
+        totals: dict[str, float] = {}
+        for model in self.models.values():
+            for name, value in model.gauges().items():
+                totals[name] = totals.get(name, 0.0) + value
+        return totals
+
+    def _widened(self, model: Model) -> Model:
+        if model.width < self.problem.width:
+            model.widen(self.problem.width)
+        return model

@@ -1,0 +1,54 @@
+"""Fitting a wish list of features into the budget."""
+
+import numpy as np
+
+from sparsebandits.core.errors import InputError
+from sparsebandits.core.problem import Problem
+from sparsebandits.core.types import Indices, Random, Vector
+
+NOTHING: Indices = np.zeros(0, dtype=np.intp)
+_DEFAULT_SHARE = 0.4
+
+
+def affordable(wishes: Indices, problem: Problem, most: int | None = None) -> Indices:
+    """The first `most` wishes that the budget covers, passing over any that costs more than is left."""
+    if problem.budget is None:
+        return wishes[:most]
+    if problem.costs is None:
+        return wishes[: int(problem.budget)][:most]
+    taken: list[int] = []
+    spent = 0.0
+    for feature, cost in zip(wishes.tolist(), problem.costs[wishes].tolist(), strict=True):
+        if len(taken) == most:
+            break
+        if problem.covers(spent + cost):
+            taken.append(feature)
+            spent += cost
+    return np.array(taken, dtype=np.intp)
+
+
+def subset_size(subset: int | None, problem: Problem) -> int:
+    """The number of features in one model: as given, else what the budget buys, else 40% of them."""
+    if subset is None and problem.budget is not None:
+        subset = int(problem.budget) if problem.costs is None else problem.features
+    elif subset is None:
+        subset = max(round(_DEFAULT_SHARE * problem.features), 1)
+    return min(subset, problem.features)
+
+
+def check_subset(subset: int | None, problem: Problem) -> None:
+    """Refuse a subset that the budget could never cover."""
+    if subset is not None and problem.costs is None and not problem.covers(min(subset, problem.features)):
+        raise InputError(
+            f"has a subset of {subset}, but the budget is {problem.budget:g}. Lower it, or leave it out."
+        )
+
+
+def ranked(scores: Vector, rng: Random) -> Indices:
+    """Positions from the highest score down, with ties in random order."""
+    return np.lexsort((rng.random(len(scores)), -scores))
+
+
+def weighted_order(weights: Vector, rng: Random) -> Indices:
+    """Positions as drawn one by one without replacement, in proportion to their weights."""
+    return ranked(np.log(np.maximum(weights, 1e-300)) + rng.gumbel(size=len(weights)), rng)

@@ -1,0 +1,1 @@
+"""Learning the few directions that move a reward."""

@@ -1,0 +1,1 @@
+"""From files and raw values to numbers."""

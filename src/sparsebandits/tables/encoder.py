@@ -1,0 +1,205 @@
+"""From a round's raw input to the offer that a policy sees."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from sparsebandits.core import limits
+from sparsebandits.core.problem import NO_FEATURE, Problem
+from sparsebandits.core.records import Offer, Reading, Situation
+from sparsebandits.core.state import Stateful
+from sparsebandits.core.types import Indices, Mask, Matrix, Name, Record, Sparse, Vector
+from sparsebandits.numerics.linear import lengthened
+from sparsebandits.tables.products import Products
+from sparsebandits.tables.records import RecordEncoder
+
+_UNSET = -1
+# A named arm's identity is one more level among its features. No user's name can be this long an integer.
+_IDENTITY = 2**63
+
+
+class Encoder(Stateful):
+    """Learns names, levels and scales from what is read, and hands on nothing else.
+
+    Contexts and mappings of arm features are encoded; a matrix or sparse input passes as it is. Where a
+    context meets arm features, their products join the rows, so that the context can change the winner.
+    With `learn` off, nothing changes and whatever is new is ignored.
+    """
+
+    def __init__(self, problem: Problem, names: Sequence[Name], standardise: bool) -> None:
+        self.problem = problem
+        self.standardise = standardise
+        self.declared = len(names)
+        self.names = list(names)
+        self.features = {name: position for position, name in enumerate(names)}
+        self.arm_numbers: dict[Name, int] = {}
+        self.contexts: RecordEncoder | None = None
+        self.arm_records: RecordEncoder | None = None
+        self.products = Products(problem)
+        self.plain_columns: Indices = np.zeros(0, dtype=np.intp)
+        self.missing_columns: Indices = np.zeros(0, dtype=np.intp)
+        self.last_seen: Vector = np.zeros(0)
+        self.positions: dict[tuple[int, int], Indices] = {}
+        problem.features = len(names)
+
+    def meet(self, situation: Situation) -> None:
+        """Number the features that are new, sorted by name so that their order never matters."""
+        context, arm_features = situation.context, situation.arm_features
+        records = arm_features if isinstance(arm_features, list) else []
+        for record in [context, *records] if isinstance(context, dict) else records:
+            if not record.keys() <= self.features.keys():
+                self._add_features(record)
+        for span in self._spans(situation):
+            if span is not None and span not in self.positions:
+                if span[1] > self.declared:
+                    self._add_features(range(*span))
+                self.positions[span] = self._features_at(span)
+
+    def encode(self, situation: Situation, reading: Reading | None, learn: bool = True) -> Offer:
+        """The offer for a situation that `meet` has seen, holding only what `reading` names."""
+        read = None
+        if reading is not None:
+            read = np.zeros(self.problem.features + 1, dtype=bool)
+            read[reading.features] = read[NO_FEATURE] = True
+        context_span, arm_span = self._spans(situation)
+        models = None
+        if situation.arm_features is None:
+            rows, columns = self._context(situation.context, context_span, read, self.standardise, learn)
+            models = self._models(situation.arms or (), learn)
+        elif situation.context is None:
+            rows, columns = self._arms(situation, arm_span, read, self.standardise, learn)
+        else:
+            context = self._context(situation.context, context_span, read, True, learn)
+            rows, columns = self.products.join(
+                *context, *self._arms(situation, arm_span, read, True, learn), learn
+            )
+        if read is not None:
+            owners = self.problem.owners[:, columns]
+            kept = np.flatnonzero(read[owners[0]] & read[owners[1]])
+            rows, columns = rows[:, kept], columns[kept]
+            if not isinstance(rows, np.ndarray):
+                rows = rows.toarray()  # a zero that was read must differ from a column that was not
+        return Offer(rows, columns, self.problem.width, models, reading)
+
+    def _context(
+        self,
+        context: Record | Vector | Sparse,
+        span: tuple[int, int] | None,
+        read: Mask | None,
+        scale: bool,
+        learn: bool,
+    ) -> tuple[Matrix | Sparse, Indices]:
+        if span is not None and not isinstance(context, np.ndarray):
+            return self._plain(context, span, read, learn)
+        if self.contexts is None:
+            if not learn:
+                return np.zeros((1, 0)), np.zeros(0, dtype=np.intp)
+            self.contexts = RecordEncoder(self.problem, self.features)
+        if isinstance(context, np.ndarray) and span is not None:
+            features = self._features_at(span)
+            known = features != NO_FEATURE
+            vector = self.contexts.encode_vector(
+                self.names, features[known], context[known], read, scale, learn
+            )
+        else:
+            vector = self.contexts.encode(self._wanted(context or {}, read), read, scale, learn)
+        return vector[None], self.contexts.columns
+
+    def _arms(
+        self, situation: Situation, span: tuple[int, int] | None, read: Mask | None, scale: bool, learn: bool
+    ) -> tuple[Matrix | Sparse, Indices]:
+        if span is not None:
+            return self._plain(situation.arm_features, span, read, learn)
+        assert isinstance(situation.arm_features, list)
+        records = [self._wanted(record, read) for record in situation.arm_features]
+        if situation.arms is not None:
+            named = zip(records, situation.arms, strict=True)
+            records = [{**record, _IDENTITY: ascii(arm).encode().hex()} for record, arm in named]
+        if self.arm_records is None:
+            if not learn:
+                return np.zeros((len(records), 0)), np.zeros(0, dtype=np.intp)
+            self.arm_records = RecordEncoder(self.problem, self.features)
+        if learn:  # first, so that all arms of one offer meet the same scales
+            for record in records:
+                self.arm_records.encode(record, read, scale, learn=True)
+        rows = np.array([self.arm_records.encode(record, read, scale, learn=False) for record in records])
+        return rows, self.arm_records.columns
+
+    def _plain(
+        self, rows: Matrix | Sparse, span: tuple[int, int], read: Mask | None, learn: bool
+    ) -> tuple[Matrix | Sparse, Indices]:
+        """A matrix as it is, but for missing cells."""
+        features = self._features_at(span)
+        if len(self.plain_columns) <= self.problem.features:
+            size = self.problem.features + 1
+            self.plain_columns = lengthened(self.plain_columns, size, _UNSET)
+            self.missing_columns = lengthened(self.missing_columns, size, _UNSET)
+            self.last_seen = lengthened(self.last_seen, size)
+        columns = self._columns(self.plain_columns, features, learn)
+        cells = rows.ravel() if isinstance(rows, np.ndarray) else rows.data
+        if np.isnan(cells @ cells):
+            if isinstance(rows, np.ndarray):
+                rows, columns = self._filled(rows, columns, features, read, learn)
+            else:
+                rows = rows.copy()
+                np.nan_to_num(rows.data, copy=False)
+        if len(columns) and (columns[0] == _UNSET or np.count_nonzero(columns[1:] <= columns[:-1])):
+            order = np.argsort(columns)[np.count_nonzero(columns == _UNSET) :]
+            return rows[:, order], columns[order]
+        return rows, columns
+
+    def _filled(
+        self, rows: Matrix, columns: Indices, features: Indices, read: Mask | None, learn: bool
+    ) -> tuple[Matrix, Indices]:
+        """Missing cells take the mean of the other arms, and a column marks them."""
+        absent = np.isnan(rows)
+        wanted = np.ones(len(features), dtype=bool) if read is None else read[features]
+        present = len(rows) - absent.sum(axis=0)
+        means = np.where(present, np.nansum(rows, axis=0) / np.maximum(present, 1), self.last_seen[features])
+        if learn:
+            self.last_seen[features[wanted]] = means[wanted]
+        marked = wanted & (present < len(rows))
+        marks = self._columns(self.missing_columns, features[marked], learn)
+        return np.hstack([np.where(absent, means, rows), absent[:, marked]]), np.append(columns, marks)
+
+    def _columns(self, table: Indices, features: Indices, learn: bool) -> Indices:
+        columns = table[features]
+        if learn and np.count_nonzero(new := columns == _UNSET):
+            columns[new] = table[features[new]] = self.problem.add_columns(features[new])
+        return columns
+
+    def _models(self, arms: Sequence[Name], learn: bool) -> Indices:
+        numbers = self.arm_numbers
+        if learn:
+            return np.array([numbers.setdefault(arm, len(numbers)) for arm in arms], dtype=np.intp)
+        return np.array([numbers.get(arm, len(numbers)) for arm in arms], dtype=np.intp)
+
+    def _wanted(self, record: Record, read: Mask | None) -> Record:
+        if read is None:
+            return record
+        return {
+            name: cell for name, cell in record.items() if name in self.features and read[self.features[name]]
+        }
+
+    def _add_features(self, names: Iterable[Name]) -> None:
+        new = sorted((name for name in names if name not in self.features), key=lambda n: (type(n) is str, n))
+        limits.at_most("features", len(self.names) + len(new), limits.FEATURES)
+        self.features.update((name, len(self.names) + offset) for offset, name in enumerate(new))
+        self.names += new
+        self.problem.features = len(self.names)
+
+    def _features_at(self, span: tuple[int, int]) -> Indices:
+        """The features behind a run of positions: the declared ones in order, else those named 0, 1, …"""
+        if span in self.positions:
+            return self.positions[span]
+        if span[1] <= self.declared:
+            return np.arange(*span)
+        return np.array([self.features.get(name, NO_FEATURE) for name in range(*span)], dtype=np.intp)
+
+    @staticmethod
+    def _spans(situation: Situation) -> tuple[tuple[int, int] | None, tuple[int, int] | None]:
+        """The positions of a context vector and of a matrix, which counts on from the vector."""
+        context = getattr(situation.context, "shape", None)
+        matrix = getattr(situation.arm_features, "shape", None)
+        first = context[-1] if context else 0
+        return (0, first) if context else None, (first, first + matrix[1]) if matrix else None

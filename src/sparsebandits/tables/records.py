@@ -1,0 +1,208 @@
+"""Columns for one record of raw values, learned from the values as they come."""
+
+import math
+
+import numpy as np
+
+from sparsebandits.core import limits
+from sparsebandits.core.problem import NO_FEATURE, Problem
+from sparsebandits.core.state import Stateful
+from sparsebandits.core.types import Cell, Indices, Mask, Name, Record, Vector
+from sparsebandits.numerics.linear import lengthened
+from sparsebandits.tables.cells import MISSING, level_of
+
+# The first levels of a feature get a column at once. Later ones must recur, and there is a cap, so
+# that free text and identifiers cannot widen the rows without end.
+EAGER_LEVELS = 16
+SIGHTINGS = 8
+MOST_LEVELS = 256
+_MOST_SPELLINGS = 4096
+_CLIP = 6.0
+_CONSTANT = 0
+
+
+class Levels(Stateful):
+    """The levels of one text feature, and the place of each one's column."""
+
+    def __init__(self, feature: int) -> None:
+        self.feature = feature
+        self.places: dict[str | None, int] = {}
+        self.sightings: dict[str | None, int] = {}
+
+    def admits(self, level: str | None) -> bool:
+        """Count a level that has no column, and say whether it has now earned one."""
+        if len(self.places) < EAGER_LEVELS or level is None:
+            return True
+        if len(self.places) >= MOST_LEVELS:
+            return False
+        if len(self.sightings) >= _MOST_SPELLINGS:
+            self.sightings.clear()
+        self.sightings[level] = self.sightings.get(level, 0) + 1
+        return self.sightings[level] >= SIGHTINGS
+
+
+class RecordEncoder(Stateful):
+    """Turns records into vectors; `columns[i]` is the problem's column for place i, and place 0 is 1.
+
+    A number takes one column, and one more to mark it missing once it has been. A text takes one column
+    for each level, missing included. A feature that mixes numbers and text has both.
+    """
+
+    def __init__(self, problem: Problem, features: dict[Name, int]) -> None:
+        self.problem = problem
+        self.features = features
+        self.columns: Indices = problem.add_columns(np.array([NO_FEATURE]))
+        self.met: dict[Name, None] = {}
+
+        self.numeric: dict[Name, int] = {}
+        self.numeric_features: Indices = np.zeros(0, dtype=np.intp)
+        self.number_places: Indices = np.zeros(0, dtype=np.intp)
+        self.missing_places: Indices = np.zeros(0, dtype=np.intp)
+        self.origin: Vector = np.zeros(0)
+        self.count: Vector = np.zeros(0)
+        self.mean: Vector = np.zeros(0)
+        self.squares: Vector = np.zeros(0)
+
+        self.levels: dict[Name, Levels] = {}
+        self.spellings: list[dict[Cell, int]] = []
+
+    def encode(self, record: Record, read: Mask | None, standardise: bool, learn: bool) -> Vector:
+        """One record's vector. `read` marks the wanted features; the record must hold no others."""
+        if learn and not record.keys() <= self.met.keys():
+            self._meet({name: cell for name, cell in record.items() if name not in self.met})
+        cells = list(map(record.get, self.numeric))
+        if str in set(map(type, cells)):
+            cells = [
+                self._as_number(name, cell, learn) for name, cell in zip(self.numeric, cells, strict=True)
+            ]
+        places = list(map(dict.get, self.spellings, map(record.get, self.levels)))
+        if None in places:
+            known = len(self.numeric)
+            for position, name in enumerate(self.levels):
+                if places[position] is None:
+                    places[position] = self._place(name, position, record.get(name), read, learn)
+            cells += [record[name] for name in list(self.numeric)[known:]]
+        vector = self._encode_numbers(np.array(cells, dtype=np.float64), read, standardise, learn)
+        if places:
+            vector[np.array(places)] = 1.0
+        return vector
+
+    def encode_vector(
+        self,
+        names: list[Name],
+        features: Indices,
+        values: Vector,
+        read: Mask | None,
+        standardise: bool,
+        learn: bool,
+    ) -> Vector:
+        """The same for a vector of numbers, whose entries are these features."""
+        if read is not None:
+            values = np.where(read[features], values, np.nan)
+        if self.levels or not np.array_equal(features, self.numeric_features):
+            present = np.flatnonzero(values == values).tolist()
+            return self.encode(
+                {names[features[i]]: float(values[i]) for i in present}, read, standardise, learn
+            )
+        return self._encode_numbers(values, read, standardise, learn)
+
+    def _encode_numbers(self, numbers: Vector, read: Mask | None, standardise: bool, learn: bool) -> Vector:
+        # Shifting by the first value keeps large offsets, such as dates, from costing precision.
+        shifted = numbers - self.origin
+        absent = np.isnan(shifted)
+        missing = None
+        if np.count_nonzero(absent):
+            np.copyto(shifted, self.mean, where=absent)
+            missing = absent if read is None else absent & read[self.numeric_features]
+            if learn and np.count_nonzero(new := missing & (self.missing_places == _CONSTANT)):
+                self.missing_places[new] = self._new_places(self.numeric_features[new])
+        if learn:
+            self.count += ~absent
+            step = shifted - self.mean
+            self.mean += step / self.count
+            self.squares += step * (shifted - self.mean)
+        if standardise:
+            spread = np.sqrt(self.squares / self.count)
+            spread[spread == 0] = np.inf
+            shifted = np.minimum(np.maximum((shifted - self.mean) / spread, -_CLIP), _CLIP)
+        vector = np.zeros(len(self.columns))
+        vector[self.number_places] = shifted
+        vector[_CONSTANT] = 1.0
+        if missing is not None:
+            vector[self.missing_places[missing]] = 1.0
+        return vector
+
+    def _meet(self, cells: dict[Name, Cell]) -> None:
+        """Give columns to features that have their first value, in an order that the record's cannot change."""
+        numbers = {}
+        for name in sorted(cells, key=lambda name: self.features.get(name, NO_FEATURE)):
+            cell = cells[name]
+            if isinstance(cell, str):
+                if level_of(cell) not in MISSING:
+                    self._add_levels(name)
+            elif cell is not None:
+                numbers[name] = cell
+        self._add_numbers(numbers)
+
+    def _add_numbers(self, first: dict[Name, float]) -> None:
+        if not first:
+            return
+        features = np.array([self.features[name] for name in first])
+        self.numeric.update(zip(first, features.tolist(), strict=True))
+        self.met.update(dict.fromkeys(first))
+        self.numeric_features = np.append(self.numeric_features, features)
+        self.number_places = np.append(self.number_places, self._new_places(features))
+        self.origin = np.append(self.origin, list(first.values()))
+        size = len(self.numeric)
+        self.missing_places = lengthened(self.missing_places, size, _CONSTANT)
+        self.count, self.mean, self.squares = (
+            lengthened(a, size) for a in (self.count, self.mean, self.squares)
+        )
+
+    def _add_levels(self, name: Name) -> None:
+        self.levels[name] = Levels(self.features.get(name, NO_FEATURE))
+        self.spellings.append({})
+        self.met[name] = None
+
+    def _as_number(self, name: Name, cell: Cell, learn: bool) -> float | None:
+        """A numeric feature's value, where it may have come as text."""
+        if not isinstance(cell, str):
+            return cell
+        number = _parsed(cell)
+        if number is None and learn and name not in self.levels and level_of(cell) not in MISSING:
+            self._add_levels(name)
+        return number
+
+    def _place(self, name: Name, position: int, cell: Cell, read: Mask | None, learn: bool) -> int:
+        """Where a spelling not seen before goes; the constant's place stands for nowhere."""
+        levels = self.levels[name]
+        if read is not None and not read[levels.feature]:
+            return _CONSTANT
+        if cell is not None and not isinstance(cell, str):
+            if learn and name not in self.numeric:
+                self._add_numbers({name: cell})
+            return _CONSTANT
+        if cell is not None and name in self.numeric and _parsed(cell) is not None:
+            return _CONSTANT
+        level = None if cell is None or level_of(cell) in MISSING else level_of(cell)
+        if level not in levels.places:
+            if not (learn and levels.admits(level)):
+                return _CONSTANT
+            levels.places[level] = int(self._new_places(np.array([levels.feature]))[0])
+        # Missing is remembered only where it cannot stand for unread.
+        if learn and len(self.spellings[position]) < _MOST_SPELLINGS and (cell is not None or read is None):
+            self.spellings[position][cell] = levels.places[level]
+        return levels.places[level]
+
+    def _new_places(self, features: Indices) -> Indices:
+        first = len(self.columns)
+        self.columns = np.append(self.columns, self.problem.add_columns(features))
+        return np.arange(first, len(self.columns))
+
+
+def _parsed(text: str) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) and abs(number) <= limits.MAGNITUDE else None

@@ -10,7 +10,7 @@ from sparsebandits.core.problem import Problem
 from sparsebandits.core.types import Matrix, Positive, Random, Vector
 from sparsebandits.models.gaussian import Dictionary, IsotropicGP
 from sparsebandits.numerics.cholesky import pivots
-from sparsebandits.numerics.posteriors import RESOLUTION, NystromPosterior
+from sparsebandits.numerics.posteriors import NystromPosterior, redundancy
 
 DICTIONARY = 300
 OVERSAMPLE = 10.0
@@ -18,8 +18,6 @@ OVERSAMPLE = 10.0
 ACCURACY = 0.7
 # Resampling is due once new rows have brought this share of the effective dimension.
 _STALE = 0.5
-# Drawn rows that the others span this well, as a share of the least posterior variance, are left out.
-_REDUNDANT = 0.1
 
 
 def inclusion_chances(leverages: Vector, oversample: float) -> Vector:
@@ -84,7 +82,7 @@ class SketchedGP(IsotropicGP):
         return self.posterior.marginals(points)[1] * weights / self.scales.ridge
 
     def _tolerance(self) -> float:
-        return max(_REDUNDANT * min(self.scales.ridge / max(self.count, 1.0), 1.0), RESOLUTION)
+        return redundancy(self.scales.ridge, self.count)
 
     def _resample(self, points: Matrix, targets: Vector, weights: Vector) -> None:
         leverages = self._leverages(points, weights)

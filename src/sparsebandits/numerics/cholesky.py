@@ -11,7 +11,7 @@ _BLOCK = 96
 
 
 def inverse_factor(matrix: Matrix) -> Matrix:
-    """L⁻¹ with LLᵀ = matrix. Where rounding has made that impossible, the diagonal is raised until it is not."""
+    """L⁻¹ with LLᵀ = matrix. If rounding has made that impossible, the diagonal is raised until it works."""
     if not len(matrix):
         return np.zeros((0, 0))
     factor, failed = lapack.dpotrf(matrix, lower=True)

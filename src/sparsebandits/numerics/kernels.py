@@ -67,6 +67,20 @@ def matern(squared: Matrix, nu: float) -> Matrix:
     return np.where(np.isfinite(values) & (values < 1), values, 1.0)
 
 
+def matern52_and_slope(squared: Matrix) -> tuple[Matrix, Matrix]:
+    """Matérn 5/2, and its derivative in r², which is −(5/6)(1 + s) exp(−s)."""
+    squared = 5 * squared
+    scaled = np.sqrt(squared)
+    decay = _decay(scaled)
+    scaled += 1
+    scaled *= decay
+    decay *= squared
+    decay *= 1 / 3
+    decay += scaled
+    scaled *= -5 / 6
+    return decay, scaled
+
+
 @dataclass
 class Kernel(Stateful):
     """κ(‖x − x′‖) + linear · xᵀx′, on points that are already divided by their length scale."""

@@ -21,6 +21,11 @@ _JITTER = RESOLUTION / 20
 _CHUNK = 1024
 
 
+def redundancy(ridge: float, count: float) -> float:
+    """The variance that a sketch may miss of a row: a tenth of the least that `count` rewards can leave."""
+    return max(0.1 * min(ridge / max(count, 1.0), 1.0), RESOLUTION)
+
+
 class Posterior(Stateful, ABC):
     """Knows a point through z(x) = L⁻¹k(x), its whitened covariance with the points that are held."""
 

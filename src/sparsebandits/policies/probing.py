@@ -140,8 +140,9 @@ class SubspaceIdentification(Policy):
         unknowns = identification.degrees_of_freedom(rank, centres, features)
         if measurements < unknowns or centres < rank:
             notices.warning(
-                f"Subspace identification has too few measurements: {measurements:,} at {centres:,} centres, for "
-                f"{unknowns:,} unknowns at rank {rank}. Expect a random subspace; raise directions or centres"
+                f"Subspace identification has too few measurements: {measurements:,} at {centres:,} "
+                f"centres, for {unknowns:,} unknowns at rank {rank}. Expect a random subspace. "
+                "Raise directions or centres"
                 + (', or use estimator = "separate".' if self.estimator == "summed" else ".")
             )
         if self._step_looks_drowned():
@@ -163,8 +164,8 @@ class SubspaceIdentification(Policy):
         centres, directions, features = survey.directions.shape
         sensing, measured, terms = survey.directions, survey.differences(), 1
         noise = survey.noise() if self.noise is None else self.noise
-        # Noise alone gives differences a mean square of up to 2(σ/ε)².
-        if np.mean(measured**2) < 4 * (noise / survey.step) ** 2 and not self._step_looks_drowned():
+        # Noise alone gives a mean square of about 2(σ/ε)², and σ may be a rough estimate.
+        if np.mean(measured**2) < 5 * (noise / survey.step) ** 2 and not self._step_looks_drowned():
             self._warn_of_noise()
         if self.estimator == "summed":
             (sensing, measured), terms = identification.summed_measurements(sensing, measured), centres

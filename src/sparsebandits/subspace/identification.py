@@ -17,7 +17,8 @@ _FAINT = 0.02
 
 def sign_directions(centres: int, directions: int, features: int, rng: Random) -> Matrix:
     """Φ, with entries ±1/√m_Φ, so that 𝒜*𝒜 is the identity on average."""
-    return rng.choice([-1.0, 1.0], (centres, directions, features)) / math.sqrt(directions)
+    signs: Matrix = rng.choice([-1.0, 1.0], (centres, directions, features))
+    return signs / math.sqrt(directions)
 
 
 def orthogonal_directions(centres: int, directions: int, features: int, rng: Random) -> Matrix:

@@ -23,7 +23,7 @@ class Survey(Stateful):
         return int(self.rewards.size)
 
     def next_point(self, arms: Matrix, rng: Random) -> Vector:
-        """Probe number `sent`. A centre is a random arm, moved in just enough to keep its probes in the box."""
+        """Probe number `sent`. A centre is a random arm, moved just enough to keep its probes in the box."""
         centre, place = divmod(self.sent, self.rewards.shape[1])
         if place == 0:
             moves = self.step * self.directions[centre]

@@ -12,7 +12,7 @@ from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.state import Stateful
 from sparsebandits.core.types import Chance, Matrix, NonNegative, Positive, Random, Vector
-from sparsebandits.numerics.evidence import Scales, column_ranges, likeliest_scales, ridge_of
+from sparsebandits.numerics.evidence import Scales, column_ranges, likeliest_scales, ridge_of, telling_sample
 from sparsebandits.numerics.kernels import Kernel, KernelName
 from sparsebandits.numerics.linear import lengthened, square_root
 from sparsebandits.numerics.posteriors import RESOLUTION, Posterior
@@ -22,7 +22,6 @@ Shape = Annotated[float, Ge(0.05), Le(30)]
 Dictionary = Annotated[int, Ge(1), Le(5_000)]
 
 _FORGOTTEN = 1e-4
-_TUNING_ROWS = 128
 _TUNING_GROWTH = 1.4
 
 
@@ -44,6 +43,10 @@ class GaussianProcess(Model):
     def forecast(self, rows: Matrix) -> tuple[Vector, Vector]:
         means, variances = self.posterior.marginals(self.placed(rows))
         return self.scales.level + means, self.scales.signal * np.sqrt(variances)
+
+    def upper(self, rows: Matrix, width: float) -> Vector:
+        """Scores whose highest is that of mean + width · standard deviation."""
+        return self.scales.level + self.posterior.upper(self.placed(rows), width * self.scales.signal)
 
     def draw(self, rows: Matrix, count: int, rng: Random) -> Matrix:
         limits.at_most("arms for a joint draw", len(rows), limits.DENSE_COLUMNS, "Use bkb or squarecb.")
@@ -160,11 +163,9 @@ class IsotropicGP(GaussianProcess):
         if self.length and self.noise and self.signal:
             return
         used = np.flatnonzero(weights >= weights.max() / 10)
-        if len(used) > _TUNING_ROWS:
-            # Early rows are the most varied, so they are taken more densely.
-            spacing = np.linspace(0, 1, _TUNING_ROWS) ** 2 * (len(used) - _TUNING_ROWS)
-            used = used[np.arange(_TUNING_ROWS) + spacing.astype(np.intp)]
         points = (rows[used] - self.origin) / self.units
+        chosen = telling_sample(points)
+        points, used = points[chosen], used[chosen]
         self.scales = likeliest_scales(
             self.covariance, points, rewards[used], self.length, self.noise, self.signal
         )

@@ -60,14 +60,14 @@ class SketchedGP(IsotropicGP):
         self._resample(points, targets, weights)
 
     def absorb(self, point: Vector, target: float, weight: float) -> None:
-        leverage = self._leverages(point[None], np.array([weight]))
-        held = len(self.members)
-        drawn = self.rng.random() < inclusion_chances(leverage, self.oversample)[0]
-        joins = drawn and held < self.dictionary
-        self.posterior.add(point, target, weight, self._tolerance() if joins else math.inf)
+        assert isinstance(self.posterior, NystromPosterior)
+        held, noise = len(self.members), self.scales.ridge / weight
+        # A variance clears this bar with the inclusion chance.
+        bar = self.rng.random() * noise / self.oversample if held < self.dictionary else math.inf
+        variance = self.posterior.offer(point, target, weight, self._tolerance(), bar)
         if len(self.posterior.points) > held:
             self.members = np.vstack([self.members, self.history.arrays()[0][-1]])
-        self.accumulated += min(float(leverage[0]), 1.0)
+        self.accumulated += min(variance / noise, 1.0)
         if self.resample == "always" or self.accumulated > max(_STALE * self.dimension, 1.0):
             self._resample(*self.observations())
 
@@ -78,14 +78,11 @@ class SketchedGP(IsotropicGP):
     def gauges(self) -> dict[str, float]:
         return {"dictionary size": float(len(self.members))}
 
-    def _leverages(self, points: Matrix, weights: Vector) -> Vector:
-        return self.posterior.marginals(points)[1] * weights / self.scales.ridge
-
     def _tolerance(self) -> float:
         return redundancy(self.scales.ridge, self.count)
 
     def _resample(self, points: Matrix, targets: Vector, weights: Vector) -> None:
-        leverages = self._leverages(points, weights)
+        leverages = self.posterior.marginals(points)[1] * weights / self.scales.ridge
         #: Σσ̃², the effective dimension; no row of an exact posterior counts for more than 1.
         self.dimension = float(np.minimum(leverages, 1).sum())
         self.accumulated = 0.0

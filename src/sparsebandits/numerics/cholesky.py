@@ -41,10 +41,10 @@ class Whitener(Stateful):
         self.inverse = inverse_factor(matrix)
 
     def __call__(self, columns: Matrix) -> Matrix:
-        """L⁻¹ · columns, size × n, by blocks so as to skip the zero triangle."""
+        """L⁻¹ · columns, by blocks to skip the zero triangle. Fewer rows give its leading rows."""
         whitened = np.empty(columns.shape)
-        for first in range(0, self.size, _BLOCK):
-            last = min(first + _BLOCK, self.size)
+        for first in range(0, len(columns), _BLOCK):
+            last = min(first + _BLOCK, len(columns))
             np.matmul(self.inverse[first:last, :last], columns[:last], out=whitened[first:last])
         return whitened
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsebandits.core.state import Stateful
-from sparsebandits.core.types import Matrix, Vector
+from sparsebandits.core.types import Indices, Matrix, Vector
 from sparsebandits.numerics.kernels import Kernel, squared_distances
 
 #: The least variance of noise, as a share of the prior's, that a factorisation is trusted with.
@@ -14,6 +14,7 @@ LEAST_RIDGE = 1e-10
 _LENGTHS = 2.0 ** np.arange(-3, 4)
 _RIDGES = np.logspace(-7, 2, 37)
 _USUAL_RIDGE = 0.03
+_SPREAD_ROWS, _RECENT_ROWS = 88, 40
 
 
 @dataclass
@@ -49,6 +50,23 @@ def imagined_signal(rewards: Vector) -> float:
     """A size for rewards that have not varied: as if one had been off by its own size, or else by 1."""
     size = abs(float(rewards[0]))
     return (size if size > 1e-100 else 1.0) / math.sqrt(len(rewards))
+
+
+def telling_sample(points: Matrix) -> Indices:
+    """Enough points to fit scales on: some far apart, to show the signal, and some recent, to show the noise.
+
+    Play crowds round the best arms, so a plain sample would miss how bad the others are.
+    """
+    if len(points) <= _SPREAD_ROWS + _RECENT_ROWS:
+        return np.arange(len(points))
+    chosen = np.linspace(len(points) * 2 // 3, len(points) - 1, _RECENT_ROWS).astype(np.intp).tolist()
+    gaps = squared_distances(points[chosen], points).min(axis=0)
+    gaps[chosen] = -1
+    for _ in range(_SPREAD_ROWS):
+        chosen.append(int(gaps.argmax()))
+        np.minimum(gaps, squared_distances(points[chosen[-1:]], points)[0], out=gaps)
+        gaps[chosen[-1]] = -1
+    return np.unique(chosen)
 
 
 def likeliest_scales(

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from sparsebandits.core.state import Stateful
-from sparsebandits.core.types import Matrix, Vector
+from sparsebandits.core.types import Mask, Matrix, Vector
 from sparsebandits.numerics.cholesky import Whitener, inverse_factor
 from sparsebandits.numerics.kernels import Kernel
 from sparsebandits.numerics.linear import condition, enlarged, lengthened
@@ -19,6 +19,7 @@ from sparsebandits.numerics.linear import condition, enlarged, lengthened
 RESOLUTION = 1e-11
 _JITTER = RESOLUTION / 20
 _CHUNK = 1024
+_WORTH_SCREENING = 200
 
 
 def redundancy(ridge: float, count: float) -> float:
@@ -66,6 +67,11 @@ class Posterior(Stateful, ABC):
         variances = self.kernel.diagonal(points) - np.einsum("ij,ij->j", embedded, self.explained(embedded))
         return self.mean @ embedded, np.maximum(variances, 0)
 
+    def upper(self, points: Matrix, width: float) -> Vector:
+        """mean + width · deviation for each point; one that cannot be the highest may get a looser bound."""
+        means, variances = self.marginals(points)
+        return means + width * np.sqrt(variances)
+
     def joint(self, points: Matrix) -> tuple[Vector, Matrix]:
         """The posterior mean of each point, and their covariance."""
         embedded = self.embed(points)
@@ -94,10 +100,31 @@ class DensePosterior(Posterior):
         self.kernel, self.ridge, self.points = kernel, ridge, points
         self.whitener = Whitener(kernel(points, points) + np.diag(ridge / weights))
         self.mean = self.whitener(targets[:, None])[:, 0].copy()
+        #: (K + σ²I)⁻¹y.
+        self.dual = self.whitener.transposed(self.mean)
         self.information_gain = (self.whitener.log_determinant() - float(np.log(ridge / weights).sum())) / 2
 
     def explained(self, embedded: Matrix) -> Matrix:
         return embedded
+
+    def upper(self, points: Matrix, width: float) -> Vector:
+        """The first quarter of the rows bounds each variance for a sixteenth of the work, and rules most out."""
+        if len(self.points) < _WORTH_SCREENING or len(points) > _CHUNK:
+            return super().upper(points, width)
+        covariances, priors = self.kernel(self.points, points), self.kernel.diagonal(points)
+        means = self.dual @ covariances
+
+        def bounds(chosen: Mask | slice, rows: int) -> Vector:
+            embedded = self.whitener(covariances[:rows, chosen])
+            variances = priors[chosen] - np.einsum("ij,ij->j", embedded, embedded)
+            found: Vector = means[chosen] + width * np.sqrt(np.maximum(variances, 0))
+            return found
+
+        upper = bounds(slice(None), len(self.points) // 4)
+        contending = upper >= means.max()
+        if np.count_nonzero(contending) > 1:
+            upper[contending] = bounds(contending, len(self.points))
+        return upper
 
     def add(self, point: Vector, target: float, weight: float, tolerance: float = 0.0) -> None:
         embedded, variance = self._residual(point)
@@ -105,6 +132,8 @@ class DensePosterior(Posterior):
         self.mean = np.append(self.mean, (target - embedded @ self.mean) / pivot)
         self.information_gain += math.log1p(variance * weight / self.ridge) / 2
         self._hold(point, embedded, pivot)
+        held = len(self.mean)
+        self.dual = np.append(self.dual, 0.0) + self.mean[-1] * self.whitener.inverse[held - 1, :held]
 
 
 class NystromPosterior(Posterior):
@@ -143,15 +172,21 @@ class NystromPosterior(Posterior):
         return embedded - self.covariance @ embedded
 
     def add(self, point: Vector, target: float, weight: float, tolerance: float = 0.0) -> None:
+        self.offer(point, target, weight, tolerance, 0.0)
+
+    def offer(self, point: Vector, target: float, weight: float, tolerance: float, bar: float) -> float:
+        """As `add`, but only a row whose variance is above `bar` may be held. Returns that variance."""
         embedded, residual = self._residual(point)
         prior = residual + float(embedded @ embedded)
-        if residual > max(tolerance, RESOLUTION * prior):
+        variance = residual + max(float(embedded @ self.covariance @ embedded), 0.0)
+        if variance > bar and residual > max(tolerance, RESOLUTION * prior):
             pivot = math.sqrt(residual + _JITTER * prior)
             self._extend(point, embedded, pivot)
             embedded = np.append(embedded, residual / pivot)
         _, growth = condition(self.mean, self.covariance, embedded, target, weight / self.ridge)
         self.information_gain += math.log(growth) / 2
         self._keep(point, embedded, target, weight)
+        return variance
 
     def _extend(self, point: Vector, embedded: Vector, pivot: float) -> None:
         """Add a coordinate in which earlier rows count as zero (Csató and Opper 2002)."""

@@ -23,18 +23,24 @@ Width = NonNegative | Literal["theory"]
 
 
 @dataclass
-class WaryOptimism(Optimism):
-    """Optimism for models that learn the rewards' scale, which a few rewards cannot be trusted with.
+class GaussianOptimism(Optimism):
+    """Optimism over Gaussian processes.
 
-    Where each arm has its own model, those with fewer than log t rewards go first, as in UCB1-Normal
-    (Auer, Cesa-Bianchi and Fischer 2002).
+    A model that learns the rewards' scale cannot be trusted after a few of them. So if `wary`, and each
+    arm has its own model, those with fewer than log t rewards go first, much as in UCB1-Normal (Auer,
+    Cesa-Bianchi and Fischer 2002).
     """
 
+    wary: bool = True
+
     def choose(self, belief: Belief, rng: Random) -> Choice:
-        if len(belief.models) > 1:
-            counts = np.array([model.count for model in belief.models if isinstance(model, GaussianProcess)])
-            if counts.min() < math.log1p(counts.sum()):
-                return Choice(best_of(-counts))
+        models = [model for model in belief.models if isinstance(model, GaussianProcess)]
+        if len(models) == 1:
+            width = models[0].radius() if self.width == "theory" else self.width
+            return Choice(best_of(models[0].upper(belief.rows, width)))
+        counts = np.array([model.count for model in models])
+        if self.wary and counts.min() < math.log1p(counts.sum()):
+            return Choice(best_of(-counts))
         return super().choose(belief, rng)
 
 
@@ -53,7 +59,7 @@ def gp_ucb(
     "theory"'s bound. For up to 5,000 rounds.
     """
     model = ExactGP(kernel, length, noise, signal, nu, alpha, delta, norm)
-    return ModelPolicy(model, Optimism(width) if signal else WaryOptimism(width))
+    return ModelPolicy(model, GaussianOptimism(width, wary=signal is None))
 
 
 def bkb(
@@ -74,4 +80,4 @@ def bkb(
     model = SketchedGP(
         kernel, length, noise, signal, nu, alpha, delta, norm, oversample, resample, dictionary
     )
-    return ModelPolicy(model, Optimism(width) if signal else WaryOptimism(width))
+    return ModelPolicy(model, GaussianOptimism(width, wary=signal is None))

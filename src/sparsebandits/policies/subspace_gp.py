@@ -9,7 +9,7 @@ from sparsebandits.core.types import Matrix, NonNegative
 from sparsebandits.models.gaussian import Dictionary
 from sparsebandits.models.subspace_gp import SubspaceModel
 from sparsebandits.policies.composed import ModelPolicy
-from sparsebandits.policies.gaussian import WaryOptimism
+from sparsebandits.policies.gaussian import GaussianOptimism
 from sparsebandits.subspace.search import MOST_RANK
 
 
@@ -26,7 +26,7 @@ class SubspaceGP(ModelPolicy):
         memory: Annotated[int, Ge(10), Le(5_000)] = 1_000,
         dictionary: Dictionary = 200,
     ) -> None:
-        super().__init__(SubspaceModel(memory, dictionary), WaryOptimism(width))
+        super().__init__(SubspaceModel(memory, dictionary), GaussianOptimism(width))
 
     def subspace(self) -> Matrix | None:
         """The directions in which the reward changes; with a model for each arm, the main ones of all."""

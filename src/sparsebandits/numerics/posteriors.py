@@ -108,7 +108,7 @@ class DensePosterior(Posterior):
         return embedded
 
     def upper(self, points: Matrix, width: float) -> Vector:
-        """The first quarter of the rows bounds each variance for a sixteenth of the work, and rules most out."""
+        """A quarter of the rows bound each variance for a sixteenth of the work, and rule most points out."""
         if len(self.points) < _WORTH_SCREENING or len(points) > _CHUNK:
             return super().upper(points, width)
         covariances, priors = self.kernel(self.points, points), self.kernel.diagonal(points)

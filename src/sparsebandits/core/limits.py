@@ -19,3 +19,6 @@ def at_most(what: str, size: float, limit: float, advice: str = "") -> None:
     """Refuse a size that is past its limit."""
     if size > limit:
         raise InputError(f"Too many {what}: {size:,}, and the limit is {limit:,}. {advice}".strip())
+
+
+SWEEP = 10_000

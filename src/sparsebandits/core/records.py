@@ -34,7 +34,8 @@ class Example(Stateful):
     """The arm that was played, with all that learning will need when its reward comes.
 
     `values[i]` belongs to column `columns[i]`. With a `reading`, the other columns are unread;
-    without one they are zero. `weight` falls below 1 as a decision ages under a half-life.
+    without one they are zero. `arm` is its position in the offer. `weight` falls below 1 as a
+    decision ages under a half-life.
     """
 
     values: Vector
@@ -43,6 +44,7 @@ class Example(Stateful):
     model: int = JOINT_MODEL
     reading: Reading | None = None
     note: Any = None
+    arm: int = 0
     weight: float = 1.0
 
     def dense(self, width: int | None = None) -> Vector:
@@ -93,10 +95,10 @@ class Offer:
         """A copy of what this arm looked like."""
         row, model = (arm, JOINT_MODEL) if self.models is None else (0, int(self.models[arm]))
         if isinstance(self.rows, np.ndarray):
-            return Example(self.rows[row].copy(), self.columns, self.width, model, self.reading, note)
+            return Example(self.rows[row].copy(), self.columns, self.width, model, self.reading, note, arm)
         stored = slice(self.rows.indptr[row], self.rows.indptr[row + 1])
         values, columns = self.rows.data[stored].copy(), self.columns[self.rows.indices[stored]]
-        return Example(values, columns, self.width, model, self.reading, note)
+        return Example(values, columns, self.width, model, self.reading, note, arm)
 
 
 @dataclass(eq=False)

@@ -3,8 +3,10 @@
 import datetime as dt
 import decimal
 import enum
+import functools
 import math
 import numbers
+import re
 import unicodedata
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +22,10 @@ MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", "?", "-", "--", "–", "—", "."}
 )
 
+TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+
+_BAND = re.compile(r"(\d{1,15}(?:\.\d+)?) ?(?:[-–]|to) ?(\d{1,15}(?:\.\d+)?)")
+_OPEN_BAND = re.compile(r"(\d{1,15}(?:\.\d+)?) ?\+|[<>≤≥]=? ?(\d{1,15}(?:\.\d+)?)")
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _DAY = dt.timedelta(days=1)
 _NUMBERS = frozenset({float, int, bool})
@@ -38,10 +44,37 @@ def days(moment: dt.date) -> float:
     return ((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - _EPOCH) / _DAY
 
 
+@functools.lru_cache(maxsize=4096)
+def quantity_in(text: str) -> float | None:
+    """The number behind text that can only be a quantity: an ISO date, or a band such as "60 - 69" or "90+".
+
+    A band counts as its middle and an open one as its edge, so that bands keep their order.
+    """
+    level = level_of(text)
+    if (band := _BAND.fullmatch(level)) and float(band[1]) < float(band[2]):
+        return (float(band[1]) + float(band[2])) / 2
+    if edge := _OPEN_BAND.fullmatch(level):
+        return float(edge[1] or edge[2])
+    try:
+        return days(dt.datetime.fromisoformat(text.strip())) if text.count("-") >= 2 else None
+    except (ValueError, OverflowError):
+        return None
+
+
+@functools.lru_cache(maxsize=4096)
+def spelled_number(text: str) -> float | None:
+    """The number in text that came for a numeric feature, read as a table's would be."""
+    try:
+        number = float(text)
+    except ValueError:
+        return TRUTH.get(level_of(text), quantity_in(text))
+    return number if abs(number) <= limits.MAGNITUDE else None
+
+
 def clean_name(name: Any, what: str) -> Name:
     """The name of an arm or a feature, as a plain string or integer."""
     if isinstance(name, str):
-        return str.__str__(name) if type(name) is str else "".join(name)
+        return name if type(name) is str else "".join(name)
     if isinstance(name, numbers.Integral) and not isinstance(name, bool) and abs(int(name)) < 2**63:
         return int(name)
     raise InputError(f"The name of {what} must be a string or an integer, not {quoted(repr(name))}.")

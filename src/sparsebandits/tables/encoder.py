@@ -81,6 +81,10 @@ class Encoder(Stateful):
                 rows = rows.toarray()  # a zero that was read must differ from a column that was not
         return Offer(rows, columns, self.problem.width, models, reading)
 
+    def positions_of(self, names: Iterable[Name]) -> Indices:
+        """The positions of those of these features that are known, rising."""
+        return np.array(sorted(self.features[name] for name in names if name in self.features), dtype=np.intp)
+
     def _context(
         self,
         context: Record | Vector | Sparse,
@@ -102,7 +106,9 @@ class Encoder(Stateful):
                 self.names, features[known], context[known], read, scale, learn
             )
         else:
-            vector = self.contexts.encode(self._wanted(context or {}, read), read, scale, learn)
+            vector = self.contexts.encode(
+                self._wanted(context if isinstance(context, dict) else {}, read), read, scale, learn
+            )
         return vector[None], self.contexts.columns
 
     def _arms(

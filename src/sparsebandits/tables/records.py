@@ -1,15 +1,12 @@
 """Columns for one record of raw values, learned from the values as they come."""
 
-import math
-
 import numpy as np
 
-from sparsebandits.core import limits
 from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.state import Stateful
 from sparsebandits.core.types import Cell, Indices, Mask, Name, Record, Vector
 from sparsebandits.numerics.linear import lengthened
-from sparsebandits.tables.cells import MISSING, level_of
+from sparsebandits.tables.cells import MISSING, level_of, quantity_in, spelled_number
 
 # The first levels of a feature get a column at once. Later ones must recur, and there is a cap, so
 # that free text and identifiers cannot widen the rows without end.
@@ -138,7 +135,9 @@ class RecordEncoder(Stateful):
         for name in sorted(cells, key=lambda name: self.features.get(name, NO_FEATURE)):
             cell = cells[name]
             if isinstance(cell, str):
-                if level_of(cell) not in MISSING:
+                if (quantity := quantity_in(cell)) is not None:
+                    numbers[name] = quantity
+                elif level_of(cell) not in MISSING:
                     self._add_levels(name)
             elif cell is not None:
                 numbers[name] = cell
@@ -168,7 +167,7 @@ class RecordEncoder(Stateful):
         """A numeric feature's value, where it may have come as text."""
         if not isinstance(cell, str):
             return cell
-        number = _parsed(cell)
+        number = spelled_number(cell)
         if number is None and learn and name not in self.levels and level_of(cell) not in MISSING:
             self._add_levels(name)
         return number
@@ -182,7 +181,7 @@ class RecordEncoder(Stateful):
             if learn and name not in self.numeric:
                 self._add_numbers({name: cell})
             return _CONSTANT
-        if cell is not None and name in self.numeric and _parsed(cell) is not None:
+        if cell is not None and name in self.numeric and spelled_number(cell) is not None:
             return _CONSTANT
         level = None if cell is None or level_of(cell) in MISSING else level_of(cell)
         if level not in levels.places:
@@ -198,11 +197,3 @@ class RecordEncoder(Stateful):
         first = len(self.columns)
         self.columns = np.append(self.columns, self.problem.add_columns(features))
         return np.arange(first, len(self.columns))
-
-
-def _parsed(text: str) -> float | None:
-    try:
-        number = float(text)
-    except ValueError:
-        return None
-    return number if math.isfinite(number) and abs(number) <= limits.MAGNITUDE else None

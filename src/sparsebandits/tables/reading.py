@@ -1,0 +1,246 @@
+"""A file, a frame or an array, as named columns with the rows that hold data."""
+
+import gzip
+import io
+import os
+import zipfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sparsebandits.core import limits
+from sparsebandits.core.errors import InputError, listed, notices, quoted, unknown
+from sparsebandits.tables.cells import clean_cell, level_of
+from sparsebandits.tables.delimited import read_cells
+
+_TITLE_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns as the source had them. `rows` numbers each row as its source does, for messages."""
+
+    frame: pl.DataFrame
+    rows: pl.Series
+    source: str
+    separator: str | None = None
+
+    def find(self, name: object) -> str:
+        """The column of this name, whatever its case and spacing."""
+        if str(name) in self.frame.columns:
+            return str(name)
+        for column in self.frame.columns:
+            if level_of(column) == level_of(str(name)):
+                return column
+        raise InputError(f"{self.source}: {unknown('column', name, self.frame.columns)}")
+
+    def without(self, names: Iterable[object]) -> "Table":
+        """The table less these columns."""
+        return replace(self, frame=self.frame.drop({self.find(name) for name in names}))
+
+    def keep(self, rows: pl.Series) -> "Table":
+        """The table with only the rows marked true."""
+        return replace(self, frame=self.frame.filter(rows), rows=self.rows.filter(rows))
+
+    def fault(self, column: str, bad: pl.Series, cause: str) -> InputError:
+        """The error for the first marked cell of a column."""
+        first = bad.arg_true()[0]
+        value = self.frame[column][first]
+        shown = "empty" if value in (None, "") else quoted(value)
+        return InputError(f"{self.source}, row {self.rows[first]}: {quoted(column)} is {shown}. {cause}")
+
+
+def read_table(source: Any, expected: Iterable[object] = ()) -> Table:
+    """Read CSV, TSV, Parquet or xlsx, a pandas or Polars frame, a mapping of columns, or a 2-D array.
+
+    `expected` names columns that help to tell the header from titles above it.
+    """
+    if not isinstance(source, str | os.PathLike):
+        return _numbered(_from_memory(source), "the table")
+    path = Path(source)
+    try:
+        limits.at_most("bytes in the file", path.stat().st_size, limits.FILE_BYTES)
+        return _from_bytes(path.read_bytes(), str(path), {level_of(str(name)) for name in expected})
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _numbered(frame: pl.DataFrame, source: str) -> Table:
+    if frame.is_empty():
+        raise InputError("The table has no rows.")
+    frame = frame.clone()
+    frame.columns = _distinct(frame.columns, set())
+    for name, kind in frame.schema.items():
+        if kind.is_nested() or kind in (pl.Object, pl.Binary):
+            raise InputError(f"The column {quoted(name)} holds {kind}. A cell must be a single value.")
+    return Table(frame, pl.int_range(1, len(frame) + 1, eager=True), source)
+
+
+def _from_bytes(data: bytes, source: str, expected: set[str]) -> Table:
+    if data.startswith(b"\x1f\x8b"):
+        data = _unzipped(data)
+    if not data.strip():
+        raise InputError("The file is empty.")
+    if data.startswith(b"PAR1"):
+        return _numbered(_parquet(data), source)
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return _below_header(_sheet(data, expected), source, ",", expected)
+    cells, separator = read_cells(data)
+    return _below_header(cells, source, separator, expected)
+
+
+def _unzipped(data: bytes) -> bytes:
+    try:
+        with gzip.open(io.BytesIO(data)) as packed:
+            size = 0
+            while piece := packed.read(2**24):
+                size += len(piece)
+                limits.at_most("bytes once unpacked", size, limits.FILE_BYTES)
+        return gzip.decompress(data)
+    except InputError:
+        raise
+    except Exception as error:  # gzip and zlib share no base class
+        raise InputError(f"The gzip file is damaged ({error}).") from None
+
+
+def _parquet(data: bytes) -> pl.DataFrame:
+    try:
+        scan = pl.scan_parquet(io.BytesIO(data))
+        cells = scan.select(pl.len()).collect().item() * len(scan.collect_schema())
+        limits.at_most("cells in the table", cells, limits.TABLE_CELLS)
+        return scan.collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(f"The Parquet file is damaged ({str(error).splitlines()[0]}).") from None
+
+
+def _sheet(data: bytes, expected: set[str]) -> pl.DataFrame:
+    """The first sheet that names an expected column, or else the first that holds anything."""
+    import fastexcel
+
+    try:
+        if data.startswith(b"PK"):
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
+            limits.at_most("bytes once unpacked", unpacked, limits.FILE_BYTES)
+        book = fastexcel.read_excel(data)
+        sheets = {
+            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            for name in book.sheet_names
+        }
+    except (fastexcel.FastExcelError, zipfile.BadZipFile):
+        raise InputError("This is not a spreadsheet that can be read. Save it as xlsx or CSV.") from None
+    filled = [name for name, cells in sheets.items() if not cells.is_empty()]
+    if not filled:
+        raise InputError("The spreadsheet is empty.")
+    chosen = max(
+        filled, key=lambda name: any(_names(row, expected) for row in sheets[name].head(_TITLE_ROWS).rows())
+    )
+    if len(filled) > 1:
+        notices.info(f"Read the sheet {quoted(chosen)}, one of {len(filled)}.")
+    return sheets[chosen]
+
+
+def _names(row: tuple[str | None, ...], expected: set[str]) -> int:
+    return len({level_of(cell) for cell in row if cell} & expected)
+
+
+def _below_header(cells: pl.DataFrame, source: str, separator: str, expected: set[str]) -> Table:
+    """Find the header among rows of text, and drop titles, blank rows, repeated headers and footnotes."""
+    cells = cells.select(pl.all().str.strip_chars().replace("", None))
+    filled = cells.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+    rows = pl.int_range(1, len(cells) + 1, eager=True).filter(filled > 0)
+    cells, counts = cells.filter(filled > 0), filled.filter(filled > 0).to_numpy()
+    if len(cells) < 2:
+        raise InputError("The table needs a header and at least one row.")
+
+    top = cells.head(_TITLE_ROWS).rows()
+    wide = [i for i in range(len(top)) if counts[i] > counts[:_TITLE_ROWS].max() / 2]
+    start = max(wide, key=lambda i: _names(top[i], expected))
+    header, end = top[start], len(cells)
+    while counts[start] > 2 and end > start + 2 and counts[end - 1] == 1:
+        end -= 1
+    if start or end < len(cells):
+        notices.info(f"Left out {start + len(cells) - end} title or footnote rows of {source}.")
+    cells, rows = cells[start + 1 : end], rows[start + 1 : end]
+    repeated = pl.all_horizontal(
+        pl.nth(i).eq_missing(pl.lit(name, pl.String)) for i, name in enumerate(header)
+    )
+    is_data = ~cells.select(repeated).to_series()
+    cells, rows = cells.filter(is_data), rows.filter(is_data)
+    if cells.is_empty():
+        raise InputError("The table needs a header and at least one row.")
+
+    last = max(i for i, name in enumerate(header) if name)
+    for column in cells.get_columns()[last + 1 :]:
+        if column.null_count() < len(column):
+            raise InputError(
+                f"Row {rows[column.is_not_null().arg_true()[0]]} has more cells than the header has names. "
+                "Name every column, and put quotes round a value that holds the separator."
+            )
+    kept = [i for i, name in enumerate(header) if name or cells.to_series(i).null_count() < len(cells)]
+    names = _distinct([" ".join((header[i] or f"column {i + 1}").split()) for i in kept], expected)
+    return Table(
+        pl.DataFrame([cells.to_series(i).alias(n) for i, n in zip(kept, names, strict=True)]),
+        rows,
+        source,
+        separator,
+    )
+
+
+def _distinct(names: list[str], expected: set[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        if name in taken and level_of(name) in expected:
+            raise InputError(f"Two columns are named {quoted(name)}. Rename one.")
+        unique, copy = _literal(name), 1
+        while unique in taken:
+            copy += 1
+            unique = f"{name} ({copy})"
+        taken[unique] = None
+    if renamed := [new for new, old in zip(taken, names, strict=True) if new != _literal(old)]:
+        notices.info(f"Some column names repeat, so these were numbered: {listed(renamed)}.")
+    return list(taken)
+
+
+def _literal(name: str) -> str:
+    """Polars takes "*" and "^…$" for patterns. A trailing space, which matching ignores, keeps them names."""
+    return f"{name} " if name in ("*", "") or (name.startswith("^") and name.endswith("$")) else name
+
+
+def _from_memory(source: Any) -> pl.DataFrame:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return source.lazy().collect()
+    if isinstance(source, list) and source and all(isinstance(row, Mapping) for row in source):
+        source = {
+            name: [row.get(name) for row in source] for name in dict.fromkeys(k for r in source for k in r)
+        }
+    if not hasattr(source, "items"):
+        array = source.toarray() if hasattr(source, "toarray") else source
+        array = array if isinstance(array, np.ndarray) else np.array(array, dtype=object)
+        if array.ndim != 2:
+            raise InputError(f"Expected a file, a frame or a 2-D array, not this {type(source).__name__}.")
+        source = dict(enumerate(array.T))
+    named = list(source.items())
+    names = _distinct([str(name) for name, _ in named], set())
+    columns = [_column(name, values) for name, (_, values) in zip(names, named, strict=True)]
+    if len({len(column) for column in columns}) > 1:
+        raise InputError("The table's columns differ in length.")
+    return pl.DataFrame(columns)
+
+
+def _column(name: str, values: Any) -> pl.Series:
+    """One column of pandas, NumPy or Python values. Mixed values become text, to be typed like a file's."""
+    kind = getattr(values, "dtype", None)
+    if isinstance(kind, np.dtype) and kind.kind in "biuf":
+        return pl.Series(name, np.asarray(values))
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise InputError(f"The column {quoted(name)} must be a sequence of values.")
+    cells = [clean_cell(value, name) for value in values]
+    if not any(isinstance(cell, str) for cell in cells):
+        return pl.Series(name, cells, pl.Float64)
+    return pl.Series(name, [f"{c:.17g}" if isinstance(c, float) else c for c in cells], pl.String)

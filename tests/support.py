@@ -1,0 +1,73 @@
+"""What several test files share."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sparsebandits import registry
+from sparsebandits.experiments.trial import Arena, play
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "sparsebandits"]
+PROBING = {"si", "si-bo", "si-bkb"}
+POLICIES = list(registry._BUILT_IN["policy"])
+LIVE_POLICIES = [name for name in POLICIES if name not in PROBING]
+
+
+def real_data(name):
+    path = Path(os.environ.get("SPARSEBANDITS_DATA", ROOT.parent / "shared" / "data")) / name
+    if not path.exists():
+        pytest.skip(f"{name} is not distributed with the project; set SPARSEBANDITS_DATA to its folder")
+    return path
+
+
+def command(*arguments, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+    )
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+
+
+def small(**changes):
+    environment = {"type": "sparse-linear", "features": 10, "arms": 4, "relevant": 2}
+    return {
+        "horizon": 40,
+        "trials": 3,
+        "environments": [environment],
+        "policies": ["linucb", "uniform"],
+        **changes,
+    }
+
+
+def outcome(policy, horizon=300, trial=0, budget=None, delay=0, **environment):
+    built = registry.build("environment", {"type": "sparse-linear", **environment})
+    return play(Arena(built, horizon, budget, delay=delay), registry.build("policy", policy), 7, trial)
+
+
+def patient(step):
+    """A context, and the right one of the arms "a" and "b"."""
+    rng = np.random.default_rng(step)
+    context = {"x": rng.normal(), "noise": rng.normal(), "colour": str(rng.choice(["red", "green", "blue"]))}
+    return context, "a" if context["x"] > 0 else "b"
+
+
+def drive(agent, first, last):
+    """Decide and reward, and return what was decided."""
+    made = []
+    for step in range(first, last):
+        context, right = patient(step)
+        decision = agent.decide(context)
+        agent.reward(decision.id, decision.arm == right)
+        made.append((decision.arm, decision.probabilities))
+    return made

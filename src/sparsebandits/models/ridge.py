@@ -41,7 +41,7 @@ class Ridge(Model):
         self.weights: Vector = np.zeros(0)
         self.inverse: Matrix = np.zeros((0, 0))
         self.count = self.residual = self.log_determinant = 0.0
-        check_dense(problem.width)
+        check_dense(max(problem.width, problem.features))
 
     def widen(self, width: int) -> None:
         check_dense(width)

@@ -1,6 +1,7 @@
 """Numba, imported on first use."""
 
 import functools
+import time
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -10,6 +11,8 @@ R = TypeVar("R")
 # Reordering sums lets loops vectorise. The other fast-math flags would break NaN and infinity.
 _FAST_MATH = {"reassoc", "contract"}
 _helpers: list[Callable[..., Any]] = []
+#: The CPU seconds of each function's first call, which a policy's timing leaves out.
+first_calls: list[float] = []
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
@@ -21,7 +24,6 @@ def helper(function: Callable[P, R]) -> Callable[P, R]:
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
     """Compile at the first call, and keep the result on disk if any cache folder is writable."""
 
-    @functools.cache
     def build() -> Callable[P, R]:
         import numba
         import numba.extending
@@ -36,8 +38,17 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
             built = numba.njit(**options)(function)
         return built
 
+    ready: Callable[P, R] | None = None
+
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        return build()(*args, **kwargs)
+        nonlocal ready
+        if ready is not None:
+            return ready(*args, **kwargs)
+        began = time.thread_time()
+        ready = build()
+        result = ready(*args, **kwargs)
+        first_calls.append(time.thread_time() - began)
+        return result
 
     return call

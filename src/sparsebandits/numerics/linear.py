@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import blas
+from scipy.linalg import blas, lapack
 
 from sparsebandits.core.types import Matrix, Vector
 
@@ -48,6 +48,19 @@ def square_root(covariance: Matrix) -> Matrix:
         values, vectors = np.linalg.eigh(covariance)
         root: Matrix = vectors * np.sqrt(np.maximum(values, 0))
         return root
+
+
+def symmetric_inverse(matrix: Matrix) -> Matrix:
+    """The inverse of a positive definite matrix, exactly symmetric; a pseudo-inverse if rounding has spoiled it."""
+    factor, failed = lapack.dpotrf(matrix, lower=1)
+    lower = (
+        np.tril(np.linalg.pinv(matrix, hermitian=True))
+        if failed
+        else lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
+    )
+    inverse: Matrix = np.add(lower, lower.T, order="C")
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse
 
 
 def lengthened(array: NDArray[Any], length: int, fill: float = 0) -> NDArray[Any]:

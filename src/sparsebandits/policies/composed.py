@@ -42,12 +42,16 @@ class ModelPolicy(Policy):
         return self.rule.choose(self.belief(offer), self.rng)
 
     def learn(self, example: Example, reward: float) -> None:
-        if example.model not in self.models:
-            self.models[example.model] = self.new_model()
-        model = self._widened(self.models[example.model])
+        model = self.taught(example.model)
         row = example.dense(model.width)
         self.rule.observe(model, row, reward)
         model.update(self.stored_row(row, example), reward, example.weight)
+
+    def taught(self, number: int) -> Model:
+        """The model that learns from this arm, made if it is new."""
+        if number not in self.models:
+            self.models[number] = self.new_model()
+        return self._widened(self.models[number])
 
     def stored_row(self, row: Vector, example: Example) -> Vector:
         """The row as the model should learn it."""

@@ -1,0 +1,85 @@
+"""The regressor of FSSLR."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsebandits.core import limits
+from sparsebandits.core.model import Model
+from sparsebandits.core.problem import NO_FEATURE, Problem
+from sparsebandits.core.types import Chance, Count, Matrix, NonNegative, Random, Vector
+from sparsebandits.numerics.dantzig import dantzig_selector
+from sparsebandits.numerics.gibbs import Moments
+from sparsebandits.numerics.linear import lengthened, relative_sizes
+
+_MOST_COLUMNS = 2000
+
+
+def _check_width(width: int) -> None:
+    limits.at_most(
+        "columns for the Dantzig selector", width, _MOST_COLUMNS, "Use auto, which is linear in them."
+    )
+
+
+@dataclass
+class Dantzig(Model):
+    """The Dantzig selector, refitted at powers of two and cut to its `relevant` largest weights (Kale et al. 2017).
+
+    `tolerance` is the constant C of the constraint. Whoever feeds it rows with only some entries, scaled
+    up to be unbiased, sets `share` to the chance that an entry is present.
+    """
+
+    relevant: Count | None = None
+    tolerance: NonNegative = 0.1
+    noise: NonNegative = 0.1
+    delta: Chance = 0.95
+
+    def start(self, problem: Problem, rng: Random) -> None:
+        super().start(problem, rng)
+        _check_width(problem.features)
+        self.problem = problem
+        self.data = Moments()
+        self.weights: Vector = np.zeros(0)
+        self.share = 1.0
+        self.age, self.due = 0.0, 1.0
+
+    def widen(self, width: int) -> None:
+        _check_width(width)
+        super().widen(width)
+        self.data.widen(width)
+        self.weights = lengthened(self.weights, width)
+
+    def predict(self, rows: Matrix) -> Vector:
+        return rows @ self.weights
+
+    def update(self, row: Vector, reward: float, weight: float = 1.0) -> None:
+        self.data.add(row, reward, weight)
+        self.age += 1
+        if self.age >= self.due and self.width:
+            self.due = 2 * self.age
+            self._refit()
+
+    def bound(self) -> float:
+        """C √(d log(td/δ) / (tk)) (σ + d/k), where k/d is `share`."""
+        rounds = max(self.data.count, 1.0)
+        spread = math.sqrt(math.log(rounds * self.width / self.delta) / (rounds * self.share))
+        return self.tolerance * spread * (self.noise + 1 / self.share)
+
+    def _refit(self) -> None:
+        sampled = self.problem.owners[0, : self.width] != NO_FEATURE
+        # Scaled entries overstate their squares, and D̂ = (1 − k/d) diag(X̂ᵀX̂) takes that out.
+        gram = self.data.gram - np.diag((1 - self.share) * sampled * self.data.gram.diagonal())
+        weights = dantzig_selector(gram / self.data.count, self.data.moment / self.data.count, self.bound())
+        if weights is not None:  # the early programs can be infeasible, and then the last weights stand
+            sizes = self.problem.per_feature(np.abs(weights))
+            kept = np.argsort(-sizes, kind="stable")[: self.relevant]
+            self.weights = weights * self.problem.columns_of(kept)[: self.width]
+
+    def fade(self, factor: float) -> None:
+        self.data.fade(factor)
+        self.age *= factor
+        self.due *= factor
+
+    def importance(self) -> Vector:
+        return relative_sizes(self.weights)

@@ -1,0 +1,127 @@
+"""The terms that a sparse model may use, from the moments of the columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsebandits.core.records import Example
+from sparsebandits.core.state import Stateful
+from sparsebandits.core.types import Indices, Matrix, Sparse, Vector
+from sparsebandits.numerics import column_sums as sums
+from sparsebandits.numerics import terms as shape
+from sparsebandits.numerics.linear import lengthened
+
+#: Term 2c is column c itself, term 2c + 1 its tamed twin, and this one the rows' common factor.
+FACTOR_TERM = -2
+_BINARY_SCALE = 0.4
+_SKEWED = 2.0
+_TAMED_CENTRE, _TAMED_SCALE = 0.25, 0.35
+
+
+@dataclass(eq=False)
+class Terms(Stateful):
+    """Terms by rising number, with their shapes as `numerics.terms` lays them out."""
+
+    numbers: Indices
+    shapes: Matrix
+
+    def __post_init__(self) -> None:
+        self.columns: Indices = self.numbers >> 1
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, positions: Indices) -> "Terms":
+        """The terms at these rising positions."""
+        return Terms(self.numbers[positions], self.shapes.take(positions, axis=1))
+
+    def positions_of(self, numbers: Indices) -> Indices:
+        """Where the terms with these numbers stand, for those that are here."""
+        places = self.numbers.searchsorted(numbers)
+        return places[self.numbers.searchsorted(numbers, side="right") > places]
+
+    def joined(self, other: "Terms") -> "Terms":
+        """Both sets of terms; where both have one, the other's shape holds."""
+        if not len(other):
+            return self
+        numbers, first = np.unique(np.concatenate([other.numbers, self.numbers]), return_index=True)
+        return Terms(numbers, np.hstack([other.shapes, self.shapes]).take(first, axis=1))
+
+    @classmethod
+    def none(cls) -> "Terms":
+        """No terms."""
+        return cls(np.zeros(0, dtype=np.intp), np.zeros((6, 0)))
+
+
+class Catalogue(Stateful):
+    """Moments of each column over the rows in which it was read."""
+
+    def __init__(self) -> None:
+        self.sums: Matrix = np.zeros((0, 6))
+        self.full_rows = 0.0
+
+    def add(self, rows: Matrix | Sparse, columns: Indices, width: int, partial: bool) -> None:
+        """Count rows that hold these columns."""
+        if isinstance(rows, np.ndarray):
+            self._add_cells(columns, rows.ravel(), width, 0 if partial else len(rows))
+        else:
+            self._add_cells(columns[rows.indices], rows.data, width, rows.shape[0])
+
+    def add_examples(self, examples: list[Example], width: int) -> None:
+        """Count the rows of these examples."""
+        if examples:
+            columns, values = (
+                np.concatenate([e.columns for e in examples]),
+                np.concatenate([e.values for e in examples]),
+            )
+            self._add_cells(columns, values, width, sum(example.reading is None for example in examples))
+
+    def _add_cells(self, columns: Indices, values: Vector, width: int, full_rows: int) -> None:
+        """Count cells; `full_rows` of the rows that they came from were zero in all other columns."""
+        self.sums = lengthened(self.sums, width)
+        self.full_rows += full_rows
+        sums.add_moments(self.sums, columns, values)
+
+    def standard(self, columns: Indices | slice) -> tuple[Vector, Vector]:
+        """The mean and the standard deviation of these columns; the latter is 0 if rounding is all it shows."""
+        table = self.sums[columns]
+        count = np.maximum(table[:, sums.COUNT], max(self.full_rows, 1.0))
+        mean = table[:, sums.SUM] / count
+        variance = table[:, sums.SQUARES] / count - mean * mean
+        return mean, np.sqrt(variance * (variance > 1e-13 * mean * mean))
+
+    def terms(self, loadings: Vector | None) -> Terms:
+        """A term for each column that varies, a twin for each skewed one, and the factor if there is one."""
+        mean, deviation = self.standard(slice(None))
+        columns = deviation.nonzero()[0]
+        table, mean, deviation = self.sums[columns].T, mean[columns], deviation[columns]
+        count = np.maximum(table[sums.COUNT], self.full_rows)
+        has_zeros = table[sums.COUNT] < count
+        low = np.where(has_zeros, np.minimum(table[sums.LOW], 0), table[sums.LOW])
+        high = np.where(has_zeros, np.maximum(table[sums.HIGH], 0), table[sums.HIGH])
+        variance = deviation * deviation
+        # Only a column of two values reaches the bound of Bhatia and Davis (2000). Scaling one by its
+        # deviation would grant a rare level an enormous effect.
+        binary = variance > 0.9999 * (high - mean) * (mean - low)
+        shapes = np.zeros((6, len(columns)))
+        shapes[shape.CENTRE] = mean
+        shapes[shape.SCALE] = np.where(binary, (high - low) * _BINARY_SCALE, deviation)
+        if loadings is not None:
+            shapes[shape.LOADING] = (
+                lengthened(loadings, len(self.sums))[columns] * deviation / shapes[shape.SCALE]
+            )
+        found = Terms(2 * columns, shapes)
+
+        skew = (table[sums.CUBES] / count - mean * (mean * mean + 3 * variance)) / (variance * deviation)
+        skewed = ((np.abs(skew) > _SKEWED) & ~binary & (np.abs(mean) < 1e4 * deviation)).nonzero()[0]
+        if len(skewed):
+            twins = np.zeros((6, len(skewed)))
+            twins[shape.CENTRE], twins[shape.SCALE] = _TAMED_CENTRE, _TAMED_SCALE
+            twins[shape.PIVOT] = np.where(skew > 0, low, high)[skewed]
+            twins[shape.KNEE] = mean[skewed] - twins[shape.PIVOT]
+            found = found.joined(Terms(2 * columns[skewed] + 1, twins))
+        if loadings is not None:
+            factor = np.zeros((6, 1))
+            factor[shape.SCALE] = factor[shape.LOADING] = 1
+            found = found.joined(Terms(np.array([FACTOR_TERM]), factor))
+        return found

@@ -1,0 +1,143 @@
+"""The slow half of the sparse model: which terms matter, and the Gaussian that follows from that."""
+
+import numpy as np
+
+from sparsebandits.core.problem import NO_FEATURE, Problem
+from sparsebandits.core.state import Stateful
+from sparsebandits.core.types import Indices, Matrix, Random, Vector
+from sparsebandits.models.sparse.catalogue import Terms
+from sparsebandits.models.sparse.evidence import ONE, REWARD, Evidence, Rows
+from sparsebandits.models.sparse.gaussian import WorkingModel
+from sparsebandits.numerics import terms as shape
+from sparsebandits.numerics.linear import lengthened, symmetric_inverse
+from sparsebandits.numerics.spike_slab import Prior, sample_supports
+
+_SIZE_DECAY, _EXPLAINED, _UNEXPLAINED = 1.5, 4.0, 1.0
+# A residual that the rows cannot remove. It keeps a few rows from being fitted exactly.
+_IMAGINED_RESIDUAL = 0.02
+_MOST_CONDITION = 1e6
+_FLOPS_A_SWEEP = 2e5
+_TRUSTED_SWEEPS = 50
+_LEAST_CHANCE = 0.005
+_MOST_WORKING_TERMS = 256
+_BACKGROUND = 1.0
+
+
+class SupportPosterior(Stateful):
+    """The sampler's state, and its latest averages over the candidate terms. Rewards are standardised."""
+
+    def __init__(self, problem: Problem, rng: Random) -> None:
+        self.problem = problem
+        self.rng = rng
+        self.support: Indices = np.zeros(0, dtype=np.intp)
+        self.ratio = self.typical_ratio = self.noise = 1.0
+        self.sweeps = 0
+        self.terms = Terms.none()
+        self.weights: Matrix = np.zeros((0, 0))
+        self.inclusion: Vector = np.zeros(0)
+        self.feature_inclusion: Vector = np.zeros(0)
+        self.energies: Vector = np.zeros(0)
+
+    def sample(self, evidence: Evidence, total: int, sweeps: int) -> None:
+        """Move the chain on over the evidence's terms, which are some of `total`. Dear sweeps are cut short."""
+        self.terms = terms = evidence.terms
+        played = evidence.grams[:, ONE, ONE].nonzero()[0]
+        grams = evidence.grams[played]
+        # Integrate out each intercept, whose prior variance is that of the rewards.
+        totals = grams[:, ONE] / np.sqrt(grams[:, ONE, ONE] + self.noise)[:, None]
+        grams -= totals[:, :, None] * totals[:, None, :]
+
+        is_factor = terms.columns < 0
+        owners = np.where(is_factor, NO_FEATURE, self.problem.owners[0][np.maximum(terms.columns, 0)])
+        inside = np.zeros(len(terms), dtype=bool)
+        inside[terms.positions_of(self.support)] = True
+        weights, summary, noise, self.typical_ratio, self.ratio, self.sweeps = sample_supports(
+            np.ascontiguousarray(grams[:, :ONE, :ONE]),
+            np.ascontiguousarray(grams[:, REWARD, :ONE]),
+            max(float(grams[:, REWARD, REWARD].sum()), 0.0) + _IMAGINED_RESIDUAL,
+            max(evidence.rows - 1, 1.0),
+            inside,
+            self.ratio,
+            np.sort(owners).searchsorted(owners),
+            np.where(is_factor, 30.0, 0.0),  # always in, or features would be picked merely to stand in for it
+            Prior(total, _SIZE_DECAY, _EXPLAINED, _UNEXPLAINED, _MOST_CONDITION / max(evidence.rows, 100)),
+            sweeps,
+            sweeps * _FLOPS_A_SWEEP,
+            self.rng,
+        )
+        self.noise = min(max(noise, 1e-10), 1.0) if len(terms) else 1.0
+        self.support = terms.numbers[inside]
+        self.inclusion, self.feature_inclusion, self.energies = summary
+        self.weights = np.zeros((len(evidence.grams), len(terms)))
+        self.weights[played] = weights
+
+    def residuals(self, rows: Rows) -> Vector:
+        """What the averaged weights leave of each row's reward."""
+        used = np.flatnonzero(self.weights.any(axis=0))
+        matrix = rows.matrix(self.terms.take(used))
+        weights = lengthened(self.weights[:, used], len(rows.by_model))[rows.models]
+        left = rows.rewards - np.vecdot(matrix[:, :ONE], weights)
+        offsets = np.bincount(rows.models, left * rows.precisions) / (
+            np.bincount(rows.models, rows.precisions) + 1e-9
+        )
+        found: Vector = left - offsets[rows.models]
+        return found
+
+    def unread_energies(self) -> Vector:
+        """The variance that each term adds to a row in which it is unread."""
+        found: Vector = self.energies * np.maximum(1 - self.terms.shapes[shape.LOADING] ** 2, 0)
+        return found
+
+    def prior_energy(self) -> float:
+        """The expected squared weight of a feature that has never been read."""
+        size, loadings = (
+            float(self.inclusion.sum()),
+            self.terms.shapes[shape.LOADING, self.terms.columns >= 0],
+        )
+        own_share = max(1 - float(loadings @ loadings) / max(len(loadings), 1), 0.02)
+        chance = min((size + 1) / max(self.problem.features - size, 1), 1.0)
+        return chance * self.noise * self.typical_ratio * own_share
+
+    def leading(self, count: int, least: float = 0.0) -> Indices:
+        """Positions of the likeliest terms, rising."""
+        order = (-self.inclusion).argsort(kind="stable")[:count]
+        return np.sort(order[self.inclusion[order] >= least])
+
+    def working_model(self, evidence: Evidence) -> WorkingModel:
+        """Bayesian ridge on the likely terms, each with a prior variance in proportion to its chance.
+
+        Its mean gives way to the chain's own average in so far as the chain ran long enough to be trusted.
+        """
+        trust = min(self.sweeps / _TRUSTED_SWEEPS, 1.0)
+        # Where much is left unexplained, effects too small to single out may add up, so all terms get a share.
+        background = (
+            _BACKGROUND * self.noise**2 * (1 - trust) * float(self.inclusion.sum()) / max(len(self.terms), 1)
+        )
+        kept = self.leading(_MOST_WORKING_TERMS, _LEAST_CHANCE - background)
+        places = np.append(kept, ONE)
+        precisions = lengthened(evidence.grams[:, places[:, None], places], len(evidence.grams) + 1)
+        moments = lengthened(evidence.grams[:, REWARD, places], len(precisions))
+        penalties = np.append(1 / ((self.inclusion[kept] + background) * self.typical_ratio), self.noise)
+        precisions += np.diag(penalties)
+        covariances = np.zeros_like(precisions)
+        played = np.append(evidence.grams[:, ONE, ONE] > 0, False)
+        covariances[~played] = np.diag(1 / penalties)
+        for model in played.nonzero()[0]:
+            covariances[model] = symmetric_inverse(precisions[model])
+
+        means = (1 - trust) * (covariances @ moments[:, :, None])[:, :, 0]
+        means[:-1, :-1] += trust * self.weights[:, kept]
+        means[:, -1] = (moments[:, -1] - np.vecdot(precisions[:, -1, :-1], means[:, :-1])) / precisions[
+            :, -1, -1
+        ]
+        return WorkingModel(
+            self.terms.take(kept), means, self.noise * covariances, self.unread_energies()[kept], self.noise
+        )
+
+    def by_feature(self, scores: Vector, combine: np.ufunc) -> Vector:
+        """Scores of the candidate terms, gathered by feature."""
+        real = self.terms.columns >= 0
+        gathered = np.zeros(self.problem.features + 1)
+        for owners in self.problem.owners[:, self.terms.columns[real]]:
+            combine.at(gathered, owners, scores[real])
+        return gathered[:-1]

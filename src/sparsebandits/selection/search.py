@@ -1,0 +1,50 @@
+"""Spending a budget on the features that are worth most, while still looking for others."""
+
+import numpy as np
+
+from sparsebandits.core.problem import Problem
+from sparsebandits.core.state import Stateful
+from sparsebandits.core.types import Indices, Random, Vector
+from sparsebandits.selection.affordable import affordable
+
+_TEMPERATURE = 0.2
+_UNSEEN_OPTIMISM = 0.8
+
+
+class FeatureSearch(Stateful):
+    """Reads features in order of their expected squared effect for their cost, with a little randomness."""
+
+    def __init__(self, problem: Problem, rng: Random) -> None:
+        self.problem = problem
+        self.rng = rng
+        self.reads = np.zeros(problem.features)
+        self.rounds = 0.0
+
+    def choose(self, energies: Vector, unseen_energy: float, noise: float) -> Indices:
+        """The features to read, given each one's posterior energy and the prior's for one never read."""
+        problem = self.problem
+        self.rounds += 1
+        doubt = noise / (problem.features * (1 + self.reads))
+        worth = energies + doubt + _UNSEEN_OPTIMISM * unseen_energy * (self.reads == 0)
+        if problem.costs is not None:
+            worth = worth / np.maximum(problem.costs, 1e-100)
+        order = np.argsort(-np.log(worth) - _TEMPERATURE * self.rng.gumbel(size=len(worth)))
+        # However sure the leaders look, at a falling rate one of the least read goes in before the last of them.
+        if self.rng.random() ** 2 * self.rounds < 1:
+            outsider = (self.reads + self.rng.random(len(worth))).argmin()
+            rest = order[order != outsider]
+            order = np.insert(rest, self._room_for(outsider, affordable(rest, problem), rest), outsider)
+        chosen = affordable(order, problem)
+        self.reads[chosen] += 1
+        return chosen
+
+    def _room_for(self, outsider: np.intp, leaders: Indices, order: Indices) -> int:
+        """The latest place in the order at which the budget still covers the outsider."""
+        while len(leaders) and not self.problem.covers(self.problem.cost(np.append(leaders, outsider))):
+            leaders = leaders[:-1]
+        return int((order == leaders[-1]).argmax()) + 1 if len(leaders) else 0
+
+    def fade(self, factor: float) -> None:
+        """Old reads count for less, so the search starts up again."""
+        self.reads *= factor
+        self.rounds *= factor

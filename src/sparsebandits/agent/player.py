@@ -5,7 +5,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from typing import Annotated
+
 import numpy as np
+from annotated_types import Ge, Lt
 
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, quoted, unknown
@@ -16,7 +19,10 @@ from sparsebandits.core.seeds import stream
 from sparsebandits.core.state import Stateful
 from sparsebandits.core.types import Name, Vector
 from sparsebandits.exploration.distributions import with_floor
+from sparsebandits.tables.cells import level_of
 from sparsebandits.tables.encoder import Encoder
+
+Seed = Annotated[int, Ge(0), Lt(2**64)]
 
 # Forgetting costs a refactorisation, so it is done in steps of this share of a half-life.
 _FADE_STEP = 1 / 8
@@ -58,16 +64,16 @@ class Player(Stateful):
         self.policy.start(problem, stream(seed, "policy", trial))
         if half_life:
             self.policy.fade(1.0)
-        if type(policy).request is Policy.request:
-            self._checked(None)
+        if problem.budget is not None:  # a trial run on a copy, so that a refusal comes at once
+            self._checked(copy.deepcopy(self.policy).request())
 
     def request(self) -> Reading | None:
         """What the policy wants read, once it is known to fit the budget."""
         reading = self.policy.request()
         return reading if reading is None and self.problem.budget is None else self._checked(reading)
 
-    def decide(self, situation: Situation, reading: Reading | None) -> Turn:
-        """Play one round. The encoder must have met the situation."""
+    def decide(self, situation: Situation, reading: Reading | None, played: int | None = None) -> Turn:
+        """Play one round. The encoder must have met the situation. A replay says which arm was `played`."""
         offer = self.encoder.encode(situation, reading)
         choice = self.policy.decide(offer)
         time = self.tick()
@@ -82,6 +88,7 @@ class Player(Stateful):
             chances = with_floor(chances, self.explore)
             running = chances.cumsum()
         arm = int(running.searchsorted(self.rng.random() * running[-1], side="right"))
+        arm = arm if played is None else played
         return Turn(arm, chances, choice.exact, offer.example(arm, choice.note), time)
 
     def observe(self, situation: Situation, arm: int, reading: Reading | None = None) -> Example:
@@ -131,6 +138,11 @@ class Player(Stateful):
         return Reading(features, reading.note)
 
 
+def refusal(who: str, error: InputError) -> InputError:
+    """A policy's refusal with its name in front. One in lower case goes on from the name."""
+    return InputError(f"{who}{': ' if str(error)[:1].isupper() else ' '}{error}")
+
+
 def feature_names(features: int | Sequence[Name]) -> list[Name]:
     """The names of features that were given by name or by number."""
     limits.at_most("features", features if isinstance(features, int) else len(features), limits.FEATURES)
@@ -141,13 +153,14 @@ def cost_vector(costs: Mapping[Name, float] | None, names: Sequence[Name]) -> Ve
     """The cost of each feature; one that is not named costs 1. Files spell a numbered feature as text."""
     if costs is None:
         return None
-    positions: dict[Name, int] = {str(name): position for position, name in enumerate(names)}
+    positions: dict[Name, int] = {level_of(str(name)): position for position, name in enumerate(names)}
     positions.update((name, position) for position, name in enumerate(names))
     vector = np.ones(len(names))
     for name, cost in costs.items():
-        if name not in positions:
+        position = positions.get(name, positions.get(level_of(str(name))))
+        if position is None:
             raise unknown("feature in the costs", name, names)
         if not (math.isfinite(cost) and cost >= 0):
             raise InputError(f"The cost of {quoted(name)} must be 0 or more, not {cost}.")
-        vector[positions[name]] = cost
+        vector[position] = cost
     return vector

@@ -1,0 +1,205 @@
+"""A caller's contexts, arms and rewards, checked before anything is changed."""
+
+import contextlib
+import decimal
+import numbers
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from sparsebandits.core import limits
+from sparsebandits.core.errors import InputError, quoted
+from sparsebandits.core.records import Situation
+from sparsebandits.core.types import Matrix, Name, Record, Sparse
+from sparsebandits.tables.cells import clean_cell, clean_name, clean_record
+
+
+def clean_reward(reward: Any) -> float:
+    """A reward as a finite float."""
+    if type(reward) is float or isinstance(reward, numbers.Real | decimal.Decimal | np.bool_):
+        with contextlib.suppress(OverflowError, ValueError):
+            if abs(number := float(reward)) <= limits.MAGNITUDE:
+                return number
+    raise InputError(
+        f"A reward must be a number within ±{limits.MAGNITUDE}, not {quoted(repr(reward))[1:-1]}."
+    )
+
+
+def clean_names(given: Any, what: str, most: int) -> list[Name]:
+    """The distinct names of arms or features. A set is sorted, so that its order cannot vary."""
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise InputError(f"The {what}s must be a list of names, not {quoted(given)}.")
+    given = given if hasattr(given, "__len__") else list(given)
+    limits.at_most(f"{what}s", len(given), most)
+    names = [name if type(name) is str else clean_name(name, f"each {what}") for name in given]
+    if not names:
+        raise InputError(f"At least one {what} is needed.")
+    if len(set(names)) < len(names):
+        seen: set[Name] = set()
+        repeated = next(name for name in names if name in seen or seen.add(name))  # type: ignore[func-returns-value]
+        raise InputError(f"The {what} {quoted(repeated)} is named twice.")
+    return sorted(names, key=repr) if isinstance(given, set | frozenset) else names
+
+
+def rows_of(batch: Any) -> list[Any]:
+    """The rows of a frame, a matrix or a list, each as `decide` would take it."""
+    if hasattr(batch, "iter_rows"):
+        return list(batch.iter_rows(named=True))
+    if hasattr(batch, "itertuples"):
+        names = clean_names(batch.columns, "feature", limits.FEATURES) if len(batch.columns) else []
+        return [dict(zip(names, row[1:], strict=True)) for row in batch.itertuples(name=None)]
+    if hasattr(batch, "tocsr"):
+        batch = batch.tocsr()
+        return [batch[row : row + 1] for row in range(batch.shape[0])]
+    if isinstance(batch, str | Mapping) or not isinstance(batch, Iterable):
+        raise InputError(f"Expected a frame, a matrix or a list of rows, not this {type(batch).__name__}.")
+    return list(batch)
+
+
+class Reader:
+    """Reads one call's input. Only the `wanted` features are looked at, where that is not None."""
+
+    def __init__(self, declared: Sequence[Name], wanted: Set[Name] | None) -> None:
+        self.declared = declared
+        self.wanted = wanted
+
+    def situation(self, context: Any, arms: Any, default: list[Name] | None) -> Situation:
+        """The context and the arms in the forms that the encoder takes."""
+        shared = None if context is None else self._context(context)
+        if arms is None:
+            if default is None:
+                raise InputError("There are no arms. Give `arms` here, or a default to the Agent.")
+            return Situation(shared, default)
+        first = getattr(shared, "shape", (0,))[-1]
+        if type(arms) is np.ndarray and arms.ndim == 2 and arms.dtype.kind in "fiub":
+            return Situation(shared, None, self._numbers(arms, first))
+        if hasattr(arms, "tocsr"):
+            return Situation(shared, None, self._sparse(arms, first))
+        if isinstance(arms, Mapping):
+            return Situation(
+                shared, clean_names(arms, "arm", limits.ARMS), self._records(arms.values(), first)
+            )
+        if hasattr(arms, "columns"):
+            return Situation(shared, None, self._records(rows_of(arms), first))
+        items = arms if isinstance(arms, str | Set) or not isinstance(arms, Iterable) else list(arms)
+        if (
+            isinstance(items, list)
+            and items
+            and hasattr(items[0], "__len__")
+            and not isinstance(items[0], str | bytes)
+        ):
+            return Situation(shared, None, self._records(items, first))
+        return Situation(shared, clean_names(items, "arm", limits.ARMS))
+
+    def _context(self, context: Any) -> Record | Matrix | Sparse:
+        if type(context) is dict:
+            return self._record(context)
+        if hasattr(context, "tocsr"):
+            row = self._sparse(context.reshape((1, -1)) if context.ndim == 1 else context, 0)
+            if row.shape[0] == 1:
+                return row
+        elif hasattr(context, "columns") or getattr(context, "ndim", 1) == 2:
+            if len(context) == 1:
+                return self._context(
+                    rows_of(np.asarray(context) if isinstance(context, np.ndarray) else context)[0]
+                )
+        else:
+            found = self._row(context, 0)
+            return self._numbers(found[None], 0)[0] if isinstance(found, np.ndarray) else found
+        raise InputError("A context is one row. For several, use `decide_many`; for one row an arm, `arms=`.")
+
+    def _row(self, row: Any, first: int) -> Record | Matrix:
+        """One context or arm: a record, or an array if it is all numbers in order."""
+        if hasattr(row, "_asdict"):
+            row = row._asdict()
+        if hasattr(row, "items"):
+            return self._record(row)
+        if (
+            isinstance(row, str | bytes | Set)
+            or not isinstance(row, Iterable)
+            or getattr(row, "ndim", 1) != 1
+        ):
+            raise InputError(
+                f"Features must be a mapping, a Series or a vector, not this {type(row).__name__}."
+            )
+        if isinstance(row, np.ndarray) and row.dtype.kind in "fiub":
+            return np.ma.filled(row.astype(np.float64), np.nan) if np.ma.isMA(row) else row
+        values = list(row)
+        names = self._names(first, len(values))
+        cells = [clean_cell(v, n) if self._wants(n) else None for n, v in zip(names, values, strict=True)]
+        if any(isinstance(cell, str) for cell in cells):
+            return {name: cell for name, cell in zip(names, cells, strict=True) if self._wants(name)}
+        return np.array(cells, dtype=np.float64)
+
+    def _record(self, raw: Any) -> Record:
+        if type(raw) is not dict and len(dict(raw.items())) < len(raw):
+            clean_names(raw.keys(), "feature", limits.FEATURES)
+        if self.wanted is not None:
+            raw = {name: value for name, value in raw.items() if name in self.wanted}
+        limits.at_most("features", len(raw), limits.FEATURES)
+        return clean_record(raw)
+
+    def _records(self, arms: Iterable[Any], first: int) -> list[Record] | Matrix:
+        rows = [self._row({} if arm is None else arm, first) for arm in arms]
+        limits.at_most("arms", len(rows), limits.ARMS)
+        if not rows:
+            raise InputError("At least one arm is needed.")
+        if len({len(row) for row in rows if isinstance(row, np.ndarray)}) > 1:
+            raise InputError("The arms' vectors differ in length.")
+        if all(isinstance(row, np.ndarray) for row in rows):
+            return self._numbers(np.array(rows), first)
+        named = (
+            dict(zip(self._names(first, len(r)), r, strict=True)) if isinstance(r, np.ndarray) else r
+            for r in rows
+        )
+        return [self._record(record) for record in named]
+
+    def _numbers(self, rows: Matrix, first: int) -> Matrix:
+        self._check_shape(rows.shape)
+        rows = np.ascontiguousarray(rows, dtype=np.float64)
+        if self.wanted is not None:
+            rows = np.where(self._mask(first, rows.shape[1]), rows, np.nan)
+        self._check_sizes(rows.ravel(), np.arange(0), rows.shape[1], first)
+        return rows
+
+    def _sparse(self, rows: Sparse, first: int) -> Sparse:
+        import scipy.sparse
+
+        self._check_shape(rows.shape, dense=False)
+        rows = scipy.sparse.csr_array(rows, dtype=np.float64, copy=True)
+        rows.sum_duplicates()
+        if self.wanted is not None:
+            rows.data[~self._mask(first, rows.shape[1])[rows.indices]] = 0
+            rows.eliminate_zeros()
+        self._check_sizes(rows.data, rows.indices, rows.shape[1], first)
+        return rows
+
+    def _check_shape(self, shape: tuple[int, ...], dense: bool = True) -> None:
+        if not shape[0]:
+            raise InputError("At least one arm is needed.")
+        limits.at_most("arms", shape[0], limits.ARMS)
+        limits.at_most("features", shape[1], limits.FEATURES)
+        limits.at_most("values in a round (arms × features)", shape[0] * shape[1] * dense, limits.ROUND_CELLS)
+
+    def _check_sizes(self, cells: Matrix, columns: Any, width: int, first: int) -> None:
+        with np.errstate(over="ignore"):
+            if cells @ cells <= limits.MAGNITUDE**2:
+                return
+        for place in np.flatnonzero(np.abs(cells) > limits.MAGNITUDE)[:1]:
+            clean_cell(
+                cells[place], self._names(first, width)[columns[place] if len(columns) else place % width]
+            )
+
+    def _names(self, first: int, count: int) -> Sequence[Name]:
+        return (
+            self.declared[first : first + count]
+            if first + count <= len(self.declared)
+            else range(first, first + count)
+        )
+
+    def _wants(self, name: Name) -> bool:
+        return self.wanted is None or name in self.wanted
+
+    def _mask(self, first: int, count: int) -> Any:
+        return np.fromiter(map(self._wants, self._names(first, count)), bool, count)

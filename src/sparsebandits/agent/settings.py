@@ -1,0 +1,94 @@
+"""An agent's settings, checked."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+from annotated_types import Ge, Gt
+
+from sparsebandits import registry
+from sparsebandits.agent.inputs import clean_names, clean_reward
+from sparsebandits.agent.player import Seed, feature_names
+from sparsebandits.core import limits
+from sparsebandits.core.errors import InputError, quoted, unknown
+from sparsebandits.core.state import Stateful
+from sparsebandits.core.types import Count, Name, NonNegative, Positive, Share
+from sparsebandits.registry import checked
+from sparsebandits.tables.cells import clean_name
+
+
+@dataclass(frozen=True)
+class Settings(Stateful):
+    """The constructor's arguments as plain data. `expire_after` counts decisions, or is (seconds,)."""
+
+    arms: list[Name] | None
+    policy: Any
+    seed: int | None
+    features: list[Name] | None
+    budget: float | None
+    costs: dict[Name, float] | None
+    explore: float
+    expire_after: int | tuple[float] | None
+    default_reward: float | None
+    max_pending: int
+    half_life: float | None
+
+    @classmethod
+    def of(cls, **given: Any) -> "Settings":
+        """Settings from the user's arguments."""
+        plain = {key: _plain(key, value) for key, value in given.items()}
+        if plain["features"] is None and plain["costs"] is not None:
+            plain["features"] = list(plain["costs"])
+        settings = cls(**plain)
+        if settings.costs is not None and settings.budget is None:
+            raise InputError("Costs have no effect without a budget. Give one.")
+        if settings.budget is not None and settings.features is None:
+            raise InputError(
+                "A budget needs `features`: the names of all that could be read, or their number."
+            )
+        if settings.default_reward is not None and settings.expire_after is None:
+            raise InputError(
+                "`default_reward` is what an expired decision earns, so it needs `expire_after`."
+            )
+        return settings
+
+    def check_agrees(self, given: Mapping[str, Any]) -> None:
+        """Refuse any argument that differs from these stored settings."""
+        from sparsebandits.agent.archive import pack
+
+        for key, value in given.items():
+            if key not in (names := [field.name for field in fields(self)]):
+                raise unknown("setting", key, names)
+            new, old = _plain(key, value), getattr(self, key)
+            if pack(new) != pack(old) if key == "policy" else new != old:
+                raise InputError(
+                    f"This agent was made with {key}={quoted(old)[1:-1]}, not {quoted(new)[1:-1]}. "
+                    f"Leave `{key}` out to use the stored value, or open a new file."
+                )
+
+
+def _plain(key: str, value: Any) -> Any:
+    if key == "policy":
+        return registry.resolve("policy", value)
+    if value is None and key not in ("explore", "max_pending"):
+        return None
+    if key == "arms":
+        return clean_names(value, "arm", limits.ARMS)
+    if key == "features":
+        if not hasattr(value, "__len__"):
+            return feature_names(checked(key, value, Annotated[int, Ge(1)]))
+        return clean_names(value, "feature", limits.FEATURES)
+    if key == "costs":
+        if not hasattr(value, "items"):
+            raise InputError("`costs` must map the names of features to numbers.")
+        return {
+            clean_name(n, "a feature"): checked(f"the cost of {n}", cost, NonNegative)
+            for n, cost in value.items()
+        }
+    if key == "default_reward":
+        return clean_reward(value)
+    if key == "expire_after" and isinstance(value, dt.timedelta):
+        return (checked(key, value.total_seconds(), Annotated[float, Gt(0)]),)
+    hints = {"seed": Seed, "budget": Positive, "explore": Share, "half_life": Annotated[Positive, Ge(1)]}
+    return checked(key, value, hints.get(key, Count))

@@ -1,0 +1,129 @@
+"""A log of past decisions, from a table or an agent's database."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparsebandits.agent import database, wire
+from sparsebandits.core import limits
+from sparsebandits.core.errors import InputError
+from sparsebandits.core.records import Situation
+from sparsebandits.core.types import Indices, Name, Vector
+from sparsebandits.tables.kinds import Dates, Decimal, Typist
+from sparsebandits.tables.reading import read_table
+
+_MOST_ARMS = 10_000
+Logged = tuple[Situation, list[Name] | None]
+
+
+class Log(ABC):
+    """For each row, the position of the played arm in its offer, that arm's chance, and its reward."""
+
+    played: Indices
+    probabilities: Vector
+    rewards: Vector
+    #: Every named arm, and the features that were declared to the agent that made the log.
+    arms: list[Name]
+    features: Sequence[Name] = ()
+    ids: Sequence[str] = ()
+    remarks: list[str]
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    @abstractmethod
+    def situations(self, rows: Indices) -> Iterator[Logged]:
+        """What was on offer in these rows, and the features that were read where not all were."""
+
+
+class TableLog(Log):
+    """A table with a column each for the arm, reward and probability. Every arm in it was on offer in every row."""
+
+    def __init__(
+        self,
+        source: Any,
+        arm: Name,
+        reward: Name,
+        probability: Name,
+        drop: Sequence[Name],
+        decimal: Decimal | None,
+        dates: Dates | None,
+    ) -> None:
+        table = read_table(source, [arm, reward, probability])
+        arm, reward, probability = table.find(arm), table.find(reward), table.find(probability)
+        if len({arm, reward, probability} - {table.find(name) for name in drop}) < 3:
+            raise InputError(
+                "The arm, reward and probability must be three different columns, none of them dropped."
+            )
+        table = table.without(drop)
+        settled = Typist(table, decimal, dates).numbers(reward, "A reward must be a number.").is_not_null()
+        if not settled.any():
+            raise InputError(f"{table.source} has no row with a reward.")
+        self.remarks = _unsettled(len(settled) - int(settled.sum()), len(settled))
+        table = table.keep(settled)
+        typist = Typist(table, decimal, dates)
+        arms, chances = typist.names(arm), typist.numbers(probability, "A probability must be a number.")
+        if arms.null_count():
+            raise table.fault(arm, arms.is_null(), "Every row needs the arm that was played.")
+        if (bad := ~((chances > 0) & (chances <= 1)).fill_null(False)).any():
+            raise table.fault(probability, bad, "A probability must be above 0 and at most 1.")
+        self.arms = sorted(arms.unique(), key=lambda name: name.casefold() if isinstance(name, str) else name)
+        limits.at_most("arms in the log", len(self.arms), _MOST_ARMS)
+        self.played = arms.replace_strict(self.arms, range(len(self.arms))).to_numpy().astype(np.intp)
+        self.probabilities, self.rewards = chances.to_numpy(), typist.numbers(reward).to_numpy()
+        self.frame = typist.features(
+            [name for name in table.frame.columns if name not in (arm, reward, probability)]
+        )
+
+    def situations(self, rows: Indices) -> Iterator[Logged]:
+        contexts: Any = self.frame[rows].iter_rows(named=True) if self.frame.width else [{}] * len(rows)
+        return ((Situation(context, self.arms), None) for context in contexts)
+
+
+class DatabaseLog(Log):
+    """The settled decisions of a durable agent, which may be running."""
+
+    def __init__(self, path: Path, drop: Sequence[Name]) -> None:
+        with database.reading(path) as connection:
+            state = connection.execute("SELECT state FROM snapshot").fetchone()[0]
+            self.features = database.unpacked(state, path).settings.features or ()
+            total = connection.execute("SELECT count(*) FROM decisions").fetchone()[0]
+            rows = connection.execute(
+                "SELECT id, position, probability, reward, exact, features_read, context, arms, arm_features "
+                "FROM decisions JOIN rewards USING (number) WHERE reward IS NOT NULL ORDER BY number"
+            ).fetchall()
+        if not rows:
+            raise InputError(f"{path} has no decision with a reward yet.")
+        self.ids, played, chances, rewards, exact, *_ = zip(*rows, strict=True)
+        self.played, self.probabilities, self.rewards = np.array(played), np.array(chances), np.array(rewards)
+        self.inputs = [row[5:] for row in rows]
+        offers = dict.fromkeys(row[7] for row in rows if row[7] is not None)
+        self.arms = list(dict.fromkeys(arm for offer in offers for arm in json.loads(offer)))
+        self.drop = set(drop)
+        self.remarks = _unsettled(total - len(rows), total)
+        if not all(exact):
+            self.remarks.append(
+                "The logging policy could only estimate its probabilities, so the weights are approximate."
+            )
+
+    def situations(self, rows: Indices) -> Iterator[Logged]:
+        for row in rows.tolist():
+            read, *parts = self.inputs[row]
+            situation = wire.situation_from(*parts)
+            if self.drop and isinstance(situation.context, dict):
+                situation.context = {
+                    name: cell for name, cell in situation.context.items() if name not in self.drop
+                }
+            yield situation, None if read is None else json.loads(read)
+
+
+def _unsettled(count: int, total: int) -> list[str]:
+    if not count:
+        return []
+    return [
+        f"{count:,} of {total:,} decisions have no reward and are left out. If rewards of some kinds go missing more often, the estimates are biased."
+    ]

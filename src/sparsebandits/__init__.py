@@ -1,1 +1,96 @@
-"""Contextual bandits for problems with many features, few of which matter."""
+"""Contextual bandits for problems with many features, few of which matter.
+
+The names in `__all__`, and `sparsebandits.testing.check_policy`, are the public surface. Each is imported
+when first used, so importing the package is quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sparsebandits.agent.agent import Agent
+    from sparsebandits.agent.answers import Decision, Prediction, Request
+    from sparsebandits.core.environment import Environment, Round
+    from sparsebandits.core.errors import InputError
+    from sparsebandits.core.model import Model
+    from sparsebandits.core.policy import Policy
+    from sparsebandits.core.problem import Problem
+    from sparsebandits.core.records import Choice, Example, Offer, Probe, Reading
+    from sparsebandits.exploration.distributions import best_of
+    from sparsebandits.registry import load_plugin, parts, register
+    from sparsebandits.selection.coverage import capture_probability, models_needed
+    from sparsebandits.workflows.evaluating import Evaluation, evaluate
+    from sparsebandits.workflows.inspecting import Inspection, inspect
+    from sparsebandits.workflows.results import Results, report
+    from sparsebandits.workflows.running import compare, demo, reproduce, run
+    from sparsebandits.workflows.tuning import tune
+
+__version__ = "1.0.0"
+
+_HOMES = {
+    "agent.agent": ["Agent"],
+    "agent.answers": ["Decision", "Prediction", "Request"],
+    "core.environment": ["Environment", "Round"],
+    "core.errors": ["InputError"],
+    "core.model": ["Model"],
+    "core.policy": ["Policy"],
+    "core.problem": ["Problem"],
+    "core.records": ["Choice", "Example", "Offer", "Probe", "Reading"],
+    "exploration.distributions": ["best_of"],
+    "registry": ["load_plugin", "parts", "register"],
+    "selection.coverage": ["capture_probability", "models_needed"],
+    "workflows.evaluating": ["Evaluation", "evaluate"],
+    "workflows.inspecting": ["Inspection", "inspect"],
+    "workflows.results": ["Results", "report"],
+    "workflows.running": ["compare", "demo", "reproduce", "run"],
+    "workflows.tuning": ["tune"],
+}
+_MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
+
+__all__ = [
+    "Agent",
+    "Choice",
+    "Decision",
+    "Environment",
+    "Evaluation",
+    "Example",
+    "InputError",
+    "Inspection",
+    "Model",
+    "Offer",
+    "Policy",
+    "Prediction",
+    "Probe",
+    "Problem",
+    "Reading",
+    "Request",
+    "Results",
+    "Round",
+    "best_of",
+    "capture_probability",
+    "compare",
+    "demo",
+    "evaluate",
+    "inspect",
+    "load_plugin",
+    "models_needed",
+    "parts",
+    "register",
+    "report",
+    "reproduce",
+    "run",
+    "tune",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module("sparsebandits.testing")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'sparsebandits' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"sparsebandits.{_MODULE_OF[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "testing"]

@@ -17,6 +17,7 @@ from sparsebandits.core.problem import Problem
 from sparsebandits.core.seeds import stream
 from sparsebandits.core.types import Vector
 from sparsebandits.experiments.insight import checkpoints, glance, parting_view
+from sparsebandits.numerics import jit
 
 PROBE = -1
 
@@ -56,7 +57,7 @@ def play(arena: Arena, policy: Policy, seed: int = 0, trial: int = 0) -> Outcome
     totals = np.zeros(environment.arms)
     reads = np.zeros(problem.features)
     pauses, trace = checkpoints(horizon), []
-    seconds, full_reads = 0.0, 0
+    seconds, full_reads = sum(jit.first_calls), 0
 
     for step in range(horizon):
         offered = environment.round()
@@ -88,7 +89,7 @@ def play(arena: Arena, policy: Policy, seed: int = 0, trial: int = 0) -> Outcome
 
     arms, chances, rewards, means, bests, counts = played.T
     fixed = float(totals.max() / horizon) if environment.best_fixed is None else environment.best_fixed
-    rounds = {
+    rounds: dict[str, NDArray[Any]] = {
         "arm": arms.astype(np.int32),
         "probability": chances.copy(),
         "reward": rewards.copy(),
@@ -97,7 +98,10 @@ def play(arena: Arena, policy: Policy, seed: int = 0, trial: int = 0) -> Outcome
         "features_read": counts.astype(np.int32),
     }
     view = parting_view(player, environment, offered, (reads + full_reads) / horizon)
-    return Outcome(rounds, {"seconds": seconds, "best_fixed": fixed, "trace": trace, **view})
+    return Outcome(
+        rounds,
+        {"seconds": max(seconds - sum(jit.first_calls), 0.0), "best_fixed": fixed, "trace": trace, **view},
+    )
 
 
 def _payoff(environment: Environment, offered: Round, turn: Turn) -> tuple[float, float]:

@@ -1,0 +1,222 @@
+"""The commands. Each imports what it needs when it runs, so that --help is quick."""
+
+import textwrap
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import sparsebandits as sb
+from sparsebandits.cli.options import OWN_FOLDER, Dates, Decimal, Drop, Jobs, Out, Plugins, Scheduler, Seed
+from sparsebandits.core.errors import printable, quoted
+
+app = Typer(
+    help="Contextual bandits for problems with many features, few of which matter.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+ExperimentFile = Annotated[Path, Argument(metavar="FILE", help="An experiment, in TOML or JSON.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(sb.__version__)
+        raise Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def _load(plugins: list[Path] | None) -> None:
+    for path in plugins or ():
+        sb.load_plugin(path)
+
+
+def _show(results: "sb.Results") -> None:
+    print(results)
+    if results.failures:
+        raise Exit(1)
+
+
+@app.command()
+def demo(out: Out = OWN_FOLDER, seed: Seed = 0, jobs: Jobs = None, scheduler: Scheduler = None) -> None:
+    """A first run, with no files and no network."""
+    _show(sb.demo(out=out, seed=seed or 0, jobs=jobs, scheduler=scheduler))
+
+
+@app.command()
+def compare(
+    table: Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or xlsx file.")],
+    label: Annotated[str, Option(metavar="COLUMN", help="The column that names the right arm.")],
+    drop: Drop = None,
+    bins: Annotated[
+        str | None, Option(metavar="A,B", help="Cut a numeric label here; a bin includes its lower edge.")
+    ] = None,
+    policy: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A policy to play. Repeat for more.")
+    ] = None,
+    budget: Annotated[
+        list[float] | None, Option(metavar="N", help="The most to read a round. Repeat for a plot.")
+    ] = None,
+    costs: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of feature and cost; the rest cost 1.")
+    ] = None,
+    horizon: Annotated[int | None, Option(metavar="N", help="Rows in a trial. By default all.")] = None,
+    trials: Annotated[int, Option(metavar="N", help="Shuffled passes.")] = 5,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    out: Out = OWN_FOLDER,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    plugins: Plugins = None,
+) -> None:
+    """Play a labelled table as a bandit, and rank the policies."""
+    try:
+        edges = None if bins is None else [float(edge) for edge in bins.split(",")]
+    except ValueError:
+        raise sb.InputError(
+            f"--bins takes numbers with commas between, such as 21,49.5, not {quoted(bins)}."
+        ) from None
+    _load(plugins)
+    results = sb.compare(
+        table,
+        label,
+        drop=drop or (),
+        bins=edges,
+        policies=list(dict.fromkeys(policy or ())),
+        budgets=budget or (),
+        costs=costs,
+        horizon=horizon,
+        trials=trials,
+        decimal=decimal,
+        dates=dates,
+        out=out,
+        seed=seed or 0,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    _show(results)
+
+
+@app.command()
+def run(
+    file: ExperimentFile,
+    out: Out = OWN_FOLDER,
+    seed: Seed = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    plugins: Plugins = None,
+) -> None:
+    """Run an experiment file, or resume it."""
+    _load(plugins)
+    _show(sb.run(file, out=out, seed=seed, jobs=jobs, scheduler=scheduler))
+
+
+@app.command()
+def tune(
+    file: ExperimentFile,
+    out: Out = OWN_FOLDER,
+    seed: Seed = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    plugins: Plugins = None,
+) -> None:
+    """Search the policies' sweeps, and report the winners on fresh seeds."""
+    _load(plugins)
+    _show(sb.tune(file, out=out, seed=seed, jobs=jobs, scheduler=scheduler))
+
+
+@app.command()
+def reproduce(
+    study: Annotated[str, Argument(metavar="STUDY", help="feature-selection or subspace.")],
+    quick: Annotated[bool, Option("--quick", help="Every figure, from fewer and shorter trials.")] = False,
+    out: Out = OWN_FOLDER,
+    seed: Seed = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Run the whole study of one thesis."""
+    _show(sb.reproduce(study, quick=quick, out=out, seed=seed, jobs=jobs, scheduler=scheduler))
+
+
+@app.command()
+def evaluate(
+    log: Annotated[Path, Argument(metavar="LOG", help="An agent's database, or a table of past decisions.")],
+    arm: Annotated[str, Option(metavar="COLUMN", help="The arm that was played.")] = "arm",
+    reward: Annotated[str, Option(metavar="COLUMN", help="The reward that it earned.")] = "reward",
+    probability: Annotated[str, Option(metavar="COLUMN", help="The chance that it had.")] = "probability",
+    drop: Drop = None,
+    policy: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="A policy's name, fixed:ARM, or a saved agent's file. By default auto and uniform.",
+        ),
+    ] = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    out: Out = OWN_FOLDER,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    plugins: Plugins = None,
+) -> None:
+    """Estimate from a log what other policies would have earned."""
+    _load(plugins)
+    evaluation = sb.evaluate(
+        log,
+        arm=arm,
+        reward=reward,
+        probability=probability,
+        drop=drop or (),
+        policies=list(dict.fromkeys(policy or ())),
+        decimal=decimal,
+        dates=dates,
+        out=out,
+        seed=seed or 0,
+        jobs=jobs,
+    )
+    print(evaluation)
+
+
+@app.command()
+def report(folder: Annotated[Path, Argument(metavar="DIR", help="A results folder.")]) -> None:
+    """Draw a results folder's report again."""
+    print(sb.report(folder))
+
+
+@app.command()
+def inspect(
+    agent: Annotated[Path, Argument(metavar="AGENT", help="A saved agent, or an agent's database.")],
+    plugins: Plugins = None,
+) -> None:
+    """Show what an agent has done and learned."""
+    _load(plugins)
+    print(sb.inspect(agent))
+
+
+@app.command("list")
+def list_parts(plugins: Plugins = None) -> None:
+    """List the policies, environments and models, with their parameters."""
+    _load(plugins)
+    kind = None
+    for part in sb.parts():
+        if part.kind != kind:
+            kind = part.kind
+            print({"policy": "Policies", "environment": "Environments", "model": "Models"}[kind], end="\n\n")
+        spelled = {None: "unset", ...: "required", True: "true", False: "false"}
+        defaults = ", ".join(
+            f"{key}={spelled[value] if value is None or value is ... or isinstance(value, bool) else value}"
+            for key, value in part.parameters.items()
+        )
+        print(f"  {printable(part.name)}")
+        for text in filter(None, (part.summary, defaults)):
+            print(textwrap.fill(printable(text), 100, initial_indent=" " * 6, subsequent_indent=" " * 6))
+        print()

@@ -1,0 +1,228 @@
+"""An experiment, checked and built: every mistake is found here, before any trial starts."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import polars as pl
+from annotated_types import Ge, Le
+
+from sparsebandits import registry
+from sparsebandits.agent.player import Seed, cost_vector, feature_names, refusal
+from sparsebandits.core import limits
+from sparsebandits.core.environment import Environment
+from sparsebandits.core.errors import InputError, notices, quoted, unknown
+from sparsebandits.core.policy import Policy
+from sparsebandits.core.types import Name, NonNegative, Positive
+from sparsebandits.environments.table import LabelledTable
+from sparsebandits.experiments import identity
+from sparsebandits.experiments.grammar import Variant, at, read_document, variants
+from sparsebandits.experiments.trial import Arena
+from sparsebandits.registry import checked
+from sparsebandits.tables.costs import read_costs
+from sparsebandits.tables.reading import read_table
+
+FORMAT = 1
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+_KEYS = ("name", "horizon", "trials", "seed", "delay", "environments", "policies", "format", "fingerprint")
+_TERMS = ("horizon", "budget", "costs", "delay")
+_DEFAULT_HORIZON, _DEFAULT_TRIALS = 1000, 10
+_Horizon = Annotated[int, Ge(1), Le(limits.HORIZON)]
+_Delay = Annotated[int, Ge(0), Le(limits.HORIZON)]
+
+
+@dataclass(eq=False)
+class Experiment:
+    """Arenas and policies, the pairs of them that play, and `document`, which says it all as plain data."""
+
+    document: dict[str, Any]
+    arenas: list[Arena] = field(default_factory=list)
+    policies: list[Policy] = field(default_factory=list)
+    #: The entry of the file that each policy came from; the points of a sweep share one.
+    entries: list[str] = field(default_factory=list)
+    #: Tables that came from memory, by the file name that the document gives them.
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+
+
+def pairs_of(document: Mapping[str, Any]) -> list[tuple[int, int]]:
+    """The positions of each environment and policy that meet in a resolved document."""
+    return [
+        (e, p)
+        for e, environment in enumerate(document["environments"])
+        for p, policy in enumerate(document["policies"])
+        if "environments" not in policy or environment["label"] in policy["environments"]
+    ]
+
+
+def check_format(document: Mapping[str, Any]) -> None:
+    """Refuse what a later version wrote."""
+    if checked("format", document.get("format", FORMAT), int) > FORMAT:
+        raise InputError(
+            f"This is format {document['format']}, from a newer sparsebandits. Upgrade to open it."
+        )
+
+
+def load(source: Source, seed: int | None = None, placed: bool = True) -> Experiment:
+    """The experiment in a file or a mapping. Paths in a file count from its folder.
+
+    Errors name the entry at fault if `placed`, which is of no use where the user wrote no entries.
+    """
+    if isinstance(source, Mapping):
+        return _Builder(source, Path(), "experiment", seed, placed).experiment
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"An experiment is a file or a mapping, not {quoted(source)}.")
+    path = Path(source)
+    with at(str(path)):
+        return _Builder(read_document(path), path.parent, path.stem, seed, placed).experiment
+
+
+class _Builder:
+    def __init__(
+        self, given: Mapping[str, Any], folder: Path, name: str, seed: int | None, placed: bool
+    ) -> None:
+        check_format(given)
+        for key in given:
+            if key not in _KEYS:
+                raise unknown("key", key, _KEYS)
+        self.folder, self.placed = folder, placed
+        self.shared = {"horizon": given.get("horizon"), "delay": given.get("delay", 0)}
+        self.document = {
+            "format": FORMAT,
+            "name": checked("name", given.get("name", name), str),
+            "horizon": checked("horizon", given.get("horizon"), _Horizon | None),
+            "trials": checked("trials", given.get("trials", _DEFAULT_TRIALS), Annotated[int, Ge(1)]),
+            "seed": checked("seed", given.get("seed", 0) if seed is None else seed, Seed),
+            "environments": [],
+            "policies": [],
+        }
+        self.experiment = Experiment(self.document)
+        self.built: dict[str, Environment] = {}
+        self.contents: list[str] = []
+        self.settings = variants("environments", given.get("environments"))
+        entries = variants("policies", given.get("policies", ["auto"]))
+        limits.at_most("trials in all", self._most_pairs(entries) * self.document["trials"], limits.TRIALS)
+        for setting in self.settings:
+            with at(setting.place if placed else ""):
+                self._add_environment(setting)
+        for entry in entries:
+            with at(entry.place if placed else ""):
+                self._add_policy(entry)
+        self._check_pairs(entries)
+        self._sign()
+
+    def _most_pairs(self, entries: list[Variant]) -> int:
+        return sum(1 if "environments" in entry.spec else len(self.settings) for entry in entries)
+
+    def _resolved(
+        self, kind: registry.Kind, spec: dict[str, Any], also: tuple[str, ...]
+    ) -> tuple[Any, dict[str, Any]]:
+        """The spec to build from, and the same for the document."""
+        if spec.get("type") == identity.PYTHON_OBJECT:
+            raise InputError(
+                f"{quoted(spec.get('name'))} was an object in a program. Run that program again."
+            )
+        is_object = not isinstance(spec.get("type", ""), str)
+        if is_object and len(spec) > 1:
+            raise unknown("key", next(key for key in spec if key != "type"), also)
+        resolved = registry.resolve(kind, spec["type"] if is_object else spec, ("label", "sweep", *also))
+        if is_object:
+            return resolved, identity.as_plain_data(resolved)
+        self.contents.append(identity.code_digest(registry.lookup(kind, resolved["type"])))
+        if resolved["type"] == "table":
+            return resolved, self._located(resolved)
+        return resolved, identity.as_plain_data(resolved)
+
+    def _located(self, table: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(table["path"], str | os.PathLike):
+            table["path"] = path = self.folder / table["path"]
+            return {**table, "path": os.path.abspath(path)}  # noqa: PTH100
+        table["path"] = read_table(table["path"]).frame
+        name = f"table-{identity.frame_digest(table['path'])}.parquet"
+        self.experiment.tables[name] = table["path"]
+        return {**table, "path": name}
+
+    def _add_environment(self, setting: Variant) -> None:
+        if any(other["label"] == setting.label for other in self.document["environments"]):
+            raise InputError(
+                f"Two environments are labelled {quoted(setting.label)}. Give each its own label."
+            )
+        terms = {**self.shared, **{key: setting.spec.pop(key) for key in _TERMS if key in setting.spec}}
+        spec, plain = self._resolved("environment", setting.spec, _TERMS)
+        key = json.dumps(plain)
+        if key not in self.built:  # a sweep of budgets reads its table once
+            self.built[key] = registry.build("environment", spec)
+        environment = self.built[key]
+        if not (hasattr(environment, "features") and hasattr(environment, "arms")):
+            raise InputError(f"{type(environment).__name__} must set `features` and `arms`.")
+        if isinstance(environment, LabelledTable):
+            self.contents.append(
+                identity.frame_digest(environment.frame.with_columns(**{"": environment.labels}))
+            )
+
+        horizon = (
+            checked("horizon", terms["horizon"], _Horizon | None) or environment.length or _DEFAULT_HORIZON
+        )
+        if environment.length is not None and horizon > environment.length:
+            notices.info(f"A trial is one pass, so the horizon is {environment.length:,}, not {horizon:,}.")
+            horizon = environment.length
+        budget = checked("budget", terms.get("budget"), Positive | None)
+        costs = terms.get("costs")
+        costs = read_costs(self.folder / costs) if isinstance(costs, str | os.PathLike) else costs
+        costs = checked("costs", costs, dict[Name, NonNegative] | None)
+        if costs is not None and budget is None:
+            raise InputError("Costs have no effect without a budget. Give one.")
+        delay = checked("delay", terms["delay"], _Delay)
+        prices = cost_vector(costs, feature_names(environment.features))
+        self.experiment.arenas.append(Arena(environment, horizon, budget, prices, delay))
+        terms = {"horizon": horizon, "budget": budget, "costs": identity.as_plain_data(costs), "delay": delay}
+        self.document["environments"].append({"label": setting.label, **plain, **terms})
+
+    def _add_policy(self, entry: Variant) -> None:
+        only = checked("environments", entry.spec.pop("environments", None), list[str] | None)
+        spec, plain = self._resolved("policy", entry.spec, ("environments",))
+        self.experiment.policies.append(registry.build("policy", spec))
+        self.experiment.entries.append(entry.place)
+        self.document["policies"].append({"label": entry.label, **plain})
+        if only is not None:
+            known = [name for setting in self.settings for name in (setting.family, setting.label)]
+            for name in only:
+                if name not in known:
+                    raise unknown("environment label", name, known)
+            chosen = [s.label for s in self.settings if s.label in only or s.family in only]
+            self.document["policies"][-1]["environments"] = chosen
+
+    def _check_pairs(self, entries: list[Variant]) -> None:
+        pairs, seen = pairs_of(self.document), set()
+        limits.at_most("trials in all", len(pairs) * self.document["trials"], limits.TRIALS)
+        for e, p in pairs:
+            entry = entries[p]
+            if (e, entry.label) in seen:
+                raise InputError(
+                    f"{entry.place}: two policies are labelled {quoted(entry.label)}. Give each a label."
+                )
+            seen.add((e, entry.label))
+            where = f" on {quoted(self.settings[e].label)}" if len(self.settings) > 1 else ""
+            try:
+                self.experiment.arenas[e].seat(self.experiment.policies[p], self.document["seed"], 0)[
+                    1
+                ].request()
+            except InputError as error:
+                who = (
+                    f"{entry.place} ({quoted(entry.label)})"
+                    if self.placed
+                    else f"The policy {quoted(entry.label)}"
+                )
+                raise refusal(who + where, error) from None
+            except Exception:
+                continue  # a fault in a user's code fails its own trials, and is reported with them
+
+    def _sign(self) -> None:
+        placeless = [
+            {**e, "path": None} if e["type"] == "table" else e for e in self.document["environments"]
+        ]
+        text = json.dumps({**self.document, "horizon": None, "environments": placeless}, sort_keys=True)
+        self.document["fingerprint"] = identity.digest(text, *self.contents)

@@ -1,0 +1,106 @@
+"""Reading experiment files, and expanding their sweeps."""
+
+import contextlib
+import itertools
+import json
+import math
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sparsebandits.core import limits
+from sparsebandits.core.errors import InputError, quoted
+from sparsebandits.tables.delimited import decoded
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One entry of a file at one point of its sweep. `family` is its label without the swept values."""
+
+    place: str
+    family: str
+    label: str
+    spec: Any
+
+
+@contextlib.contextmanager
+def at(place: str) -> Iterator[None]:
+    """Put the place in front of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}" if place else str(error)) from None
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """A TOML or JSON file as a mapping."""
+    try:
+        limits.at_most("bytes in an experiment file", path.stat().st_size, limits.SPEC_BYTES)
+        text = decoded(path.read_bytes()).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
+        document = json.loads(text, object_pairs_hook=_without_repeats) if is_json else tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"Cannot read the file: {error.strerror}.") from None
+    except RecursionError:
+        raise InputError(f"The file nests more than {limits.NESTING} levels deep.") from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"This is not valid TOML or JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise InputError("An experiment must be a table of keys, with environments and policies.")
+    return document
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise InputError(f"The key {quoted(key)} is given twice.")
+        found[key] = value
+    return found
+
+
+def variants(key: str, entries: Any) -> list[Variant]:
+    """Every point of every entry's sweep."""
+    if not isinstance(entries, list | tuple) or not entries:
+        raise InputError(f"{quoted(key)} must list at least one entry, each under [[{key}]].")
+    found: list[Variant] = []
+    for position, entry in enumerate(entries):
+        place = f"{key}[{position}]"
+        with at(place):
+            found += _swept(
+                place, {"type": entry} if not isinstance(entry, Mapping) else dict(entry), len(found)
+            )
+    return found
+
+
+def _swept(place: str, entry: dict[str, Any], so_far: int) -> list[Variant]:
+    kind, sweep = entry.get("type"), entry.pop("sweep", {})
+    if kind == "table" and "target" not in entry and "label" in entry:
+        entry["target"] = entry["label"]  # as `compare --label` has it
+    family = entry.pop("label", kind if isinstance(kind, str) else type(kind).__name__)
+    if not isinstance(family, str) or not family.strip():
+        raise InputError(f'"label" should be text, not {quoted(family)}.')
+    if not isinstance(sweep, Mapping):
+        raise InputError('"sweep" should be a table of lists, such as { budget = [10, 20] }.')
+    for name, values in sweep.items():
+        if not isinstance(values, list | tuple | range) or not values:
+            raise InputError(f"The sweep of {quoted(name)} should be a list of at least one value.")
+        if name in entry:
+            raise InputError(f"{quoted(name)} is both set and swept. Keep one.")
+    limits.at_most("points in the sweeps", so_far + math.prod(map(len, sweep.values())), limits.SWEEP)
+    found = []
+    for values in itertools.product(*sweep.values()):
+        point = dict(zip(sweep, values, strict=True))
+        label = " ".join([family, *(f"{name}={_shown(value)}" for name, value in point.items())])
+        found.append(Variant(place, family, label, {**entry, **point}))
+    return found
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "(" + " ".join(str(v) if key == "type" else f"{key}={v}" for key, v in value.items()) + ")"
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,129 @@
+"""The stored trials of an experiment, summed up."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sparsebandits.core.types import Indices, Matrix, Vector
+from sparsebandits.experiments.experiment import pairs_of
+from sparsebandits.experiments.folder import Folder, Task
+from sparsebandits.experiments.runner import FAILURES
+from sparsebandits.numerics.intervals import Interval, mean_interval
+
+_CURVE_POINTS = 200
+_MEASURES = ("regret", "regret_fixed_arm", "reward", "features_read", "seconds")
+
+
+@dataclass(eq=False)
+class Score:
+    """One policy's finished trials on one environment. Curves are cumulative, trials × `steps`."""
+
+    environment: dict[str, Any]
+    policy: dict[str, Any]
+    trials: list[int]
+    steps: Indices
+    regret: Matrix
+    regret_fixed_arm: Matrix
+    totals: dict[str, Vector]
+    details: list[dict[str, Any]]
+
+    @property
+    def label(self) -> str:
+        """The policy's label."""
+        return str(self.policy["label"])
+
+    def minus(self, other: "Score", measure: str = "regret") -> Vector:
+        """This score less the other, over the trials that both finished. These met the same rounds."""
+        _, mine, theirs = np.intersect1d(self.trials, other.trials, return_indices=True)
+        return self.totals[measure][mine] - other.totals[measure][theirs]
+
+    def interval(self, measure: str = "regret") -> Interval:
+        """The mean over trials, with its interval."""
+        return mean_interval(self.totals[measure])
+
+
+@dataclass(eq=False)
+class Scores:
+    """Every pair with a finished trial, in the document's order, and what is lacking."""
+
+    document: dict[str, Any]
+    cells: list[Score] = field(default_factory=list)
+    failures: list[dict[str, Any]] = field(default_factory=list)
+    missing: int = 0
+
+    @classmethod
+    def read(cls, folder: Folder) -> "Scores":
+        """Sum up a folder."""
+        scores = cls(folder.document)
+        for e, p in pairs_of(folder.document):
+            score = _score(folder, e, p)
+            scores.missing += folder.document["trials"] - len(score.trials)
+            if score.trials:
+                scores.cells.append(score)
+        if (folder.path / FAILURES).exists():
+            scores.failures = json.loads((folder.path / FAILURES).read_bytes())
+        return scores
+
+    def by_environment(self) -> dict[str, list[Score]]:
+        """Each environment's scores, from the least regret up."""
+        groups: dict[str, list[Score]] = {}
+        for score in self.cells:
+            groups.setdefault(score.environment["label"], []).append(score)
+        return {
+            label: sorted(group, key=lambda s: s.totals["regret"].mean()) for label, group in groups.items()
+        }
+
+    def summary(self) -> pl.DataFrame:
+        """One row for each environment and policy, ranked within each environment."""
+        rows = []
+        for label, group in self.by_environment().items():
+            for rank, score in enumerate(group, 1):
+                regret, behind = score.interval(), mean_interval(score.minus(group[0]))
+                spread = score.totals["regret"].std(ddof=1) if len(score.trials) > 1 else 0.0
+                means = [score.totals[measure].mean() for measure in _MEASURES[1:]]
+                sizes = (label, score.label, len(score.trials), score.environment["horizon"])
+                rows.append(
+                    (
+                        *sizes,
+                        regret.value,
+                        spread,
+                        *means,
+                        rank,
+                        *regret[1:],
+                        *behind,
+                        score.environment["budget"],
+                    )
+                )
+        schema: dict[str, Any] = {
+            "environment": pl.String,
+            "policy": pl.String,
+            "trials": pl.Int64,
+            "horizon": pl.Int64,
+        }
+        schema |= dict.fromkeys(("regret", "regret_sd", *_MEASURES[1:]), pl.Float64) | {"rank": pl.Int64}
+        schema |= dict.fromkeys(
+            ("regret_low", "regret_high", "behind", "behind_low", "behind_high", "budget"), pl.Float64
+        )
+        return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
+
+
+def _score(folder: Folder, e: int, p: int) -> Score:
+    environment, policy = folder.document["environments"][e], folder.document["policies"][p]
+    horizon = environment["horizon"]
+    steps = np.unique(np.linspace(1, horizon, _CURVE_POINTS).round().astype(np.intp))
+    trials, regret, fixed, totals, details = [], [], [], [], []
+    for trial in range(folder.document["trials"]):
+        if (outcome := folder.read(Task(e, p, trial))) is not None:
+            rounds = outcome.rounds
+            trials.append(trial)
+            details.append(outcome.details)
+            regret.append(rounds["regret"].cumsum()[steps - 1])
+            fixed.append(rounds["regret_fixed_arm"].cumsum()[steps - 1])
+            means = rounds["reward"].mean(), rounds["features_read"].mean()
+            totals.append((regret[-1][-1], fixed[-1][-1], *means, outcome.details["seconds"]))
+    columns = np.array(totals).reshape(-1, len(_MEASURES)).T
+    named = dict(zip(_MEASURES, columns, strict=True))
+    return Score(environment, policy, trials, steps, np.array(regret), np.array(fixed), named, details)

@@ -1,0 +1,63 @@
+"""The report of an evaluation."""
+
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+from sparsebandits.numerics.intervals import Interval
+from sparsebandits.offline.judging import Judgement
+from sparsebandits.reports.page import Page, Section
+from sparsebandits.reports.sheet import Sheet, number, span, with_span
+from sparsebandits.reports.standings import draw_interval
+from sparsebandits.reports.style import COLOURS, GREY, canvas, drawing, finished, short
+
+_LEAD = (
+    "The mean reward that each policy would have earned on the logged rows. Trust the doubly robust estimate (dr) "
+    "first. ips and snips reweight the logged rewards. dm rests on a reward model alone, and its interval leaves "
+    "out that model's error. Named policies and the model are scored only on rows that they did not learn from."
+)
+
+
+def evaluation_sheets(logged: Interval, rows: int, judgements: Sequence[Judgement]) -> list[Sheet]:
+    """The estimates, and each policy against the log."""
+    estimates = Sheet(
+        "Estimates", ["policy", "estimator", "value", "95% interval", "effective rows"], words=(0, 1)
+    )
+    estimates.rows.append(["logged", "mean", number(logged.value, 4), span(logged), f"{rows:,}"])
+    verdicts = Sheet("Against the log", ["policy", "gain (dr, paired)", "verdict"], words=(0, 2))
+    for judged in judgements:
+        for name, estimate in judged.estimates.items():
+            effective = f"{judged.rows:,}" if name == "dm" else f"{judged.effective_rows:,.1f}"
+            estimates.rows.append([judged.label, name, number(estimate.value, 4), span(estimate), effective])
+        verdicts.rows.append([judged.label, with_span(judged.gain), judged.verdict()])
+    return [estimates, verdicts]
+
+
+def evaluation_page(
+    name: str, logged: Interval, rows: int, judgements: Sequence[Judgement], warnings: list[str]
+) -> Page:
+    """The tables and the plot."""
+    with drawing():
+        caption = "Each estimate with its 95% interval. The grey band is the log's own mean reward."
+        picture = finished(_plot(logged, judgements), "estimates", caption)
+    section = Section("Estimates", sheets=evaluation_sheets(logged, rows, judgements), pictures=[picture])
+    return Page(f"Evaluation of {name}", _LEAD, warnings, [section])
+
+
+def _plot(logged: Interval, judgements: Sequence[Judgement]) -> Figure:
+    figure, axes = canvas(1.2 + 1.05 * len(judgements))
+    axes.axvspan(logged.low, logged.high, color=GREY, alpha=0.18, linewidth=0)
+    axes.axvline(logged.value, color=GREY, linewidth=1.2)
+    places, labels = [], []
+    for block, judged in enumerate(judgements):
+        for line, ((name, estimate), marker) in enumerate(zip(judged.estimates.items(), "s^Do", strict=True)):
+            places.append(5 * block + line)
+            labels.append(f"{short(judged.label, 24)}{' (unreliable)' if judged.doubts else ''}: {name}")
+            draw_interval(
+                axes, places[-1], estimate, GREY if judged.doubts else COLOURS[block % len(COLOURS)], marker
+            )
+    axes.set_yticks(places, labels)
+    axes.invert_yaxis()
+    axes.locator_params(axis="x", nbins=5)
+    axes.set_xlabel("mean reward")
+    return figure

@@ -1,0 +1,46 @@
+"""One self-contained HTML page, with its figures beside it as files."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+
+from sparsebandits.core.files import make_folder, write_atomically
+from sparsebandits.reports.sheet import Sheet
+from sparsebandits.reports.style import Picture
+
+
+@dataclass
+class Section:
+    """A heading, and what stands under it."""
+
+    title: str
+    text: list[str] = field(default_factory=list)
+    sheets: list[Sheet] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+
+
+@dataclass
+class Page:
+    """A report. `alerts` stand at the top; `settings` is folded away at the end."""
+
+    title: str
+    lead: str
+    alerts: list[str] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
+    settings: str = ""
+
+    def html(self, template: str = "page.html") -> str:
+        """The page; "body.html" gives just its content, for a notebook."""
+        loader = jinja2.PackageLoader("sparsebandits.reports")
+        pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        return pages.get_template(template).render(page=self)
+
+    def write(self, folder: Path) -> None:
+        """Write report.html, and every figure as PNG and PDF."""
+        make_folder(folder / "figures")
+        for section in self.sections:
+            for picture in section.pictures:
+                write_atomically(folder / "figures" / f"{picture.name}.png", picture.png)
+                write_atomically(folder / "figures" / f"{picture.name}.pdf", picture.pdf)
+        write_atomically(folder / "report.html", self.html().encode(errors="replace"))

@@ -1,0 +1,109 @@
+"""Judging policies from a log."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from sparsebandits.agent.database import is_database
+from sparsebandits.agent.player import Seed
+from sparsebandits.core.errors import InputError, notices, quoted
+from sparsebandits.core.files import make_folder, write_atomically
+from sparsebandits.core.types import Name
+from sparsebandits.experiments.folder import DOCUMENT
+from sparsebandits.experiments.identity import frame_digest
+from sparsebandits.experiments.runner import Jobs
+from sparsebandits.numerics.intervals import Interval
+from sparsebandits.offline.estimators import average
+from sparsebandits.offline.judging import Judgement, judge
+from sparsebandits.offline.log import DatabaseLog, Log, TableLog
+from sparsebandits.offline.targets import target_for
+from sparsebandits.registry import checked
+from sparsebandits.reports.evaluation import evaluation_page, evaluation_sheets
+from sparsebandits.reports.page import Page
+from sparsebandits.reports.sheet import as_csv
+from sparsebandits.tables.kinds import Dates, Decimal
+from sparsebandits.workflows.results import Place
+from sparsebandits.workflows.running import place_for, several
+
+
+class Evaluation:
+    """`estimates` has a row for each policy and estimator; `warnings` says what the log cannot show.
+
+    Printing gives the tables, and a notebook shows the report.
+    """
+
+    def __init__(
+        self, name: str, logged: Interval, rows: int, judgements: list[Judgement], warnings: list[str]
+    ) -> None:
+        self._name, self._parts = name, (logged, rows, judgements)
+        self.warnings = warnings
+        lines: list[tuple[Any, ...]] = [("logged", "mean", *logged, rows, None)]
+        for judged in judgements:
+            for estimator, estimate in judged.estimates.items():
+                effective = judged.rows if estimator == "dm" else judged.effective_rows
+                lines.append((judged.label, estimator, *estimate, effective, judged.verdict()))
+        schema: dict[str, Any] = dict.fromkeys(("policy", "estimator"), pl.String)
+        schema |= dict.fromkeys(("value", "low", "high", "effective_rows"), pl.Float64) | {
+            "verdict": pl.String
+        }
+        self.estimates: pl.DataFrame = pl.DataFrame(lines, schema, orient="row").fill_nan(None)
+
+    def _page(self) -> Page:
+        return evaluation_page(self._name, *self._parts, self.warnings)
+
+    def _repr_html_(self) -> str:
+        return self._page().html("body.html")
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(str, evaluation_sheets(*self._parts)))
+
+
+def evaluate(
+    log: Any,
+    *,
+    arm: Name = "arm",
+    reward: Name = "reward",
+    probability: Name = "probability",
+    drop: Sequence[Name] = (),
+    policies: Sequence[Any] | None = None,
+    decimal: Decimal | None = None,
+    dates: Dates | None = None,
+    out: Place | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+) -> Evaluation:
+    """Estimate what other policies would have earned on a log: an agent's database, or a table.
+
+    A table's other columns, less `drop`, are the context. Each of `policies` is a policy's name, spec or
+    object, "fixed:ARM", an Agent, or a saved agent's file; by default they are auto and uniform.
+    """
+    from joblib import cpu_count
+
+    seed, jobs = checked("seed", seed, Seed), checked("jobs", jobs, Jobs | None) or cpu_count()
+    if out is not None and (Path(out) / DOCUMENT).exists():
+        raise InputError(f"{out} holds the results of an experiment. Choose another folder with --out.")
+    is_file = isinstance(log, str | os.PathLike)
+    rows: Log
+    if is_file and is_database(Path(log)):
+        rows = DatabaseLog(Path(log), several(drop))
+    else:
+        rows = TableLog(log, arm, reward, probability, several(drop), decimal, dates)
+    targets = [target_for(given, rows, seed) for given in several(policies) or ("auto", "uniform")]
+    labels = ["logged", *(target.label for target in targets)]
+    if repeated := next((label for label in labels if labels.count(label) > 1), None):
+        raise InputError(f'Two policies are labelled {quoted(repeated)}. Give each spec its own "label".')
+
+    name = Path(log).name if is_file else "a log"
+    evaluation = Evaluation(name, average(rows.rewards), len(rows), *judge(rows, targets, seed, jobs))
+    for warning in evaluation.warnings:
+        notices.warning(warning)
+    if out is not None:
+        folder = place_for(out, f"evaluate-{name}", frame_digest(evaluation.estimates))
+        make_folder(folder)
+        write_atomically(folder / "estimates.csv", as_csv(evaluation.estimates))
+        evaluation._page().write(folder)
+        notices.info(f"The report is {folder / 'report.html'}")
+    return evaluation

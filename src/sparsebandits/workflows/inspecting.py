@@ -1,0 +1,84 @@
+"""Looking into a stored agent."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from sparsebandits.agent.database import read_mind
+from sparsebandits.core.errors import printable
+from sparsebandits.core.types import Name
+from sparsebandits.reports.sheet import Sheet, number
+
+_SHOWN = 15
+_SHOWN_ARMS = 50
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """What an agent has done and learned. Printing gives a summary.
+
+    `arms` maps each arm to its decisions, its rewards and their mean; None stands for the rows of matrices.
+    `pending` holds ids, oldest first.
+    """
+
+    policy: str
+    settings: dict[str, object]
+    decisions: int
+    expired: int
+    warm_start_rows: int
+    pending: list[str]
+    arms: dict[Name | None, tuple[int, int, float | None]]
+    relevance: dict[Name, float]
+
+    def __repr__(self) -> str:
+        settings = "".join(f", {key} {value}" for key, value in self.settings.items())
+        rewarded = self.decisions - self.expired - len(self.pending)
+        counts = f"{self.decisions:,} decisions: {rewarded:,} rewarded, {len(self.pending):,} pending, {self.expired:,} expired"
+        counts += f"; and {self.warm_start_rows:,} rows of warm start" if self.warm_start_rows else ""
+        arms = Sheet("", ["arm", "decisions", "rewards", "mean reward"])
+        for arm, (made, paid, mean) in sorted(self.arms.items(), key=lambda item: -item[1][0])[:_SHOWN_ARMS]:
+            arms.rows.append(
+                ["(rows of a matrix)" if arm is None else str(arm), f"{made:,}", f"{paid:,}", number(mean)]
+            )
+        features = Sheet(
+            "",
+            ["feature", "relevance"],
+            [[str(n), f"{r:.2f}"] for n, r in list(self.relevance.items())[:_SHOWN]],
+        )
+        blocks = [printable(f"Policy {self.policy}{settings}") + f"\n{counts}"]
+        for sheet, total in ((arms, len(self.arms)), (features, len(self.relevance))):
+            if sheet.rows:
+                blocks.append(
+                    str(sheet)
+                    + (f"\nand {total - len(sheet.rows):,} more" if total > len(sheet.rows) else "")
+                )
+        if self.pending:
+            blocks.append(printable("Oldest pending: " + ", ".join(self.pending[:5])))
+        return "\n\n".join(blocks)
+
+
+def inspect(path: str | os.PathLike[str]) -> Inspection:
+    """Look into a saved agent, or the database of one that may be running."""
+    mind = read_mind(Path(path))
+    ledger, settings = mind.ledger, mind.settings
+    shown = {
+        key: getattr(settings, key)
+        for key in ("budget", "explore", "half_life", "expire_after", "default_reward")
+    }
+    if isinstance(settings.expire_after, tuple):
+        shown["expire_after"] = f"{settings.expire_after[0]:g} s"
+    tallies: dict[Name | None, list[float]] = {arm: [0, 0, 0.0] for arm in settings.arms or ()}
+    tallies |= mind.tallies
+    return Inspection(
+        mind.policy_name(),
+        {key: value for key, value in shown.items() if value is not None},
+        ledger.issued,
+        ledger.expired,
+        mind.warmed,
+        [ledger.id_of(number) for number in ledger.pending],
+        {
+            arm: (int(made), int(paid), total / paid if paid else None)
+            for arm, (made, paid, total) in tallies.items()
+        },
+        mind.relevance(),
+    )

@@ -1,0 +1,65 @@
+"""What a run gives back, and redrawing a folder."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from sparsebandits.core.errors import printable
+from sparsebandits.core.files import make_folder, write_atomically
+from sparsebandits.experiments.folder import Folder
+from sparsebandits.experiments.scores import Scores
+from sparsebandits.reports.experiment import alerts, ranking_sheet
+from sparsebandits.reports.page import Page
+from sparsebandits.reports.sheet import as_csv
+from sparsebandits.reports.theses import full_page
+
+if TYPE_CHECKING:
+    import tempfile
+
+Place = str | os.PathLike[str]
+
+
+class Results:
+    """The results of an experiment. Printing gives the rankings; a notebook shows the whole report.
+
+    `summary` has a row for each environment and policy, `failures` describes any trial that failed, and
+    `folder` is where it all is: a temporary place, gone with this object, unless `out` was given.
+    """
+
+    def __init__(self, folder: Folder, scratch: "tempfile.TemporaryDirectory[str] | None" = None) -> None:
+        self._scores = Scores.read(folder)
+        self._scratch = scratch
+        self._page: Page | None = None
+        self.folder: Path = folder.path
+        self.summary: pl.DataFrame = self._scores.summary()
+        self.failures: list[dict[str, Any]] = self._scores.failures
+
+    def rounds(self) -> pl.DataFrame:
+        """Every round of every trial."""
+        files = sorted((self.folder / "rounds").glob("*.parquet"))
+        return pl.read_parquet(files, glob=False) if files else pl.DataFrame()
+
+    def _write(self) -> None:
+        make_folder(self.folder)
+        write_atomically(self.folder / "summary.csv", as_csv(self.summary))
+        self._drawn().write(self.folder)
+
+    def _drawn(self) -> Page:
+        self._page = self._page or full_page(self._scores)
+        return self._page
+
+    def _repr_html_(self) -> str:
+        return self._drawn().html("body.html")
+
+    def __repr__(self) -> str:
+        sheets = [ranking_sheet(label, group) for label, group in self._scores.by_environment().items()]
+        return "\n\n".join([*map(str, sheets), *map(printable, alerts(self._scores))])
+
+
+def report(folder: Place) -> Results:
+    """Open a results folder, and write its summary, figures and page again from the stored rounds."""
+    results = Results(Folder.open(Path(folder)))
+    results._write()
+    return results

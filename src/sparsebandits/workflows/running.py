@@ -1,0 +1,144 @@
+"""Running an experiment, and the ready-made ones."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from sparsebandits.core.errors import notices, unknown
+from sparsebandits.core.types import Name
+from sparsebandits.experiments.experiment import Experiment, Source, load
+from sparsebandits.experiments.folder import safe_name
+from sparsebandits.experiments.grammar import read_document
+from sparsebandits.experiments.runner import completed
+from sparsebandits.tables.kinds import Dates, Decimal
+from sparsebandits.workflows.results import Place, Results
+
+STUDIES = ("feature-selection", "subspace")
+_COMPARED = ("auto", "linucb", "lints", "squarecb", "greedy", "uniform")
+_COMPARED_ON_A_BUDGET = ("auto", "linucb-subset", "uniform")
+_QUICK = {"feature-selection": {"trials": 2, "horizon": 150}, "subspace": {"trials": 2, "horizon": 300}}
+
+
+def place_for(out: Place, name: str, fingerprint: str) -> Path:
+    """The folder, with a last part of `*` replaced by a name that only this experiment has."""
+    path = Path(out)
+    return path.with_name(f"{safe_name(name)}-{fingerprint[:6]}") if path.name == "*" else path
+
+
+def play(experiment: Experiment, out: Place | None, jobs: int | None, scheduler: str | None) -> Results:
+    """Finish the experiment's trials and, in a lasting folder, write its report."""
+    if out is None:
+        scratch = tempfile.TemporaryDirectory(prefix="sparsebandits-")
+        with completed(experiment, Path(scratch.name), jobs, scheduler) as folder:
+            return Results(folder, scratch)
+    path = place_for(out, experiment.document["name"], experiment.document["fingerprint"])
+    with completed(experiment, path, jobs, scheduler) as folder:
+        results = Results(folder)
+        results._write()
+    notices.info(f"The report is {path / 'report.html'}")
+    return results
+
+
+def run(
+    experiment: Source,
+    *,
+    out: Place | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Results:
+    """Run an experiment file, or a mapping of the same keys, on all cores or `jobs` of them.
+
+    With `out`, results and report are kept there, and a broken run resumes. `seed` replaces the
+    experiment's own. `scheduler` is the address of a Dask cluster.
+    """
+    return play(load(experiment, seed), out, jobs, scheduler)
+
+
+def several(value: Any) -> list[Any]:
+    """One value, several or none, as a list."""
+    if value is None:
+        return []
+    return [value] if isinstance(value, str | Mapping) or not hasattr(value, "__iter__") else list(value)
+
+
+def compare(
+    table: Any,
+    label: Name,
+    *,
+    drop: Sequence[Name] = (),
+    bins: Sequence[float] | None = None,
+    policies: Sequence[Any] | None = None,
+    budgets: Sequence[float] | float = (),
+    costs: Mapping[Name, float] | Place | None = None,
+    horizon: int | None = None,
+    trials: int = 5,
+    decimal: Decimal | None = None,
+    dates: Dates | None = None,
+    out: Place | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Results:
+    """Play a labelled table (a file, a frame or an array) as a bandit, with reward 1 for the right label."""
+    name = Path(table).stem if isinstance(table, str | os.PathLike) else "table"
+    environment: dict[str, Any] = {"type": "table", "label": name, "path": table, "target": label}
+    environment |= {"drop": several(drop), "bins": several(bins) or None, "decimal": decimal, "dates": dates}
+    environment["costs"] = costs
+    amounts = [
+        int(b) if isinstance(b, float) and b.is_integer() else b for b in dict.fromkeys(several(budgets))
+    ]
+    if amounts:
+        environment["sweep"] = {"budget": amounts}
+    chosen = several(policies) or list(_COMPARED_ON_A_BUDGET if amounts else _COMPARED)
+    experiment = {
+        "name": name,
+        "horizon": horizon,
+        "trials": trials,
+        "environments": [environment],
+        "policies": chosen,
+    }
+    return play(load(experiment, seed, placed=False), out, jobs, scheduler)
+
+
+def reproduce(
+    study: str,
+    *,
+    quick: bool = False,
+    out: Place | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Results:
+    """Run the study of a thesis, "feature-selection" or "subspace"; if `quick`, with fewer and shorter trials."""
+    if study not in STUDIES:
+        raise unknown("study", study, STUDIES)
+    with resources.as_file(resources.files("sparsebandits") / "studies" / f"{study}.toml") as path:
+        document = read_document(path)
+    return run(
+        document | (_QUICK[study] if quick else {}), out=out, seed=seed, jobs=jobs, scheduler=scheduler
+    )
+
+
+def demo(
+    *, out: Place | None = None, seed: int = 0, jobs: int | None = None, scheduler: str | None = None
+) -> Results:
+    """A first run that needs no files: scikit-learn's breast cancer table, and a small sparse problem."""
+    from sklearn.datasets import load_breast_cancer
+
+    bundled = load_breast_cancer()
+    table = dict(zip(map(str, bundled.feature_names), bundled.data.T, strict=True))
+    table["diagnosis"] = bundled.target_names[bundled.target]
+    experiment = {
+        "name": "demo",
+        "trials": 4,
+        "environments": [
+            {"type": "table", "label": "breast cancer", "path": table, "target": "diagnosis"},
+            {"type": "sparse-linear", "features": 50, "arms": 20, "relevant": 3, "horizon": 400},
+        ],
+        "policies": ["auto", "linucb", "squarecb-bayesian", "fs-scb-bayesian", "uniform"],
+    }
+    return run(experiment, out=out, seed=seed, jobs=jobs, scheduler=scheduler)

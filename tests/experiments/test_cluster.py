@@ -1,0 +1,45 @@
+import os
+import signal
+import socket
+
+import pytest
+from distributed import LocalCluster
+from support import small
+
+import sparsebandits as sb
+
+
+def test_a_cluster_gives_the_same_results_even_when_a_worker_is_killed(tmp_path):
+    marker, here = tmp_path / "killed", os.getpid()
+
+    class Saboteur(sb.Policy):
+        def decide(self, offer):
+            if os.getpid() != here and not marker.exists():
+                marker.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return sb.Choice(sb.best_of(offer.dense().sum(axis=1).repeat(offer.arms // len(offer.rows))))
+
+        def learn(self, example, reward):
+            pass
+
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{n % 7},{n % 2}\n" for n in range(50)))
+    experiment = small(policies=["lints", Saboteur()])
+    experiment["environments"].append({"type": "table", "path": tmp_path / "t.csv", "target": "y"})
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "local_directory": str(tmp_path),
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        remote = sb.run(experiment, scheduler=cluster.scheduler_address)
+    assert marker.exists() and not remote.failures
+    assert remote.rounds().equals(sb.run(experiment, jobs=1).rounds())
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(tmp_path):
+    with socket.socket() as held:  # ours, and not listening
+        held.bind(("127.0.0.1", 0))
+        with pytest.raises(sb.InputError, match="Cannot reach"):
+            sb.run(small(), out=tmp_path / "out", scheduler=f"tcp://127.0.0.1:{held.getsockname()[1]}")
+    assert not (tmp_path / "out").exists()

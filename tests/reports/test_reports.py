@@ -1,0 +1,77 @@
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from support import small
+
+import sparsebandits as sb
+from sparsebandits.reports.style import line_styles
+from sparsebandits.reports.theses.claims import Claims
+from sparsebandits.workflows import running
+
+NAMES = ["<script>", "=1+1", "$x^$", "../x", "'; drop", "\x1b[31m", "_hidden"]
+
+
+def test_users_names_stay_text(tmp_path):
+    rng = np.random.default_rng(0)
+    table = {name: rng.normal(size=60) for name in NAMES} | {"y": NAMES[:3] * 20}
+    environment = {"type": "table", "path": table, "target": "y", "label": "../<script>$x^$"}
+    policies = [{"type": "greedy", "label": name} for name in NAMES]
+    results = sb.run(
+        small(name="<script>", environments=[environment], policies=policies), out=tmp_path / "out", jobs=1
+    )
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page and "<script" not in results._repr_html_()
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    assert "'=1+1" in pl.read_csv(tmp_path / "out" / "summary.csv")["policy"]
+    assert "\x1b" not in str(results)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_several_budgets_give_their_plot_and_known_truth_gives_precision(tmp_path):
+    experiment = small(policies=["auto"], trials=2)
+    experiment["environments"][0]["sweep"] = {"budget": [2, 5]}
+    sb.run(experiment, out=tmp_path, jobs=1)
+    names = {path.name for path in (tmp_path / "figures").iterdir()}
+    assert {
+        "reward-by-budget-1.png",
+        "reward-by-budget-1.pdf",
+        "1-sparse-linear-budget-2-precision-recall.png",
+    } <= names
+
+
+def test_twelve_lines_differ_without_colour():
+    assert (
+        len({(style["linestyle"], style["marker"]) for style in line_styles(map(str, range(12))).values()})
+        == 12
+    )
+
+
+@pytest.mark.parametrize(
+    ("shift", "spread", "verdicts"),
+    [
+        (-30, 1, ["holds", "does not hold"]),
+        (3, 1, ["does not hold", "holds"]),
+        (0, 40, ["cannot tell", "cannot tell"]),
+    ],
+)
+def test_verdicts_follow_the_paired_interval(shift, spread, verdicts):
+    base = np.linspace(50, 150, 10)
+    other, claims = base + shift + spread * np.resize([1, -1], 10), Claims("")
+    claims.lower("", "", other, base)
+    claims.alike("", "", other, base)
+    assert [row[1] for row in claims.sheet.rows] == verdicts
+
+
+@pytest.mark.parametrize(
+    ("study", "horizon", "figures", "claims"), [("feature-selection", 12, 12, 34), ("subspace", 300, 4, 12)]
+)
+def test_a_study_gives_every_figure_and_claim_of_its_thesis(
+    tmp_path, monkeypatch, study, horizon, figures, claims
+):
+    monkeypatch.setitem(running._QUICK, study, {"trials": 1, "horizon": horizon})
+    results = sb.reproduce(study, quick=True, out=tmp_path, jobs=1)
+    assert not results.failures
+    assert len(list(tmp_path.glob("figures/figure-*.pdf"))) == figures
+    assert (tmp_path / "report.html").read_text().count(">cannot tell<") == claims

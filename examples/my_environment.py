@@ -14,9 +14,7 @@ class Clicks(sb.Environment):
 
     def start(self, rng: np.random.Generator) -> None:
         self.rng = rng
-        self.relevant = rng.choice(
-            self.features, 3, replace=False
-        )  # lets the report show precision and recall
+        self.relevant = rng.choice(self.features, 3, replace=False)  # lets the report show precision and recall
 
     def round(self) -> sb.Round:
         items = self.rng.normal(size=(self.arms, self.features))

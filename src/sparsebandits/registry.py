@@ -116,9 +116,7 @@ def load_plugin(path: str | Path) -> None:
     try:
         exec(compile(source, str(path), "exec", dont_inherit=True), module.__dict__)
     except Exception as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-        ]
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         place = f"{path}, line {lines[-1]}" if lines else path
         raise InputError(f"{place}: {type(error).__name__}: {error}") from error
     # Workers then get the classes themselves, and need no copy of the file.

@@ -44,9 +44,7 @@ def check_policy(policy: Any) -> None:
                     check(_Game(built, shape, probes=len(shapes) == 1))
             except Exception as error:
                 name = check.__name__.strip("_").replace("_", " ")
-                raise AssertionError(
-                    f'Failed "{name}" with {shape}: {type(error).__name__}: {error}'
-                ) from error
+                raise AssertionError(f'Failed "{name}" with {shape}: {type(error).__name__}: {error}') from error
 
 
 @dataclass
@@ -87,7 +85,7 @@ class _Game:
         for situation in self.situations(first, last):
             player.encoder.meet(situation)
             turn = player.decide(situation, player.request())
-            chances.append(turn.probabilities.tolist())
+            chances.append(turn.probabilities)
             waiting.append(turn)
             if between:
                 between(situation)
@@ -116,9 +114,7 @@ def _takes_rewards_late_and_out_of_order(game: _Game) -> None:
 
 
 def _repeats_under_a_seed(game: _Game) -> None:
-    _require(
-        game.play(game.player()) == game.play(game.player()), "two runs differ; draw only from `self.rng`"
-    )
+    _require(game.play(game.player()) == game.play(game.player()), "two runs differ; draw only from `self.rng`")
 
 
 def _treats_identical_arms_alike(game: _Game) -> None:

@@ -18,13 +18,9 @@ def trained(policy="auto", **settings):
     return agent
 
 
-@pytest.mark.parametrize(
-    "policy", [p for p in LIVE_POLICIES if p not in ("lasso-bandit", "lints", "thompson")]
-)
+@pytest.mark.parametrize("policy", [p for p in LIVE_POLICIES if p not in ("lasso-bandit", "lints", "thompson")])
 def test_the_first_decision_splits_evenly(policy):
-    assert sb.Agent([1, 2, 3], policy).decide({"x": 1.0}).probabilities == pytest.approx(
-        {1: 1 / 3, 2: 1 / 3, 3: 1 / 3}
-    )
+    assert sb.Agent([1, 2, 3], policy).decide({"x": 1.0}).probabilities == pytest.approx({1: 1 / 3, 2: 1 / 3, 3: 1 / 3})
 
 
 @pytest.mark.parametrize("policy", sorted(PROBING))
@@ -114,9 +110,7 @@ def test_an_offer_lasts_one_call_and_an_absent_arm_keeps_what_it_learned():
 def test_predicting_changes_nothing():
     looked_at, left = trained(), trained()
     predicted = looked_at.predict({"x": 2.0, "colour": "mauve", "new": 1}, ["a", "b", "c"])
-    assert (
-        predicted["a"].mean > predicted["b"].mean and predicted["c"].uncertainty > predicted["a"].uncertainty
-    )
+    assert predicted["a"].mean > predicted["b"].mean and predicted["c"].uncertainty > predicted["a"].uncertainty
     assert drive(looked_at, 60, 90) == drive(left, 60, 90) and looked_at.relevance() == left.relevance()
 
 
@@ -157,9 +151,7 @@ def test_requests_are_independent_and_unread_features_are_ignored():
         row = dict(zip(names, np.random.default_rng(step).normal(size=6), strict=True))
         for which, junk in ((agent, {}), (twin, dict.fromkeys(names, object()))):
             for wanted in reversed([which.request(), which.request()]):
-                which.reward(
-                    which.decide(junk | {name: row[name] for name in wanted}, request=wanted).id, row["a"]
-                )
+                which.reward(which.decide(junk | {name: row[name] for name in wanted}, request=wanted).id, row["a"])
     assert agent.relevance() == twin.relevance() and len(wanted) == 2
     with pytest.raises(sb.InputError, match="not open"):
         twin.decide({}, request=wanted)
@@ -196,8 +188,7 @@ def test_a_half_life_discounts_by_the_time_of_the_decision():
 
 def test_warm_start_from_a_raw_frame():
     rows = [
-        {**patient(step)[0], "dose": "ab"[step % 2], "ok": "ab"[step % 2] == patient(step)[1]}
-        for step in range(200)
+        {**patient(step)[0], "dose": "ab"[step % 2], "ok": "ab"[step % 2] == patient(step)[1]} for step in range(200)
     ]
     agent = sb.Agent(["a", "b"], seed=0)
     agent.warm_start(pd.DataFrame(rows), arm="dose", reward="ok")

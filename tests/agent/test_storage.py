@@ -82,9 +82,7 @@ NODES = st.recursive(
             "os.system",
         ]
     ),
-    lambda inner: (
-        st.lists(inner, max_size=6) | st.dictionaries(st.sampled_from(["a", "__class__"]), inner, max_size=2)
-    ),
+    lambda inner: st.lists(inner, max_size=6) | st.dictionaries(st.sampled_from(["a", "__class__"]), inner, max_size=2),
     max_leaves=12,
 )
 
@@ -99,7 +97,7 @@ def test_any_content_behind_a_valid_checksum_loads_as_data_or_is_refused(node):
 
 def test_a_foreign_regressor_says_at_once_that_it_cannot_be_saved(tmp_path):
     policy = {"type": "squarecb", "model": Ridge()}
-    with pytest.raises(sb.InputError, match="cannot be saved.*Ridge"):
+    with pytest.raises(sb.InputError, match=r"cannot be saved.*Ridge"):
         sb.Agent(["a"], policy).save(tmp_path / "agent")
     with pytest.raises(sb.InputError, match="cannot be saved"):
         sb.Agent.open(tmp_path / "agent.db", ["a"], policy=policy)
@@ -136,9 +134,7 @@ def test_a_database_replays_to_the_state_in_memory(tmp_path, monkeypatch):
 
 
 def test_reopening_uses_the_stored_settings_and_refuses_others(tmp_path):
-    with sb.Agent.open(
-        path := tmp_path / "a.db", arms=["a", "'; drop table decisions; --"], policy="linucb"
-    ) as agent:
+    with sb.Agent.open(path := tmp_path / "a.db", arms=["a", "'; drop table decisions; --"], policy="linucb") as agent:
         decision = agent.decide({"x": 1})
         with pytest.raises(sb.InputError, match="already open"):
             sb.Agent.open(path)
@@ -147,7 +143,7 @@ def test_reopening_uses_the_stored_settings_and_refuses_others(tmp_path):
         assert sb.inspect(path).pending == [decision.id]
     with pytest.raises(sb.InputError, match="closed"):
         agent.decide()
-    with pytest.raises(sb.InputError, match="explore=0.02, not 0.5"):
+    with pytest.raises(sb.InputError, match=r"explore=0.02, not 0.5"):
         sb.Agent.open(path, explore=0.5)
     with sb.Agent.open(path, policy={"type": "linucb"}) as agent:
         assert agent.reward(decision.id, 1) == "applied"

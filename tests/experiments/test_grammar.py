@@ -10,9 +10,7 @@ from sparsebandits.experiments.experiment import load, pairs_of
 
 
 def test_a_sweep_is_the_product_of_its_lists_and_extends_the_label():
-    document = load(
-        small(policies=[{"type": "linucb", "sweep": {"ridge": [1, 2], "width": [0.5, "theory"]}}])
-    ).document
+    document = load(small(policies=[{"type": "linucb", "sweep": {"ridge": [1, 2], "width": [0.5, "theory"]}}])).document
     assert [(p["label"], p["ridge"], p["delta"]) for p in document["policies"]][1:3] == [
         ("linucb ridge=1 width=theory", 1, 0.05),
         ("linucb ridge=2 width=0.5", 2, 0.05),
@@ -55,7 +53,7 @@ def nested(depth):
                 "policies": [
                     {
                         "type": "linucb",
-                        "sweep": dict.fromkeys(("ridge", "width", "norm"), list(range(1, 1001))),
+                        "sweep": dict.fromkeys(("ridge", "width", "norm"), range(1, 1001)),
                     }
                 ]
             },

@@ -25,10 +25,7 @@ def test_results_depend_neither_on_jobs_nor_labels_nor_other_policies():
 def test_the_summary_is_the_rounds_summed_up():
     results = sb.run(small(), jobs=1)
     totals = (
-        results.rounds()
-        .filter(policy="linucb")
-        .group_by("trial")
-        .agg(pl.col("regret").sum(), pl.col("reward").mean())
+        results.rounds().filter(policy="linucb").group_by("trial").agg(pl.col("regret").sum(), pl.col("reward").mean())
     )
     row = results.summary.filter(policy="linucb").row(0, named=True)
     assert (row["regret"], row["regret_sd"], row["reward"]) == pytest.approx(
@@ -59,7 +56,7 @@ class Greedy(sb.Policy):
         return sb.Reading(np.arange(2 if self.rounds < 3 else 3))
 
     def decide(self, offer):
-        assert offer.rows.shape == (4, 2) and offer.rows.nbytes == getattr(offer.rows.base, 'nbytes', 64)
+        assert offer.rows.shape == (4, 2) and offer.rows.nbytes == getattr(offer.rows.base, "nbytes", 64)
         return sb.Choice(np.full(4, 0.25))
 
     def learn(self, example, reward):
@@ -83,9 +80,9 @@ def test_a_trial_that_kills_its_worker_is_reported_alone():
             pass
 
     results = sb.run(small(policies=["uniform", Fatal()], trials=1), jobs=2)
-    assert [failure["policy"] for failure in results.failures] == ["Fatal"] and results.summary[
-        "policy"
-    ].to_list() == ["uniform"]
+    assert [failure["policy"] for failure in results.failures] == ["Fatal"] and results.summary["policy"].to_list() == [
+        "uniform"
+    ]
 
 
 def test_a_folder_can_be_run_again_and_is_never_mixed(tmp_path):
@@ -124,9 +121,7 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_to_the_same_results(tmp_path
 
 
 def test_tune_chooses_on_one_seed_and_reports_on_another(tmp_path):
-    experiment = small(
-        horizon=100, policies=[{"type": "epsilon-greedy", "sweep": {"epsilon": [1.0, 0.0, 0.6]}}]
-    )
+    experiment = small(horizon=100, policies=[{"type": "epsilon-greedy", "sweep": {"epsilon": [1.0, 0.0, 0.6]}}])
     results = sb.tune(experiment, out=tmp_path, jobs=1)
     assert results.summary["policy"].to_list() == ["epsilon-greedy epsilon=0.0"]
     assert pl.read_csv(tmp_path / "search" / "summary.csv")["regret"][0] != results.summary["regret"][0]

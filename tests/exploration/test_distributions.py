@@ -8,9 +8,7 @@ from sparsebandits.exploration.distributions import inverse_gap_weights
 
 
 def test_inverse_gap_weights_match_the_formula():
-    np.testing.assert_allclose(
-        inverse_gap_weights(np.array([1.0, 0.5, 0.0]), 10), [1 - 1 / 8 - 1 / 13, 1 / 8, 1 / 13]
-    )
+    np.testing.assert_allclose(inverse_gap_weights(np.array([1.0, 0.5, 0.0]), 10), [1 - 1 / 8 - 1 / 13, 1 / 8, 1 / 13])
     np.testing.assert_allclose(inverse_gap_weights(np.array([1.0, 0.0, 1.0]), 7), [0.45, 0.1, 0.45])
 
 

@@ -61,9 +61,7 @@ def test_experts_concentrate_on_the_true_model_and_can_eliminate_the_rest():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(600, 4))
     members = np.array([[1, 0, 1, 0], [1, 1, 0, 0], [0, 0, 1, 1]], bool)
-    model = taught(
-        started(Experts(members, 1.0, True), 4), rows, rows[:, 0] - rows[:, 1] + 0.1 * rng.normal(size=600)
-    )
+    model = taught(started(Experts(members, 1.0, True), 4), rows, rows[:, 0] - rows[:, 1] + 0.1 * rng.normal(size=600))
     assert model.alive.tolist() == [False, True, False]
     np.testing.assert_allclose(model.predict(rows), rows[:, 0] - rows[:, 1], atol=0.05)
 
@@ -83,8 +81,7 @@ def test_confidence_set_is_centred_on_the_predictions_and_holds_the_truth():
     rewards = rows @ truth + 0.1 * rng.normal(size=200)
     model = taught(started(ConfidenceSet(Ridge(1), 0.1, 0.05, 1.0, 2.0), 3), rows, rewards)
     online = [
-        row @ np.linalg.solve(rows[:t].T @ rows[:t] + np.eye(3), rows[:t].T @ rewards[:t])
-        for t, row in enumerate(rows)
+        row @ np.linalg.solve(rows[:t].T @ rows[:t] + np.eye(3), rows[:t].T @ rewards[:t]) for t, row in enumerate(rows)
     ]
     means, spreads = model.forecast(np.eye(3))
     np.testing.assert_allclose(means, OutsideRidge(1, fit_intercept=False).fit(rows, online).coef_)

@@ -31,9 +31,7 @@ def test_gibbs_inclusion_matches_exact_enumeration():
     data.widen(8)
     for row, reward in zip(rows, rewards, strict=True):
         data.add(row, reward)
-    found, _ = sample_inclusion(
-        data, SpikeAndSlab(0.01, 100, 0.3), np.zeros(8, bool), 0.36, True, 30_000, rng
-    )
+    found, _ = sample_inclusion(data, SpikeAndSlab(0.01, 100, 0.3), np.zeros(8, bool), 0.36, True, 30_000, rng)
     assert min(exact[:2]) > 0.99 and max(exact[4:]) < 0.5
     np.testing.assert_allclose(found, exact, atol=0.02)
 
@@ -76,9 +74,7 @@ def test_collapsed_sampler_matches_enumeration_over_supports_and_slab_widths():
     )
     np.testing.assert_allclose(summary[0], posterior.sum(axis=1) @ SUPPORTS, atol=0.015)
     np.testing.assert_allclose(weights, np.tensordot(posterior, means, 2), atol=0.015)
-    assert summary[1, 2] == pytest.approx(
-        posterior.sum(axis=1) @ (SUPPORTS[:, 2] | SUPPORTS[:, 7]), abs=0.015
-    )
+    assert summary[1, 2] == pytest.approx(posterior.sum(axis=1) @ (SUPPORTS[:, 2] | SUPPORTS[:, 7]), abs=0.015)
 
 
 @pytest.mark.parametrize(("count", "scale"), [(12, 1.0), (60, 1.0), (60, 1e6)])
@@ -91,9 +87,7 @@ def test_dantzig_selector_matches_cvxpy(count, scale):
     )
     unknown = cp.Variable(24)
     cp.Problem(cp.Minimize(cp.norm1(unknown)), [cp.norm_inf(moment - gram @ unknown) <= 0.05]).solve()
-    np.testing.assert_allclose(
-        dantzig_selector(gram, scale * moment, scale * 0.05) / scale, unknown.value, atol=1e-5
-    )
+    np.testing.assert_allclose(dantzig_selector(gram, scale * moment, scale * 0.05) / scale, unknown.value, atol=1e-5)
 
 
 def test_an_infeasible_dantzig_program_gives_none():

@@ -79,9 +79,7 @@ class Memoriser(sb.Policy):
 
 def test_a_policy_is_never_scored_on_rows_that_it_learned_from():
     log = simulated(4000, lean=0.5).with_columns(x=np.random.default_rng(1).random(4000))
-    assert value(sb.evaluate(log, policies=[Memoriser()]), "Memoriser", "ips")["value"] == pytest.approx(
-        0.45, abs=0.03
-    )
+    assert value(sb.evaluate(log, policies=[Memoriser()]), "Memoriser", "ips")["value"] == pytest.approx(0.45, abs=0.03)
 
 
 def test_a_saved_agent_is_judged_only_on_decisions_after_it_was_saved(tmp_path):

@@ -28,8 +28,7 @@ TRUTH = np.array([0.8, -0.6] + [0] * 28)
 
 def test_beats_greedy_ridge_on_the_thesis_problem():
     regret = {
-        p: sum(outcome(p, 200, t, signed=True).rounds["regret"].sum() for t in range(3))
-        for p in ("auto", "greedy")
+        p: sum(outcome(p, 200, t, signed=True).rounds["regret"].sum() for t in range(3)) for p in ("auto", "greedy")
     }
     assert regret["auto"] < 0.6 * regret["greedy"]
 
@@ -37,9 +36,7 @@ def test_beats_greedy_ridge_on_the_thesis_problem():
 def test_units_of_rewards_and_columns_do_not_matter():
     scales = np.geomspace(1e-3, 1e3, 30)
     _, plain = on_matrices(150, gaussian, TRUTH)
-    _, moved = on_matrices(
-        150, gaussian, TRUTH, lambda rows: (rows + 1000) * scales, lambda value: 1000 * value - 5e5
-    )
+    _, moved = on_matrices(150, gaussian, TRUTH, lambda rows: (rows + 1000) * scales, lambda value: 1000 * value - 5e5)
     np.testing.assert_allclose(moved, plain)
 
 
@@ -63,9 +60,7 @@ def test_copes_with_skewed_and_duplicated_columns():
 def test_sparse_input_at_100000_features_stays_small():
     def make(rng):
         columns = np.hstack([np.zeros((5, 1), int), rng.integers(1, 100_000, (5, 10))])
-        return scipy.sparse.csr_array(
-            (rng.normal(size=55), columns.ravel(), np.arange(0, 56, 11)), shape=(5, 100_000)
-        )
+        return scipy.sparse.csr_array((rng.normal(size=55), columns.ravel(), np.arange(0, 56, 11)), shape=(5, 100_000))
 
     agent, regrets = on_matrices(80, make, np.eye(1, 100_000)[0])
     assert next(iter(agent.relevance())) == 0 and regrets[-20:].mean() < 0.1
@@ -96,16 +91,12 @@ def test_rows_that_leave_the_history_still_count(monkeypatch):
     agent, rng = sb.Agent(["a"], seed=0), np.random.default_rng(0)
     rows = rng.normal(5, 2, size=(5000, 3))
     rewards = 7 + rows @ [0.5, -0.2, 0] + rng.normal(size=5000)
-    agent.warm_start(
-        {"x": rows[:, 0], "y": rows[:, 1], "z": rows[:, 2], "arm": ["a"] * 5000, "reward": rewards}
-    )
+    agent.warm_start({"x": rows[:, 0], "y": rows[:, 1], "z": rows[:, 2], "arm": ["a"] * 5000, "reward": rewards})
     design, point = np.c_[np.ones(5000), rows[:, :2]], np.array([1, 9, 1])
     predicted = agent.predict({"x": 9, "y": 1, "z": 5})["a"]
     assert len(agent._mind.player.policy.learner.history) <= 100
     assert predicted.mean == pytest.approx(point @ np.linalg.lstsq(design, rewards)[0], abs=0.02)
-    assert predicted.uncertainty == pytest.approx(
-        (point @ np.linalg.inv(design.T @ design) @ point) ** 0.5, rel=0.1
-    )
+    assert predicted.uncertainty == pytest.approx((point @ np.linalg.inv(design.T @ design) @ point) ** 0.5, rel=0.1)
 
 
 def test_costs_are_summed_and_free_features_always_read():

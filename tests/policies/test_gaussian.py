@@ -9,9 +9,7 @@ from sparsebandits.environments.embedded import Embedded
 from sparsebandits.experiments.trial import Arena, play
 
 OPTIMISTS = ["gp-ucb", "bkb", "subspace-gp"]
-COMPOSED = [
-    {"type": rule, "model": model} for rule in ("thompson", "squarecb") for model in ("gp", "sketched-gp")
-]
+COMPOSED = [{"type": rule, "model": model} for rule in ("thompson", "squarecb") for model in ("gp", "sketched-gp")]
 
 
 def live(spec):

@@ -42,10 +42,7 @@ def test_several_budgets_give_their_plot_and_known_truth_gives_precision(tmp_pat
 
 
 def test_twelve_lines_differ_without_colour():
-    assert (
-        len({(style["linestyle"], style["marker"]) for style in line_styles(map(str, range(12))).values()})
-        == 12
-    )
+    assert len({(style["linestyle"], style["marker"]) for style in line_styles(map(str, range(12))).values()}) == 12
 
 
 @pytest.mark.parametrize(
@@ -67,9 +64,7 @@ def test_verdicts_follow_the_paired_interval(shift, spread, verdicts):
 @pytest.mark.parametrize(
     ("study", "horizon", "figures", "claims"), [("feature-selection", 12, 12, 34), ("subspace", 300, 4, 12)]
 )
-def test_a_study_gives_every_figure_and_claim_of_its_thesis(
-    tmp_path, monkeypatch, study, horizon, figures, claims
-):
+def test_a_study_gives_every_figure_and_claim_of_its_thesis(tmp_path, monkeypatch, study, horizon, figures, claims):
     monkeypatch.setitem(running._QUICK, study, {"trials": 1, "horizon": horizon})
     results = sb.reproduce(study, quick=True, out=tmp_path, jobs=1)
     assert not results.failures

@@ -74,9 +74,7 @@ VALUES = st.one_of(
     st.binary(max_size=1),
 )
 RECORDS = st.dictionaries(st.sampled_from(["a", "b", 0, 1]), VALUES, max_size=4)
-MATRICES = st.lists(
-    st.lists(st.floats(-1e6, 1e6) | st.just(np.nan), min_size=2, max_size=2), min_size=1, max_size=3
-)
+MATRICES = st.lists(st.lists(st.floats(-1e6, 1e6) | st.just(np.nan), min_size=2, max_size=2), min_size=1, max_size=3)
 ARMS = st.one_of(st.none(), st.dictionaries(st.sampled_from("pq"), RECORDS), MATRICES)
 
 

@@ -15,9 +15,7 @@ from sparsebandits.core import limits
 from sparsebandits.environments.table import LabelledTable
 from sparsebandits.tables.costs import read_costs
 
-CLEAN = (
-    "size,town,seen,ok,label\n1200.5,Köln,2024-01-31,true,a\n-2.25,Nice,2024-02-01,false,b\n,Köln,,true,a\n"
-)
+CLEAN = "size,town,seen,ok,label\n1200.5,Köln,2024-01-31,true,a\n-2.25,Nice,2024-02-01,false,b\n,Köln,,true,a\n"
 EXPECTED = {
     "size": [1200.5, -2.25, None],
     "town": ["köln", "nice", "köln"],
@@ -151,9 +149,7 @@ CELLS = [
     "*",
     "label",
 ]
-TEXTS = st.lists(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3).map(",".join), max_size=6).map(
-    "\n".join
-)
+TEXTS = st.lists(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3).map(",".join), max_size=6).map("\n".join)
 
 
 @given(

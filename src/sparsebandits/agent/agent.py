@@ -1,5 +1,6 @@
 """The live agent."""
 
+import contextlib
 import copy
 import datetime as dt
 import os
@@ -26,6 +27,7 @@ from sparsebandits.numerics.threads import one_thread
 T = TypeVar("T")
 Status = Literal["applied", "duplicate", "expired"]
 _LOGGED_EXPLORE = 0.02
+_AS_IT_IS = contextlib.nullcontext()
 
 
 class Agent:
@@ -88,9 +90,7 @@ class Agent:
         It takes the constructor's settings, with `explore` at 0.02 so that its log can be evaluated.
         Reopening uses the stored ones, and refuses any that conflict.
         """
-        settings = {
-            key: list(value) if hasattr(value, "__next__") else value for key, value in settings.items()
-        }
+        settings = {key: list(value) if hasattr(value, "__next__") else value for key, value in settings.items()}
         if arms is not None:
             settings["arms"] = list(arms) if hasattr(arms, "__next__") else arms
 
@@ -124,9 +124,7 @@ class Agent:
                 raise InputError("The agent knows no features to request. Give it `features`.")
             return self._change(step)
 
-    def decide(
-        self, context: Any = None, arms: Any = None, *, request: Request | str | None = None
-    ) -> Decision:
+    def decide(self, context: Any = None, arms: Any = None, *, request: Request | str | None = None) -> Decision:
         """Choose an arm.
 
         `context` is a mapping, a Series or a vector. `arms` is a list of names, a mapping from names to
@@ -141,26 +139,18 @@ class Agent:
         """One decision for each row of a frame, a matrix or a list; if any row is bad, none is made."""
         rows = rows_of(contexts)
         if requests is not None and (isinstance(requests, Request | str) or len(requests) != len(rows)):
-            raise InputError(
-                f"A request serves one decision, so {len(rows)} rows need a list of {len(rows)}."
-            )
+            raise InputError(f"A request serves one decision, so {len(rows)} rows need a list of {len(rows)}.")
         with self._lock:
-            return self._decide(
-                rows, list(arms) if hasattr(arms, "__next__") else arms, requests or [None] * len(rows)
-            )
+            return self._decide(rows, list(arms) if hasattr(arms, "__next__") else arms, requests or [None] * len(rows))
 
-    def _decide(
-        self, contexts: Sequence[Any], arms: Any, requests: Sequence[Request | str | None]
-    ) -> list[Decision]:
+    def _decide(self, contexts: Sequence[Any], arms: Any, requests: Sequence[Request | str | None]) -> list[Decision]:
         mind, now = self._current(), time.time()
         ids = mind.open_requests(requests)
         situations = []
         for row, (context, id) in enumerate(zip(contexts, ids, strict=True)):
             try:
                 situations.append(
-                    Reader(mind.settings.features or (), mind.wanted(id)).situation(
-                        context, arms, mind.settings.arms
-                    )
+                    Reader(mind.settings.features or (), mind.wanted(id)).situation(context, arms, mind.settings.arms)
                 )
             except InputError as error:
                 raise InputError(f"Row {row}: {error}" if len(contexts) > 1 else str(error)) from None
@@ -168,10 +158,7 @@ class Agent:
         mind.check_room(len(situations), now)
 
         def step(mind: Mind) -> list[Decision]:
-            return [
-                self._decide_one(mind, situation, id, now)
-                for situation, id in zip(situations, ids, strict=True)
-            ]
+            return [self._decide_one(mind, situation, id, now) for situation, id in zip(situations, ids, strict=True)]
 
         return self._change(step, guarded=bool(situations) and mind.may_refuse(situations[0]))
 
@@ -207,9 +194,7 @@ class Agent:
             if self._journal:
                 self._journal.note_rewards(overdue, mind.settings.default_reward, True, now)
 
-    def warm_start(
-        self, table: Any, arm: Name = "arm", reward: Name = "reward", *, drop: Sequence[Name] = ()
-    ) -> None:
+    def warm_start(self, table: Any, arm: Name = "arm", reward: Name = "reward", *, drop: Sequence[Name] = ()) -> None:
         """Learn from a frame or file of past decisions. Its other columns, less `drop`, are the context."""
         from sparsebandits.agent.history import PastRows  # spares Polars' import until it is needed
 
@@ -221,9 +206,7 @@ class Agent:
         """Each arm's expected reward and its uncertainty. Changes nothing, and needs no request."""
         with self._lock, one_thread:
             mind = self._current(writing=False)
-            situation = Reader(mind.settings.features or (), None).situation(
-                context, arms, mind.settings.arms
-            )
+            situation = Reader(mind.settings.features or (), None).situation(context, arms, mind.settings.arms)
             mind.check_widths([situation])
             return mind.predict(situation)
 
@@ -243,9 +226,7 @@ class Agent:
         with self._lock:
             data = archive.pack(self._current(writing=False))
             if Path(path).is_file() and database.is_database(Path(path)):
-                raise InputError(
-                    f"{path} is a database, and saving over it would lose its log. Choose another name."
-                )
+                raise InputError(f"{path} is a database, and saving over it would lose its log. Choose another name.")
             write_atomically(Path(path), data, durable=True)
 
     def close(self) -> None:
@@ -265,7 +246,9 @@ class Agent:
 
     def __repr__(self) -> str:
         ledger = self._mind.ledger
-        return f"<Agent {quoted(self._mind.policy_name())}: {ledger.issued:,} decisions, {len(ledger.pending):,} pending>"
+        return (
+            f"<Agent {quoted(self._mind.policy_name())}: {ledger.issued:,} decisions, {len(ledger.pending):,} pending>"
+        )
 
     def _current(self, writing: bool = True) -> Mind:
         """The mind, brought back into line with the database if a change failed half-way."""
@@ -285,7 +268,7 @@ class Agent:
         """Take a step and commit it. A `guarded` step is one that the policy may refuse, so it works on a copy."""
         mind = copy.deepcopy(self._mind) if guarded else self._mind
         self._stale = self._journal is not None
-        with one_thread:
+        with one_thread if mind.player.policy.uses_blas else _AS_IT_IS:
             result = step(mind)
         if self._journal:
             self._journal.commit(mind, snapshot)

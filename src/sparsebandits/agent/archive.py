@@ -29,9 +29,7 @@ def pack(state: object) -> bytes:
     checksum = hashlib.sha256(text)
     for array in writer.arrays:
         checksum.update(array)
-    return b"".join(
-        [MAGIC, _HEADER.pack(FORMAT, len(text), writer.size, checksum.digest()), text, *writer.arrays]
-    )
+    return b"".join([MAGIC, _HEADER.pack(FORMAT, len(text), writer.size, checksum.digest()), text, *writer.arrays])
 
 
 def unpack(data: bytes) -> Any:
@@ -43,9 +41,7 @@ def unpack(data: bytes) -> Any:
         raise InputError("The saved agent is truncated. Restore it from a copy.")
     version, text_size, array_size, checksum = _HEADER.unpack_from(data, len(MAGIC))
     if version > FORMAT:
-        raise InputError(
-            f"This agent is in format {version}, from a newer sparsebandits. Upgrade to open it."
-        )
+        raise InputError(f"This agent is in format {version}, from a newer sparsebandits. Upgrade to open it.")
     body = memoryview(data)[start:]
     if len(body) < text_size + array_size:
         raise InputError("The saved agent is truncated. Restore it from a copy.")
@@ -56,9 +52,7 @@ def unpack(data: bytes) -> Any:
     except InputError:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
-        raise InputError(
-            "The saved agent is damaged: its contents make no sense. Restore it from a copy."
-        ) from None
+        raise InputError("The saved agent is damaged: its contents make no sense. Restore it from a copy.") from None
 
 
 class _Writer:

@@ -30,9 +30,7 @@ class PastRows:
         arms, rewards = typist.names(arm), typist.numbers(reward, "A reward must be a number.")
         for column, values in ((arm, arms), (reward, rewards)):
             if values.null_count():
-                raise table.fault(
-                    column, values.is_null(), "Every row needs one; leave out those that have none."
-                )
+                raise table.fault(column, values.is_null(), "Every row needs one; leave out those that have none.")
         known = [*(mind.settings.arms or ()), *mind.player.encoder.arm_numbers]
         spelling = matched(arms.unique(maintain_order=True).to_list(), known)
         if known and (new := [name for name in spelling.values() if name not in known]):
@@ -45,9 +43,7 @@ class PastRows:
         names = matched([int(name) if numbered else name for name in frame.columns], list(features))
         self.names = list(names.values())
         self.reading = None
-        if (
-            mind.settings.budget is not None
-        ):  # the features are fixed, and those that the table lacks are unread
+        if mind.settings.budget is not None:  # the features are fixed, and those that the table lacks are unread
             kept = [position for position, name in enumerate(self.names) if name in features]
             frame, self.names = frame[:, kept], [self.names[position] for position in kept]
             if len(kept) < len(features):
@@ -59,8 +55,6 @@ class PastRows:
         player = mind.player
         rows = self.frame.iter_rows() if self.names else [()] * len(self.arms)
         for cells, arm, reward in zip(rows, self.arms, self.rewards, strict=True):
-            example = player.observe(
-                Situation(dict(zip(self.names, cells, strict=True)), [arm]), 0, self.reading
-            )
+            example = player.observe(Situation(dict(zip(self.names, cells, strict=True)), [arm]), 0, self.reading)
             player.learn(example, reward, player.tick())
         mind.warmed += len(self.arms)

@@ -17,13 +17,13 @@ from sparsebandits.tables.cells import clean_cell, clean_name, clean_record
 
 def clean_reward(reward: Any) -> float:
     """A reward as a finite float."""
-    if type(reward) is float or isinstance(reward, numbers.Real | decimal.Decimal | np.bool_):
+    if type(reward) is float and abs(reward) <= limits.MAGNITUDE:
+        return reward
+    if isinstance(reward, numbers.Real | decimal.Decimal | np.bool_):
         with contextlib.suppress(OverflowError, ValueError):
             if abs(number := float(reward)) <= limits.MAGNITUDE:
                 return number
-    raise InputError(
-        f"A reward must be a number within ±{limits.MAGNITUDE}, not {quoted(repr(reward))[1:-1]}."
-    )
+    raise InputError(f"A reward must be a number within ±{limits.MAGNITUDE}, not {quoted(repr(reward))[1:-1]}.")
 
 
 def clean_names(given: Any, what: str, most: int) -> list[Name]:
@@ -77,18 +77,11 @@ class Reader:
         if hasattr(arms, "tocsr"):
             return Situation(shared, None, self._sparse(arms, first))
         if isinstance(arms, Mapping):
-            return Situation(
-                shared, clean_names(arms, "arm", limits.ARMS), self._records(arms.values(), first)
-            )
+            return Situation(shared, clean_names(arms, "arm", limits.ARMS), self._records(arms.values(), first))
         if hasattr(arms, "columns"):
             return Situation(shared, None, self._records(rows_of(arms), first))
         items = arms if isinstance(arms, str | Set) or not isinstance(arms, Iterable) else list(arms)
-        if (
-            isinstance(items, list)
-            and items
-            and hasattr(items[0], "__len__")
-            and not isinstance(items[0], str | bytes)
-        ):
+        if isinstance(items, list) and items and hasattr(items[0], "__len__") and not isinstance(items[0], str | bytes):
             return Situation(shared, None, self._records(items, first))
         return Situation(shared, clean_names(items, "arm", limits.ARMS))
 
@@ -101,9 +94,7 @@ class Reader:
                 return row
         elif hasattr(context, "columns") or getattr(context, "ndim", 1) == 2:
             if len(context) == 1:
-                return self._context(
-                    rows_of(np.asarray(context) if isinstance(context, np.ndarray) else context)[0]
-                )
+                return self._context(rows_of(np.asarray(context) if isinstance(context, np.ndarray) else context)[0])
         else:
             found = self._row(context, 0)
             return self._numbers(found[None], 0)[0] if isinstance(found, np.ndarray) else found
@@ -115,14 +106,8 @@ class Reader:
             row = row._asdict()
         if hasattr(row, "items"):
             return self._record(row)
-        if (
-            isinstance(row, str | bytes | Set)
-            or not isinstance(row, Iterable)
-            or getattr(row, "ndim", 1) != 1
-        ):
-            raise InputError(
-                f"Features must be a mapping, a Series or a vector, not this {type(row).__name__}."
-            )
+        if isinstance(row, str | bytes | Set) or not isinstance(row, Iterable) or getattr(row, "ndim", 1) != 1:
+            raise InputError(f"Features must be a mapping, a Series or a vector, not this {type(row).__name__}.")
         if isinstance(row, np.ndarray) and row.dtype.kind in "fiub":
             return np.ma.filled(row.astype(np.float64), np.nan) if np.ma.isMA(row) else row
         values = list(row)
@@ -150,8 +135,7 @@ class Reader:
         if all(isinstance(row, np.ndarray) for row in rows):
             return self._numbers(np.array(rows), first)
         named = (
-            dict(zip(self._names(first, len(r)), r, strict=True)) if isinstance(r, np.ndarray) else r
-            for r in rows
+            dict(zip(self._names(first, len(r)), r, strict=True)) if isinstance(r, np.ndarray) else r for r in rows
         )
         return [self._record(record) for record in named]
 
@@ -160,7 +144,7 @@ class Reader:
         rows = np.ascontiguousarray(rows, dtype=np.float64)
         if self.wanted is not None:
             rows = np.where(self._mask(first, rows.shape[1]), rows, np.nan)
-        self._check_sizes(rows.ravel(), np.arange(0), rows.shape[1], first)
+        self._check_sizes(rows.ravel(), (), rows.shape[1], first)
         return rows
 
     def _sparse(self, rows: Sparse, first: int) -> Sparse:
@@ -183,19 +167,14 @@ class Reader:
         limits.at_most("values in a round (arms × features)", shape[0] * shape[1] * dense, limits.ROUND_CELLS)
 
     def _check_sizes(self, cells: Matrix, columns: Any, width: int, first: int) -> None:
-        with np.errstate(over="ignore"):
-            if cells @ cells <= limits.MAGNITUDE**2:
-                return
+        if np.einsum("i,i", cells, cells) <= limits.MAGNITUDE**2:
+            return
         for place in np.flatnonzero(np.abs(cells) > limits.MAGNITUDE)[:1]:
-            clean_cell(
-                cells[place], self._names(first, width)[columns[place] if len(columns) else place % width]
-            )
+            clean_cell(cells[place], self._names(first, width)[columns[place] if len(columns) else place % width])
 
     def _names(self, first: int, count: int) -> Sequence[Name]:
         return (
-            self.declared[first : first + count]
-            if first + count <= len(self.declared)
-            else range(first, first + count)
+            self.declared[first : first + count] if first + count <= len(self.declared) else range(first, first + count)
         )
 
     def _wants(self, name: Name) -> bool:

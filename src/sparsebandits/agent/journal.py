@@ -32,8 +32,7 @@ class Journal:
         self.events, self.due = 0, _EVENTS_A_SNAPSHOT
         if path.is_dir() or not path.parent.is_dir():
             raise InputError(
-                f"Cannot open {path}: "
-                + ("it is a folder." if path.is_dir() else "its folder does not exist.")
+                f"Cannot open {path}: " + ("it is a folder." if path.is_dir() else "its folder does not exist.")
             )
         self.lock = filelock.FileLock(f"{path.resolve()}.lock", timeout=0, thread_local=False)
         try:

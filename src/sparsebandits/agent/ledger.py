@@ -59,9 +59,7 @@ class Ledger(Stateful):
         """The same, but an id never issued is an error."""
         number = self.find(id)
         if number is None:
-            raise InputError(
-                f"This agent issued no decision with the id {quoted(id)}. Pass a decision's `id`."
-            )
+            raise InputError(f"This agent issued no decision with the id {quoted(id)}. Pass a decision's `id`.")
         return number
 
     def has_expired(self, number: int) -> bool:
@@ -80,11 +78,7 @@ class Ledger(Stateful):
         found: list[int] = []
         if rule is not None:
             for number, pending in self.pending.items():
-                if (
-                    self.issued + ahead - number < rule
-                    if isinstance(rule, int)
-                    else now - pending.made_at < rule[0]
-                ):
+                if self.issued + ahead - number < rule if isinstance(rule, int) else now - pending.made_at < rule[0]:
                     break
                 found.append(number)
         return found

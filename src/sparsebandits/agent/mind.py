@@ -29,9 +29,7 @@ class Mind(Stateful):
         problem = Problem(budget=settings.budget, costs=cost_vector(settings.costs, names))
         policy = registry.build("policy", settings.policy)
         try:
-            self.player = Player(
-                policy, problem, names, settings.seed, 0, settings.explore, settings.half_life
-            )
+            self.player = Player(policy, problem, names, settings.seed, 0, settings.explore, settings.half_life)
         except InputError as error:
             raise refusal(f"The policy {quoted(self.policy_name())}", error) from None
         self.ledger = Ledger()
@@ -73,15 +71,13 @@ class Mind(Stateful):
         assert turn.arm is not None
         if request is not None:
             del self.requests[request]
-        chances = turn.probabilities.tolist()
+        chances = turn.probabilities
         arms = range(len(chances)) if situation.arms is None else situation.arms
         named = None if situation.arms is None else arms[turn.arm]
         self.tallies.setdefault(named, [0, 0, 0.0])[0] += 1
         id = self.ledger.issue(token, Pending(turn.example, named, turn.time, now))
         return (
-            Decision(
-                id, arms[turn.arm], chances[turn.arm], dict(zip(arms, chances, strict=True)), turn.exact
-            ),
+            Decision(id, arms[turn.arm], chances[turn.arm], dict(zip(arms, chances, strict=True)), turn.exact),
             turn.arm,
             reading,
         )
@@ -89,9 +85,8 @@ class Mind(Stateful):
     def meet(self, situation: Situation) -> None:
         """Take note of new features, and of the widths of arrays."""
         self.player.encoder.meet(situation)
-        self.widths = [
-            new if new is not None else old for new, old in zip(_widths(situation), self.widths, strict=True)
-        ]
+        if (widths := _widths(situation)) != (None, None):
+            self.widths = [new if new is not None else old for new, old in zip(widths, self.widths, strict=True)]
 
     def reward(self, number: int, reward: float) -> None:
         """Settle a pending decision."""
@@ -114,31 +109,21 @@ class Mind(Stateful):
         reading = None
         if self.settings.budget is not None:
             records = situation.arm_features if isinstance(situation.arm_features, list) else []
-            names = {
-                name for part in (situation.context, *records) if isinstance(part, dict) for name in part
-            }
+            names = {name for part in (situation.context, *records) if isinstance(part, dict) for name in part}
             arrays = [part for part in (situation.context, situation.arm_features) if hasattr(part, "shape")]
             given = np.concatenate([[], *map(_given_columns, arrays)]).nonzero()[0]
             reading = Reading(np.union1d(self.player.encoder.positions_of(names), given))
         found = self.player.predict(situation, reading)
         if found is None:
-            raise InputError(
-                f"The policy {quoted(self.policy_name())} has no model of rewards, so it cannot predict."
-            )
+            raise InputError(f"The policy {quoted(self.policy_name())} has no model of rewards, so it cannot predict.")
         arms = range(len(found[0])) if situation.arms is None else situation.arms
-        return {
-            arm: Prediction(float(mean), float(spread))
-            for arm, mean, spread in zip(arms, *found, strict=True)
-        }
+        return {arm: Prediction(float(mean), float(spread)) for arm, mean, spread in zip(arms, *found, strict=True)}
 
     def relevance(self) -> dict[Name, float]:
         """Each feature's relevance, the highest first; all 0 where the policy has no view."""
         names, scores = self.player.encoder.names, self.player.policy.relevance()
         scores = np.zeros(len(names)) if scores is None else np.asarray(scores)
-        return {
-            names[position]: float(scores[position])
-            for position in np.argsort(-scores, kind="stable").tolist()
-        }
+        return {names[position]: float(scores[position]) for position in np.argsort(-scores, kind="stable").tolist()}
 
     def open_requests(self, requests: Sequence[Request | str | None]) -> list[str | None]:
         """The ids of these requests, each of which must be open."""
@@ -152,9 +137,7 @@ class Mind(Stateful):
             elif not isinstance(id, str):
                 raise InputError("`request` must be what `request()` returned, or its id.")
             elif id not in self.requests:
-                raise InputError(
-                    f"The request {quoted(id)} is not open. Each serves one decision: ask for a new one."
-                )
+                raise InputError(f"The request {quoted(id)} is not open. Each serves one decision: ask for a new one.")
         if len(ids) > 1 and ids[0] is not None and len(set(ids)) < len(ids):
             raise InputError("A request serves one decision, and one is given twice.")
         return ids
@@ -181,7 +164,7 @@ class Mind(Stateful):
         declared, known = len(self.settings.features or ()), list(self.widths)
         for situation in situations:
             widths = _widths(situation)
-            if widths == (None, None):
+            if widths == (None, None) or (not declared and list(widths) == known):
                 continue
             total = sum(filter(None, widths))
             has_names = isinstance(situation.context, dict) or isinstance(situation.arm_features, list)

@@ -1,10 +1,11 @@
 """The one loop: request, decide, learn. Experiments, live agents and evaluation all drive a Player."""
 
+import bisect
 import copy
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-
 from typing import Annotated
 
 import numpy as np
@@ -33,7 +34,7 @@ class Turn:
     """One decision. A probe has no `arm`, and its example is the point."""
 
     arm: int | None
-    probabilities: Vector
+    probabilities: list[float]
     exact: bool
     example: Example
     time: int
@@ -79,17 +80,17 @@ class Player(Stateful):
         time = self.tick()
         if isinstance(choice, Probe):
             example = Offer.of(np.asarray(choice.point, dtype=np.float64)[None]).example(0, choice.note)
-            return Turn(None, np.zeros(offer.arms), True, example, time)
+            return Turn(None, [0.0] * offer.arms, True, example, time)
         chances = np.asarray(choice.probabilities, dtype=np.float64)
-        running = chances.cumsum()
-        if chances.shape != (offer.arms,) or not abs(running[-1] - 1) < 1e-6 or chances[chances.argmin()] < 0:
+        listed = chances.tolist() if chances.shape == (offer.arms,) else [math.nan]
+        if not abs(sum(listed) - 1) < 1e-6 or min(listed) < 0:
             raise RuntimeError(f"The policy's chances are no distribution over {offer.arms} arms: {chances}")
         if self.explore:
-            chances = with_floor(chances, self.explore)
-            running = chances.cumsum()
-        arm = int(running.searchsorted(self.rng.random() * running[-1], side="right"))
+            listed = with_floor(chances, self.explore).tolist()
+        running = list(itertools.accumulate(listed))
+        arm = bisect.bisect(running, self.rng.random() * running[-1])
         arm = arm if played is None else played
-        return Turn(arm, chances, choice.exact, offer.example(arm, choice.note), time)
+        return Turn(arm, listed, choice.exact, offer.example(arm, choice.note), time)
 
     def observe(self, situation: Situation, arm: int, reading: Reading | None = None) -> Example:
         """The example for a decision that someone else made."""

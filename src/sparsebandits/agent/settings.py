@@ -44,13 +44,9 @@ class Settings(Stateful):
         if settings.costs is not None and settings.budget is None:
             raise InputError("Costs have no effect without a budget. Give one.")
         if settings.budget is not None and settings.features is None:
-            raise InputError(
-                "A budget needs `features`: the names of all that could be read, or their number."
-            )
+            raise InputError("A budget needs `features`: the names of all that could be read, or their number.")
         if settings.default_reward is not None and settings.expire_after is None:
-            raise InputError(
-                "`default_reward` is what an expired decision earns, so it needs `expire_after`."
-            )
+            raise InputError("`default_reward` is what an expired decision earns, so it needs `expire_after`.")
         return settings
 
     def check_agrees(self, given: Mapping[str, Any]) -> None:
@@ -82,10 +78,7 @@ def _plain(key: str, value: Any) -> Any:
     if key == "costs":
         if not hasattr(value, "items"):
             raise InputError("`costs` must map the names of features to numbers.")
-        return {
-            clean_name(n, "a feature"): checked(f"the cost of {n}", cost, NonNegative)
-            for n, cost in value.items()
-        }
+        return {clean_name(n, "a feature"): checked(f"the cost of {n}", cost, NonNegative) for n, cost in value.items()}
     if key == "default_reward":
         return clean_reward(value)
     if key == "expire_after" and isinstance(value, dt.timedelta):

@@ -45,6 +45,4 @@ def _restored(node: Any) -> Any:
         return np.frombuffer(base64.b64decode(rest[1]), "<f8").astype(np.float64).reshape(rest[0])
     import scipy.sparse
 
-    return scipy.sparse.csr_array(
-        (np.array(rest[1], dtype=np.float64), rest[2], rest[3]), shape=tuple(rest[0])
-    )
+    return scipy.sparse.csr_array((np.array(rest[1], dtype=np.float64), rest[2], rest[3]), shape=tuple(rest[0]))

@@ -59,15 +59,11 @@ def compare(
     bins: Annotated[
         str | None, Option(metavar="A,B", help="Cut a numeric label here; a bin includes its lower edge.")
     ] = None,
-    policy: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A policy to play. Repeat for more.")
-    ] = None,
+    policy: Annotated[list[str] | None, Option(metavar="NAME", help="A policy to play. Repeat for more.")] = None,
     budget: Annotated[
         list[float] | None, Option(metavar="N", help="The most to read a round. Repeat for a plot.")
     ] = None,
-    costs: Annotated[
-        Path | None, Option(metavar="FILE", help="A table of feature and cost; the rest cost 1.")
-    ] = None,
+    costs: Annotated[Path | None, Option(metavar="FILE", help="A table of feature and cost; the rest cost 1.")] = None,
     horizon: Annotated[int | None, Option(metavar="N", help="Rows in a trial. By default all.")] = None,
     trials: Annotated[int, Option(metavar="N", help="Shuffled passes.")] = 5,
     decimal: Decimal = None,
@@ -82,9 +78,7 @@ def compare(
     try:
         edges = None if bins is None else [float(edge) for edge in bins.split(",")]
     except ValueError:
-        raise sb.InputError(
-            f"--bins takes numbers with commas between, such as 21,49.5, not {quoted(bins)}."
-        ) from None
+        raise sb.InputError(f"--bins takes numbers with commas between, such as 21,49.5, not {quoted(bins)}.") from None
     _load(plugins)
     results = sb.compare(
         table,

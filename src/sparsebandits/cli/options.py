@@ -23,9 +23,7 @@ Plugins = Annotated[
     Option("--plugin", metavar="FILE", help="A Python file that registers policies or environments."),
 ]
 Drop = Annotated[list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeat for more.")]
-Decimal = Annotated[
-    Literal["point", "comma"] | None, Option(help="The decimal mark, where the table leaves it open.")
-]
+Decimal = Annotated[Literal["point", "comma"] | None, Option(help="The decimal mark, where the table leaves it open.")]
 Dates = Annotated[
     Literal["day-first", "month-first"] | None,
     Option(help="How to read 01/02/2024, where the table leaves it open."),

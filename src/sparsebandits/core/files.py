@@ -38,8 +38,6 @@ def make_folder(path: Path) -> None:
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(
-            f"Cannot make the folder {path}: {error.strerror}. Choose another with --out."
-        ) from None
+        raise InputError(f"Cannot make the folder {path}: {error.strerror}. Choose another with --out.") from None
     if not os.access(path, os.W_OK):
         raise InputError(f"Cannot write in {path}. Choose another folder with --out.")

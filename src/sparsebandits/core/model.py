@@ -16,6 +16,9 @@ class Model(Stateful, ABC):
     Reading a model (all but `update` and `fade`) must not change what it does next.
     """
 
+    #: Whether `importance` is a probability. If not, a policy reports it as a share of the largest.
+    importance_is_chance = False
+
     def start(self, problem: Problem, rng: Random) -> None:
         """Get ready, or raise InputError to refuse the problem."""
         self.rng = rng
@@ -50,7 +53,7 @@ class Model(Stateful, ABC):
         raise InputError("cannot forget, so it takes no half-life.")
 
     def importance(self) -> Vector | None:
-        """How much each column matters, from 0 to 1, where the model has a view."""
+        """How much each column matters, from 0 up, where the model has a view."""
         return None
 
     def gauges(self) -> dict[str, float]:

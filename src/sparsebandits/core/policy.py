@@ -19,6 +19,8 @@ class Policy(Stateful, ABC):
 
     #: Whether numbers in a context arrive standardised. If not, they are only shifted.
     standardised = True
+    #: Whether a live agent should hold BLAS to one thread round every call. That costs some microseconds.
+    uses_blas = True
 
     def start(self, problem: Problem, rng: Random) -> None:
         """Get ready to play, or raise InputError to refuse the problem. Draw from `rng` alone."""

@@ -39,31 +39,23 @@ class LabelledTable(Environment):
         table = table.without(drop or ())
         labelled = Typist(table, decimal, dates).text(target).is_not_null()
         if not labelled.all():
-            notices.info(
-                f"Left out {(~labelled).sum():,} of {len(labelled):,} rows, which have no {quoted(target)}."
-            )
+            notices.info(f"Left out {(~labelled).sum():,} of {len(labelled):,} rows, which have no {quoted(target)}.")
         typist = Typist(table.keep(labelled), decimal, dates)
         self.names, self.labels = _binned(typist, target, bins) if bins else _classes(typist, target)
         if len(np.unique(self.labels)) < 2:
-            raise InputError(
-                f"{table.source}: {quoted(target)} gives fewer than two arms, so there is no choice."
-            )
+            raise InputError(f"{table.source}: {quoted(target)} gives fewer than two arms, so there is no choice.")
         self.frame = typist.features([name for name in table.frame.columns if name != target])
         if self.frame.is_empty():
             raise InputError(f"{table.source} has no feature beside {quoted(target)}.")
         self.features, self.arms, self.length = self.frame.columns, len(self.names), len(self.frame)
         self.best_fixed = float(np.bincount(self.labels).max() / self.length)
-        notices.info(
-            f"{self.length:,} rows, {self.frame.width:,} features, and the arms {listed(self.names)}."
-        )
+        notices.info(f"{self.length:,} rows, {self.frame.width:,} features, and the arms {listed(self.names)}.")
 
     def start(self, rng: Random) -> None:
         super().start(rng)
         order = rng.permutation(len(self.labels))
         self.payoffs = np.eye(self.arms)
-        self.remaining = zip(
-            self.frame[order].iter_rows(named=True), self.labels[order].tolist(), strict=True
-        )
+        self.remaining = zip(self.frame[order].iter_rows(named=True), self.labels[order].tolist(), strict=True)
 
     def round(self) -> Round:
         record: Any

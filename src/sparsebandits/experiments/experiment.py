@@ -61,9 +61,7 @@ def pairs_of(document: Mapping[str, Any]) -> list[tuple[int, int]]:
 def check_format(document: Mapping[str, Any]) -> None:
     """Refuse what a later version wrote."""
     if checked("format", document.get("format", FORMAT), int) > FORMAT:
-        raise InputError(
-            f"This is format {document['format']}, from a newer sparsebandits. Upgrade to open it."
-        )
+        raise InputError(f"This is format {document['format']}, from a newer sparsebandits. Upgrade to open it.")
 
 
 def load(source: Source, seed: int | None = None, placed: bool = True) -> Experiment:
@@ -81,9 +79,7 @@ def load(source: Source, seed: int | None = None, placed: bool = True) -> Experi
 
 
 class _Builder:
-    def __init__(
-        self, given: Mapping[str, Any], folder: Path, name: str, seed: int | None, placed: bool
-    ) -> None:
+    def __init__(self, given: Mapping[str, Any], folder: Path, name: str, seed: int | None, placed: bool) -> None:
         check_format(given)
         for key in given:
             if key not in _KEYS:
@@ -117,14 +113,10 @@ class _Builder:
     def _most_pairs(self, entries: list[Variant]) -> int:
         return sum(1 if "environments" in entry.spec else len(self.settings) for entry in entries)
 
-    def _resolved(
-        self, kind: registry.Kind, spec: dict[str, Any], also: tuple[str, ...]
-    ) -> tuple[Any, dict[str, Any]]:
+    def _resolved(self, kind: registry.Kind, spec: dict[str, Any], also: tuple[str, ...]) -> tuple[Any, dict[str, Any]]:
         """The spec to build from, and the same for the document."""
         if spec.get("type") == identity.PYTHON_OBJECT:
-            raise InputError(
-                f"{quoted(spec.get('name'))} was an object in a program. Run that program again."
-            )
+            raise InputError(f"{quoted(spec.get('name'))} was an object in a program. Run that program again.")
         is_object = not isinstance(spec.get("type", ""), str)
         if is_object and len(spec) > 1:
             raise unknown("key", next(key for key in spec if key != "type"), also)
@@ -147,9 +139,7 @@ class _Builder:
 
     def _add_environment(self, setting: Variant) -> None:
         if any(other["label"] == setting.label for other in self.document["environments"]):
-            raise InputError(
-                f"Two environments are labelled {quoted(setting.label)}. Give each its own label."
-            )
+            raise InputError(f"Two environments are labelled {quoted(setting.label)}. Give each its own label.")
         terms = {**self.shared, **{key: setting.spec.pop(key) for key in _TERMS if key in setting.spec}}
         spec, plain = self._resolved("environment", setting.spec, _TERMS)
         key = json.dumps(plain)
@@ -159,13 +149,9 @@ class _Builder:
         if not (hasattr(environment, "features") and hasattr(environment, "arms")):
             raise InputError(f"{type(environment).__name__} must set `features` and `arms`.")
         if isinstance(environment, LabelledTable):
-            self.contents.append(
-                identity.frame_digest(environment.frame.with_columns(**{"": environment.labels}))
-            )
+            self.contents.append(identity.frame_digest(environment.frame.with_columns(**{"": environment.labels})))
 
-        horizon = (
-            checked("horizon", terms["horizon"], _Horizon | None) or environment.length or _DEFAULT_HORIZON
-        )
+        horizon = checked("horizon", terms["horizon"], _Horizon | None) or environment.length or _DEFAULT_HORIZON
         if environment.length is not None and horizon > environment.length:
             notices.info(f"A trial is one pass, so the horizon is {environment.length:,}, not {horizon:,}.")
             horizon = environment.length
@@ -201,28 +187,18 @@ class _Builder:
         for e, p in pairs:
             entry = entries[p]
             if (e, entry.label) in seen:
-                raise InputError(
-                    f"{entry.place}: two policies are labelled {quoted(entry.label)}. Give each a label."
-                )
+                raise InputError(f"{entry.place}: two policies are labelled {quoted(entry.label)}. Give each a label.")
             seen.add((e, entry.label))
             where = f" on {quoted(self.settings[e].label)}" if len(self.settings) > 1 else ""
             try:
-                self.experiment.arenas[e].seat(self.experiment.policies[p], self.document["seed"], 0)[
-                    1
-                ].request()
+                self.experiment.arenas[e].seat(self.experiment.policies[p], self.document["seed"], 0)[1].request()
             except InputError as error:
-                who = (
-                    f"{entry.place} ({quoted(entry.label)})"
-                    if self.placed
-                    else f"The policy {quoted(entry.label)}"
-                )
+                who = f"{entry.place} ({quoted(entry.label)})" if self.placed else f"The policy {quoted(entry.label)}"
                 raise refusal(who + where, error) from None
             except Exception:
                 continue  # a fault in a user's code fails its own trials, and is reported with them
 
     def _sign(self) -> None:
-        placeless = [
-            {**e, "path": None} if e["type"] == "table" else e for e in self.document["environments"]
-        ]
+        placeless = [{**e, "path": None} if e["type"] == "table" else e for e in self.document["environments"]]
         text = json.dumps({**self.document, "horizon": None, "environments": placeless}, sort_keys=True)
         self.document["fingerprint"] = identity.digest(text, *self.contents)

@@ -70,9 +70,7 @@ class Folder:
         try:
             lock = filelock.FileLock(path / ".lock", timeout=0).acquire()
         except filelock.Timeout:
-            raise InputError(
-                f"Another run is writing to {path}. Wait for it, or choose another --out."
-            ) from None
+            raise InputError(f"Another run is writing to {path}. Wait for it, or choose another --out.") from None
         with lock:
             cls._check_free(path, experiment)
             for name, frame in experiment.tables.items():
@@ -122,9 +120,7 @@ class Folder:
         try:
             data = self.file(task).read_bytes()
             details = json.loads(pl.read_parquet_metadata(io.BytesIO(data))[_DETAILS])
-            frame = pl.read_parquet(
-                io.BytesIO(data), columns=["reward", "regret", "regret_fixed_arm", "features_read"]
-            )
+            frame = pl.read_parquet(io.BytesIO(data), columns=["reward", "regret", "regret_fixed_arm", "features_read"])
         except (OSError, KeyError, ValueError, pl.exceptions.PolarsError):
             return None
         return Outcome({column.name: column.to_numpy() for column in frame.get_columns()}, details)

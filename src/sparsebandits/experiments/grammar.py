@@ -71,9 +71,7 @@ def variants(key: str, entries: Any) -> list[Variant]:
     for position, entry in enumerate(entries):
         place = f"{key}[{position}]"
         with at(place):
-            found += _swept(
-                place, {"type": entry} if not isinstance(entry, Mapping) else dict(entry), len(found)
-            )
+            found += _swept(place, {"type": entry} if not isinstance(entry, Mapping) else dict(entry), len(found))
     return found
 
 

@@ -39,9 +39,7 @@ def glance(player: Player, environment: Environment) -> dict[str, float]:
     return figures
 
 
-def parting_view(
-    player: Player, environment: Environment, last: Round, read_shares: Vector
-) -> dict[str, Any]:
+def parting_view(player: Player, environment: Environment, last: Round, read_shares: Vector) -> dict[str, Any]:
     """The features that the policy came to rely on, and the reward surface if it found a small subspace."""
     names = player.encoder.names
     view: dict[str, Any] = {}
@@ -60,9 +58,7 @@ def _surface(player: Player, directions: Matrix, arms: Matrix) -> dict[str, Any]
     """Predictions on a grid in the subspace, through the arms' centre and as wide as they are spread."""
     centre = arms.mean(axis=0)
     spots = arms @ directions.T
-    axes = [
-        np.linspace(low, high, _GRID) for low, high in zip(spots.min(axis=0), spots.max(axis=0), strict=True)
-    ]
+    axes = [np.linspace(low, high, _GRID) for low, high in zip(spots.min(axis=0), spots.max(axis=0), strict=True)]
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
     predicted = player.predict(Situation(arm_features=centre + (grid - directions @ centre) @ directions))
     if predicted is None:

@@ -23,9 +23,7 @@ Jobs = Annotated[int, Ge(1), Le(1024)]
 
 
 @contextlib.contextmanager
-def completed(
-    experiment: Experiment, path: Path, jobs: int | None, scheduler: str | None
-) -> Iterator[Folder]:
+def completed(experiment: Experiment, path: Path, jobs: int | None, scheduler: str | None) -> Iterator[Folder]:
     """Play every missing trial, then hand over the folder, still held against other runs."""
     from joblib import cpu_count
 
@@ -36,9 +34,7 @@ def completed(
         everything = folder.tasks()
         tasks = [task for task in everything if folder.read(task) is None]
         if len(tasks) < len(everything):
-            notices.info(
-                f"Resuming: {len(everything) - len(tasks):,} of {len(everything):,} trials are done already."
-            )
+            notices.info(f"Resuming: {len(everything) - len(tasks):,} of {len(everything):,} trials are done already.")
         job = Job(experiment.arenas, experiment.policies, experiment.document["seed"])
         if client is not None:
             finished = play_on_cluster(client, job, tasks)
@@ -62,9 +58,7 @@ def _store(folder: Folder, finished: Finished, count: int) -> None:
         TextColumn("left"),
     )
     live = console.is_terminal or console.is_jupyter
-    with Progress(
-        *columns, console=console, transient=True, disable=not live, speed_estimate_period=600
-    ) as progress:
+    with Progress(*columns, console=console, transient=True, disable=not live, speed_estimate_period=600) as progress:
         bar = progress.add_task("", total=count)
         for done, (task, result) in enumerate(finished, 1):
             if isinstance(result, Failure):
@@ -73,9 +67,7 @@ def _store(folder: Folder, finished: Finished, count: int) -> None:
                 if not any((f["environment"], f["policy"]) == (environment, policy) for f in failures):
                     place = f"{quoted(policy)} on {quoted(environment)}, trial {task.trial}"
                     notices.warning(f"{place} failed: {printable(result.cause)[:300]}")
-                failures.append(
-                    {"environment": environment, "policy": policy, "trial": task.trial, **vars(result)}
-                )
+                failures.append({"environment": environment, "policy": policy, "trial": task.trial, **vars(result)})
             else:
                 folder.write(task, result)
             progress.advance(bar)

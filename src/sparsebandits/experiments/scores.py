@@ -72,9 +72,7 @@ class Scores:
         groups: dict[str, list[Score]] = {}
         for score in self.cells:
             groups.setdefault(score.environment["label"], []).append(score)
-        return {
-            label: sorted(group, key=lambda s: s.totals["regret"].mean()) for label, group in groups.items()
-        }
+        return {label: sorted(group, key=lambda s: s.totals["regret"].mean()) for label, group in groups.items()}
 
     def summary(self) -> pl.DataFrame:
         """One row for each environment and policy, ranked within each environment."""

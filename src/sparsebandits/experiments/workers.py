@@ -21,9 +21,7 @@ from sparsebandits.core.policy import Policy
 from sparsebandits.experiments.folder import Task
 from sparsebandits.experiments.trial import Arena, Outcome, play
 
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"), "1"
-)
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 
 
 @dataclass(frozen=True)
@@ -61,9 +59,7 @@ class Job:
         try:
             return bytes(cloudpickle.dumps(self))
         except Exception as error:
-            raise InputError(
-                f"A policy or environment cannot be sent to workers ({error}). Use one job."
-            ) from None
+            raise InputError(f"A policy or environment cannot be sent to workers ({error}). Use one job.") from None
 
 
 @functools.lru_cache(maxsize=2)
@@ -101,9 +97,7 @@ def _until_broken(
 ) -> Generator[tuple[Task, Outcome | Failure], None, list[Task]]:
     from joblib.externals.loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(
-        jobs, initializer=_start_worker, initargs=(packed, os.getpid()), env=_ONE_THREAD
-    )
+    pool = ProcessPoolExecutor(jobs, initializer=_start_worker, initargs=(packed, os.getpid()), env=_ONE_THREAD)
     flying: dict[Future[Outcome | Failure], Task] = {}
     try:
         with contextlib.suppress(BrokenExecutor):

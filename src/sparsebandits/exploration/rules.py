@@ -98,9 +98,7 @@ class Thompson(Rule):
 
     def choose(self, belief: Belief, rng: Random) -> Choice:
         means = belief.means()
-        return Choice(
-            share_of_wins(means + self.width * (belief.draws(self.draws, rng) - means)), exact=False
-        )
+        return Choice(share_of_wins(means + self.width * (belief.draws(self.draws, rng) - means)), exact=False)
 
 
 @dataclass

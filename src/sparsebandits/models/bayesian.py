@@ -31,6 +31,8 @@ class BayesianSelection(Model):
     noise: Positive | None = None
     iterations: Count = 60
 
+    importance_is_chance = True
+
     def start(self, problem: Problem, rng: Random) -> None:
         super().start(problem, rng)
         check_dense(problem.features)

@@ -15,10 +15,9 @@ class ConfidenceSet(Model):
     `regret` stands for the regressor's bound B in β.
     """
 
-    def __init__(
-        self, regressor: Model, noise: float | None, delta: float, norm: float, regret: float
-    ) -> None:
+    def __init__(self, regressor: Model, noise: float | None, delta: float, norm: float, regret: float) -> None:
         self.regressor = regressor
+        self.importance_is_chance = regressor.importance_is_chance
         self.centre = Ridge(1.0)
         self.noise, self.delta, self.norm, self.regret = noise, delta, norm, regret
 
@@ -52,11 +51,7 @@ class ConfidenceSet(Model):
     def radius(self) -> float:
         """With β = 1 + 2B + 32σ² log((σ√8 + √(1 + B)) / δ), less what the centre itself leaves unexplained."""
         noise = self._noise_level()
-        beta = (
-            1
-            + 2 * self.regret
-            + 32 * noise**2 * math.log((noise * 8**0.5 + (1 + self.regret) ** 0.5) / self.delta)
-        )
+        beta = 1 + 2 * self.regret + 32 * noise**2 * math.log((noise * 8**0.5 + (1 + self.regret) ** 0.5) / self.delta)
         return math.sqrt(max(self.norm**2 + beta - self.centre.residual, 0.0)) / noise
 
     def fade(self, factor: float) -> None:

@@ -11,15 +11,13 @@ from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.types import Chance, Count, Matrix, NonNegative, Random, Vector
 from sparsebandits.numerics.dantzig import dantzig_selector
 from sparsebandits.numerics.gibbs import Moments
-from sparsebandits.numerics.linear import lengthened, relative_sizes
+from sparsebandits.numerics.linear import lengthened
 
 _MOST_COLUMNS = 2000
 
 
 def _check_width(width: int) -> None:
-    limits.at_most(
-        "columns for the Dantzig selector", width, _MOST_COLUMNS, "Use auto, which is linear in them."
-    )
+    limits.at_most("columns for the Dantzig selector", width, _MOST_COLUMNS, "Use auto, which is linear in them.")
 
 
 @dataclass
@@ -82,4 +80,4 @@ class Dantzig(Model):
         self.due *= factor
 
     def importance(self) -> Vector:
-        return relative_sizes(self.weights)
+        return np.abs(self.weights)

@@ -9,7 +9,7 @@ from sparsebandits.core.problem import Problem
 from sparsebandits.core.types import Indices, Mask, Matrix, Random, Vector
 from sparsebandits.models.ridge import Ridge
 from sparsebandits.numerics.aggregation import aggregate
-from sparsebandits.numerics.linear import lengthened, relative_sizes
+from sparsebandits.numerics.linear import lengthened
 
 _ELIMINATION_RISK = 0.05
 
@@ -40,9 +40,7 @@ class Experts(Model):
 
     def widen(self, width: int) -> None:
         for number, expert in enumerate(self.experts):
-            added = self.problem.columns_of(self.members[number].nonzero()[0])[self.width : width].nonzero()[
-                0
-            ]
+            added = self.problem.columns_of(self.members[number].nonzero()[0])[self.width : width].nonzero()[0]
             self.columns[number] = np.append(self.columns[number], self.width + added)
             expert.widen(len(self.columns[number]))
         self.weights = lengthened(self.weights, width)
@@ -58,11 +56,7 @@ class Experts(Model):
         predictions = rows @ self.weights
         # The range stretches to the predictions: clipping them would tie the best arms.
         low, high = min(self.low, predictions.min()), max(self.high, predictions.max())
-        return (
-            aggregate(predictions, self.log_weights(), low, high)
-            if high - low > 1e-100
-            else predictions[:, 0]
-        )
+        return aggregate(predictions, self.log_weights(), low, high) if high - low > 1e-100 else predictions[:, 0]
 
     def update(self, row: Vector, reward: float, weight: float = 1.0) -> None:
         self.losses += weight * (reward - row @ self.weights) ** 2
@@ -85,7 +79,7 @@ class Experts(Model):
             self.weights[self.columns[number], number] = expert.weights
 
     def importance(self) -> Vector:
-        return relative_sizes(self.weights @ np.exp(self.log_weights()))
+        return np.abs(self.weights @ np.exp(self.log_weights()))
 
     def gauges(self) -> dict[str, float]:
         return {"models in play": float(self.alive.sum())} if self.eliminate else {}

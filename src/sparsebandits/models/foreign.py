@@ -9,7 +9,6 @@ from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.types import Matrix, Random, Vector
 from sparsebandits.models.sample import RowSample
-from sparsebandits.numerics.linear import relative_sizes
 from sparsebandits.numerics.schedule import Geometric
 
 _SAMPLE_ROWS = 5000
@@ -24,9 +23,7 @@ class ForeignRegressor(Model):
 
     def __init__(self, regressor: object) -> None:
         if not hasattr(regressor, "fit"):
-            raise InputError(
-                f"A regressor needs `fit` and `predict`, and {type(regressor).__name__} has no `fit`."
-            )
+            raise InputError(f"A regressor needs `fit` and `predict`, and {type(regressor).__name__} has no `fit`.")
         self.regressor = regressor
 
     def start(self, problem: Problem, rng: Random) -> None:
@@ -55,9 +52,7 @@ class ForeignRegressor(Model):
         rows, rewards, _ = self.sample.arrays(self.width)
         regressor = clone(self.regressor, safe=False)
         settings = regressor.get_params() if hasattr(regressor, "get_params") else {}
-        if unseeded := [
-            key for key, value in settings.items() if key.endswith("random_state") and value is None
-        ]:
+        if unseeded := [key for key, value in settings.items() if key.endswith("random_state") and value is None]:
             regressor.set_params(**dict.fromkeys(unseeded, int(self.rng.integers(2**31))))
         try:
             getattr(regressor, "partial_fit", regressor.fit)(rows, rewards)
@@ -70,4 +65,4 @@ class ForeignRegressor(Model):
 
     def importance(self) -> Vector | None:
         weights = getattr(self.fitted, "feature_importances_", getattr(self.fitted, "coef_", None))
-        return None if weights is None else relative_sizes(np.ravel(weights))
+        return None if weights is None else np.abs(np.ravel(weights))

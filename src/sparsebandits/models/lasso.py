@@ -12,7 +12,7 @@ from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.types import Matrix, Positive, Random, Vector
 from sparsebandits.models.sample import RowSample
-from sparsebandits.numerics.linear import lengthened, relative_sizes
+from sparsebandits.numerics.linear import lengthened
 from sparsebandits.numerics.schedule import Geometric
 
 PENALTY = 0.1
@@ -67,4 +67,4 @@ class Lasso(Model):
         self.schedule.fade(factor)
 
     def importance(self) -> Vector:
-        return relative_sizes(self.weights)
+        return np.abs(self.weights)

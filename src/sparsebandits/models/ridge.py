@@ -10,14 +10,12 @@ from sparsebandits.core.errors import InputError
 from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.types import Chance, Matrix, NonNegative, Positive, Random, Vector
-from sparsebandits.numerics.linear import condition, enlarged, lengthened, relative_sizes, square_root, widths
+from sparsebandits.numerics.linear import condition, enlarged, lengthened, square_root, widths
 
 
 def check_dense(width: int) -> None:
     """Refuse a width at which a width × width matrix is no longer reasonable."""
-    limits.at_most(
-        "columns for a dense model", width, limits.DENSE_COLUMNS, "Use auto, which is linear in them."
-    )
+    limits.at_most("columns for a dense model", width, limits.DENSE_COLUMNS, "Use auto, which is linear in them.")
 
 
 @dataclass
@@ -86,4 +84,4 @@ class Ridge(Model):
         self.residual *= factor
 
     def importance(self) -> Vector:
-        return relative_sizes(self.weights)
+        return np.abs(self.weights)

@@ -17,9 +17,7 @@ def dantzig_selector(gram: Matrix, moment: Vector, bound: float) -> Vector | Non
         return np.zeros(width)
     # The solver's tolerances are absolute, so the program is stated at unit size.
     unit = float(np.abs(gram).max()) or 1.0
-    ranges = LinearConstraint(
-        np.hstack([gram, -gram]) / unit, (moment - bound) / size, (moment + bound) / size
-    )
+    ranges = LinearConstraint(np.hstack([gram, -gram]) / unit, (moment - bound) / size, (moment + bound) / size)
     solved = milp(np.ones(2 * width), constraints=ranges, options={"presolve": False})
     if solved.status != 0:
         return None

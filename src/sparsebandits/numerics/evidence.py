@@ -93,9 +93,7 @@ def likeliest_scales(
         costs, levels, signals = _costs(correlations, rewards, ridges, noise, signal)
         costs += math.log(factor) ** 2 / 2 + np.log(ridges / _USUAL_RIDGE) ** 2 / 32
         best = costs.argmin()
-        scales = Scales(
-            float(factor * typical), float(levels[best]), float(signals[best]), float(ridges[best])
-        )
+        scales = Scales(float(factor * typical), float(levels[best]), float(signals[best]), float(ridges[best]))
         found.append((costs[best], scales))
     return min(found, key=lambda pair: pair[0])[1]
 

@@ -19,9 +19,7 @@ def add_outer(symmetric: Matrix, vector: Vector, scale: float) -> None:
         blas.dger(scale, vector, vector, a=target, overwrite_a=True)
 
 
-def condition(
-    mean: Vector, covariance: Matrix, row: Vector, reward: float, weight: float
-) -> tuple[float, float]:
+def condition(mean: Vector, covariance: Matrix, row: Vector, reward: float, weight: float) -> tuple[float, float]:
     """Condition a Gaussian on one row, in place (Sherman and Morrison 1950); covariance is in noise units.
 
     Returns the prediction error and the factor 1 + weight · xᵀPx by which the precision's determinant grew.
@@ -54,9 +52,7 @@ def symmetric_inverse(matrix: Matrix) -> Matrix:
     """The inverse of a positive definite matrix, exactly symmetric; a pseudo-inverse if rounding has spoiled it."""
     factor, failed = lapack.dpotrf(matrix, lower=1)
     lower = (
-        np.tril(np.linalg.pinv(matrix, hermitian=True))
-        if failed
-        else lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
+        np.tril(np.linalg.pinv(matrix, hermitian=True)) if failed else lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
     )
     inverse: Matrix = np.add(lower, lower.T, order="C")
     np.fill_diagonal(inverse, lower.diagonal())

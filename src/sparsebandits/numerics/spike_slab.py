@@ -52,9 +52,7 @@ def _log_odds_to_grow(prior: Prior, size: int, ratio: float) -> float:
     if size < 0 or size >= prior.total:
         return 0.0
     return (
-        log_prior(prior, size + 1, ratio)
-        - log_prior(prior, size, ratio)
-        + math.log((size + 1) / (prior.total - size))
+        log_prior(prior, size + 1, ratio) - log_prior(prior, size, ratio) + math.log((size + 1) / (prior.total - size))
     )
 
 
@@ -89,9 +87,7 @@ def _shift(
 
 
 @helper
-def _add(
-    chain: Chain, grams: Matrix, size: int, term: int, ratio: float, along: Vector, echo: Vector
-) -> float:
+def _add(chain: Chain, grams: Matrix, size: int, term: int, ratio: float, along: Vector, echo: Vector) -> float:
     """Bring a term in, and return the fall in the residual sum of squares."""
     fall = 0.0
     for model in range(len(grams)):
@@ -141,9 +137,7 @@ def _drop(chain: Chain, grams: Matrix, size: int, term: int, along: Vector, echo
 
 
 @helper
-def _log_evidence(
-    grams: Matrix, moments: Matrix, squares: float, rows: float, members: Indices, ratio: float
-) -> float:
+def _log_evidence(grams: Matrix, moments: Matrix, squares: float, rows: float, members: Indices, ratio: float) -> float:
     """log p(y | support, g), by Cholesky factors."""
     size = len(members)
     factor, solved = np.empty((size, size)), np.empty(size)
@@ -182,9 +176,7 @@ def _next_ratio(
     for reach in (3.0, 1.0):
         proposed = ratio * math.exp(reach * (2 * rng.random() - 1) * (0.25 + 1.5 / math.sqrt(size + 2)))
         if 1e-6 < proposed < prior.most_ratio:
-            score = _log_evidence(grams, moments, squares, rows, members, proposed) + log_prior(
-                prior, size, proposed
-            )
+            score = _log_evidence(grams, moments, squares, rows, members, proposed) + log_prior(prior, size, proposed)
             if math.log(1 - rng.random()) < score - current:
                 ratio, current = proposed, score
     return ratio

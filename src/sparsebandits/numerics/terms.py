@@ -2,7 +2,8 @@
 
 A term is a column of `shapes`, 6 × terms. It reads one column x, as (f(x) − centre) / scale. With a knee
 of 0, f(x) = x; otherwise f(x) = u / (1 + u) for u = max((x − pivot) / knee, 0), which tames a long tail.
-Where the column was not read, the term is its guess: `unread` plus loading × the row's common factor.
+Where the column was not read, the term is guessed as loading × the row's common factor. Its variance is 1,
+or less for a rare level.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from sparsebandits.core.types import Indices, Mask, Matrix, Vector
 from sparsebandits.numerics.jit import compiled, helper
 
-CENTRE, SCALE, PIVOT, KNEE, UNREAD, LOADING = range(6)
+CENTRE, SCALE, PIVOT, KNEE, VARIANCE, LOADING = range(6)
 
 
 @helper
@@ -46,7 +47,7 @@ def _fill(row: Vector, values: Vector, places: Indices, partial: bool, factor: f
         if places[term] >= 0:
             row[term] = _term(shapes, term, values[places[term]])
         elif partial:
-            row[term] = shapes[UNREAD, term] + shapes[LOADING, term] * factor
+            row[term] = shapes[LOADING, term] * factor
         else:
             row[term] = _term(shapes, term, 0.0)
     row[len(places)] = 1.0

@@ -40,8 +40,7 @@ def _score(log: Log, targets: Sequence[Target], seed: int, training: Indices, ro
     with one_thread:
         model = Learner("auto", "auto", log, seed).trained(log, training)
         ready = [
-            model if isinstance(t, Learner) and t.spec == model.spec else t.trained(log, training)
-            for t in targets
+            model if isinstance(t, Learner) and t.spec == model.spec else t.trained(log, training) for t in targets
         ]
         scored = np.empty((len(rows), 1 + 2 * len(targets)))
         for line, ((situation, read), played) in enumerate(
@@ -53,9 +52,7 @@ def _score(log: Log, targets: Sequence[Target], seed: int, training: Indices, ro
             values = predicted[0]
             found = [values[played]]
             for target in ready:
-                chances = (
-                    model.choose(offer) if target is model else target.chances(situation, read, len(values))
-                )
+                chances = model.choose(offer) if target is model else target.chances(situation, read, len(values))
                 found += (np.nan, np.nan) if chances is None else (chances[played], chances.dot(values))
             scored[line] = found
     return scored

@@ -54,28 +54,18 @@ def judge(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> tuple[li
                 "Judge a copy that was saved earlier, or its policy by name."
             )
         if isinstance(target, SavedAgent) and not log.ids:
-            warnings.append(
-                f"If {quoted(target.label)} has learned from these rows, its estimates are too high."
-            )
+            warnings.append(f"If {quoted(target.label)} has learned from these rows, its estimates are too high.")
     scored = cross_fit(log, targets, seed, jobs)
     judgements = []
     for number, (target, rows) in enumerate(zip(targets, unseen, strict=True)):
         chances, expected = scored[:, 1 + 2 * number], scored[:, 2 + 2 * number]
         rows = rows & ~np.isnan(chances)
         if not rows.all():
-            why = (
-                "that it had not learned from"
-                if isinstance(target, SavedAgent)
-                else "in which it was on offer"
-            )
-            warnings.append(
-                f"{quoted(target.label)} is judged on the {rows.sum():,} of {len(log):,} rows {why}."
-            )
+            why = "that it had not learned from" if isinstance(target, SavedAgent) else "in which it was on offer"
+            warnings.append(f"{quoted(target.label)} is judged on the {rows.sum():,} of {len(log):,} rows {why}.")
         judgements.append(_judged(target.label, log, rows, chances[rows], expected[rows], scored[rows, 0]))
         if doubts := judgements[-1].doubts:
-            warnings.append(
-                f"The log cannot support a conclusion on {quoted(target.label)}: {'; '.join(doubts)}."
-            )
+            warnings.append(f"The log cannot support a conclusion on {quoted(target.label)}: {'; '.join(doubts)}.")
     return judgements, warnings
 
 
@@ -94,9 +84,7 @@ def _judged(label: str, log: Log, rows: Mask, chances: Vector, expected: Vector,
         judgement.doubts.append(
             f"the effective sample size is {effective:.1f} of {len(rewards):,} rows, and the largest weight {weights.max():,.0f}"
         )
-    elif (
-        informative := np.count_nonzero(weights * (rewards - np.median(log.rewards)))
-    ) < _FEWEST_INFORMATIVE_ROWS:
+    elif (informative := np.count_nonzero(weights * (rewards - np.median(log.rewards)))) < _FEWEST_INFORMATIVE_ROWS:
         judgement.doubts.append(
             f"only {informative} of the rows that match its choice have other than the usual reward"
         )

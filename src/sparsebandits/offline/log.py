@@ -56,9 +56,7 @@ class TableLog(Log):
         table = read_table(source, [arm, reward, probability])
         arm, reward, probability = table.find(arm), table.find(reward), table.find(probability)
         if len({arm, reward, probability} - {table.find(name) for name in drop}) < 3:
-            raise InputError(
-                "The arm, reward and probability must be three different columns, none of them dropped."
-            )
+            raise InputError("The arm, reward and probability must be three different columns, none of them dropped.")
         table = table.without(drop)
         settled = Typist(table, decimal, dates).numbers(reward, "A reward must be a number.").is_not_null()
         if not settled.any():
@@ -75,9 +73,7 @@ class TableLog(Log):
         limits.at_most("arms in the log", len(self.arms), _MOST_ARMS)
         self.played = arms.replace_strict(self.arms, range(len(self.arms))).to_numpy().astype(np.intp)
         self.probabilities, self.rewards = chances.to_numpy(), typist.numbers(reward).to_numpy()
-        self.frame = typist.features(
-            [name for name in table.frame.columns if name not in (arm, reward, probability)]
-        )
+        self.frame = typist.features([name for name in table.frame.columns if name not in (arm, reward, probability)])
 
     def situations(self, rows: Indices) -> Iterator[Logged]:
         contexts: Any = self.frame[rows].iter_rows(named=True) if self.frame.width else [{}] * len(rows)
@@ -115,9 +111,7 @@ class DatabaseLog(Log):
             read, *parts = self.inputs[row]
             situation = wire.situation_from(*parts)
             if self.drop and isinstance(situation.context, dict):
-                situation.context = {
-                    name: cell for name, cell in situation.context.items() if name not in self.drop
-                }
+                situation.context = {name: cell for name, cell in situation.context.items() if name not in self.drop}
             yield situation, None if read is None else json.loads(read)
 
 

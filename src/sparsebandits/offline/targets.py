@@ -86,11 +86,7 @@ class PlayerTarget(Target):
         """The chances for an encoded offer."""
         choice = self.player.policy.decide(offer)
         assert isinstance(choice, Choice)
-        return (
-            with_floor(choice.probabilities, self.player.explore)
-            if self.player.explore
-            else choice.probabilities
-        )
+        return with_floor(choice.probabilities, self.player.explore) if self.player.explore else choice.probabilities
 
     def chances(self, situation: Situation, read: list[Name] | None, arms: int) -> Vector:
         return self.choose(self.offer(situation, read))
@@ -158,10 +154,8 @@ def target_for(given: Any, log: Log, seed: int) -> Target:
     if isinstance(given, str) and given.startswith(_FIXED):
         return FixedArm(given.removeprefix(_FIXED), log)
     is_file = (
-        isinstance(given, str)
-        and given not in registry.names("policy")
-        and (os.path.exists(given) or "." in given)
-    )  # noqa: PTH110
+        isinstance(given, str) and given not in registry.names("policy") and (Path(given).exists() or "." in given)
+    )
     if is_file or isinstance(given, os.PathLike):
         return SavedAgent(database.read_mind(Path(given)), Path(given).name, log)
     return Learner(given, given if isinstance(given, str) else type(given).__name__, log, seed)

@@ -19,6 +19,7 @@ class Auto(Policy):
     """Sparse Bayesian regression that tunes itself, keeps to a budget, and rates each feature."""
 
     standardised = False
+    uses_blas = False  # except in refits, which see to it themselves
 
     def __init__(self, width: NonNegative = 0.6) -> None:
         self.width = width
@@ -35,8 +36,9 @@ class Auto(Policy):
         if self.search is None:
             return None
         posterior = self.learner.posterior
-        energies = posterior.by_feature(posterior.energies, np.add)
-        features = self.search.choose(energies, posterior.prior_energy(), posterior.noise)
+        energies = posterior.by_feature(posterior.unread_energies(), np.add)
+        pace = posterior.typical_ratio / max(np.count_nonzero(self.counts), 1)
+        features = self.search.choose(energies, posterior.prior_energy(), pace)
         self.learner.unseen = int(np.count_nonzero(self.search.reads == 0))
         return Reading(features)
 

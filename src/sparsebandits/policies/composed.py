@@ -11,7 +11,7 @@ from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer
 from sparsebandits.core.types import Random, Vector
 from sparsebandits.exploration.rules import Belief, Rule
-from sparsebandits.numerics.linear import lengthened
+from sparsebandits.numerics.linear import lengthened, relative_sizes
 
 
 class ModelPolicy(Policy):
@@ -76,7 +76,10 @@ class ModelPolicy(Policy):
     def relevance(self) -> Vector | None:
         views = [model.importance() for model in self.models.values() or [self.untaught]]
         known = [lengthened(view, self.problem.width) for view in views if view is not None]
-        return self.problem.per_feature(np.max(known, axis=0)) if known else None
+        if not known:
+            return None
+        scores = self.problem.per_feature(np.max(known, axis=0))
+        return scores if self.untaught.importance_is_chance else relative_sizes(scores)
 
     def gauges(self) -> dict[str, float]:
         totals: dict[str, float] = {}

@@ -27,9 +27,7 @@ _MOST_CELLS = 250_000_000
 class _FSSCB(ModelPolicy):
     """SquareCB over experts. Until `members` (models × features) is drawn, one model has every feature."""
 
-    def __init__(
-        self, subset: int | None, models: int, ridge: float, eliminate: bool, rule: InverseGap
-    ) -> None:
+    def __init__(self, subset: int | None, models: int, ridge: float, eliminate: bool, rule: InverseGap) -> None:
         super().__init__(Ridge(ridge), rule)
         self.subset, self.count, self.ridge, self.eliminate = subset, models, ridge, eliminate
         self.members: Mask | None = None

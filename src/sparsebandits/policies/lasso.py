@@ -51,9 +51,7 @@ class ExploreThenCommit(ModelPolicy):
 
     def start(self, problem: Problem, rng: Random) -> None:
         super().start(problem, rng)
-        by_horizon = (
-            math.ceil(problem.horizon ** (2 / 3)) if problem.horizon else _EXPLORATION_WITHOUT_HORIZON
-        )
+        by_horizon = math.ceil(problem.horizon ** (2 / 3)) if problem.horizon else _EXPLORATION_WITHOUT_HORIZON
         self.remaining = self.rounds or by_horizon
 
     def decide(self, offer: Offer) -> Choice:

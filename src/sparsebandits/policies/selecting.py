@@ -78,7 +78,7 @@ class SquareCBFSSLR(SubsetPolicy):
         subset: Count | None = None,
         relevant: Count = 5,
         reads: Literal["random", "top-weights"] = "random",
-        tolerance: NonNegative = 0.1,
+        tolerance: NonNegative = 0.25,
         noise: NonNegative = 0.1,
         delta: Chance = 0.95,
         greed: Positive = GREED,
@@ -127,9 +127,7 @@ class SquareCBBayesian(SubsetPolicy):
         greed: Positive = GREED,
         gamma: NonNegative | None = None,
     ) -> None:
-        super().__init__(
-            BayesianSelection(spike, slab, inclusion, noise, iterations), InverseGap(greed, gamma)
-        )
+        super().__init__(BayesianSelection(spike, slab, inclusion, noise, iterations), InverseGap(greed, gamma))
         self.subset, self.rows, self.inclusion = subset, rows, inclusion
         self.chosen: Indices | None = None
 
@@ -139,9 +137,7 @@ class SquareCBBayesian(SubsetPolicy):
         if self.rows == "full":
             self.chosen = chosen
             return None
-        return Reading(
-            chosen, (chosen, 1 / np.maximum(chances[chosen], 1e-3)) if self.rows == "debiased" else None
-        )
+        return Reading(chosen, (chosen, 1 / np.maximum(chances[chosen], 1e-3)) if self.rows == "debiased" else None)
 
     def belief(self, offer: Offer) -> Belief:
         belief = super().belief(offer)

@@ -52,16 +52,16 @@ def regret_over_time(group: Sequence[Score], styles: Styles, average: bool, titl
         axes.set_ylim(lowest / 1.5, max(highest, 1.1 * single[-1]))
         logarithmic(axes, "y")
     else:
-        axes.set_ylim(0, highest if highest > 0 else 1)
+        # A hopeless policy leaves by the top rather than flatten the rest.
+        typical = np.median([score.regret[:, -1].mean() for score in group])
+        axes.set_ylim(0, (min(highest, 4 * typical) if typical > 0 else highest) or 1)
     legend_below(figure, axes)
     return figure
 
 
 def traced(group: Sequence[Score]) -> list[str]:
     """The figures that were recorded over time for any of these policies."""
-    keys = (
-        key for score in group for details in score.details for glance in details["trace"] for key in glance
-    )
+    keys = (key for score in group for details in score.details for glance in details["trace"] for key in glance)
     return [key for key in dict.fromkeys(keys) if key != "round"]
 
 

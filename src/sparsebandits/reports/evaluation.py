@@ -20,9 +20,7 @@ _LEAD = (
 
 def evaluation_sheets(logged: Interval, rows: int, judgements: Sequence[Judgement]) -> list[Sheet]:
     """The estimates, and each policy against the log."""
-    estimates = Sheet(
-        "Estimates", ["policy", "estimator", "value", "95% interval", "effective rows"], words=(0, 1)
-    )
+    estimates = Sheet("Estimates", ["policy", "estimator", "value", "95% interval", "effective rows"], words=(0, 1))
     estimates.rows.append(["logged", "mean", number(logged.value, 4), span(logged), f"{rows:,}"])
     verdicts = Sheet("Against the log", ["policy", "gain (dr, paired)", "verdict"], words=(0, 2))
     for judged in judgements:
@@ -53,9 +51,7 @@ def _plot(logged: Interval, judgements: Sequence[Judgement]) -> Figure:
         for line, ((name, estimate), marker) in enumerate(zip(judged.estimates.items(), "s^Do", strict=True)):
             places.append(5 * block + line)
             labels.append(f"{short(judged.label, 24)}{' (unreliable)' if judged.doubts else ''}: {name}")
-            draw_interval(
-                axes, places[-1], estimate, GREY if judged.doubts else COLOURS[block % len(COLOURS)], marker
-            )
+            draw_interval(axes, places[-1], estimate, GREY if judged.doubts else COLOURS[block % len(COLOURS)], marker)
     axes.set_yticks(places, labels)
     axes.invert_yaxis()
     axes.locator_params(axis="x", nbins=5)

@@ -51,8 +51,7 @@ def alerts(scores: Scores) -> list[str]:
     """What a reader must know about trials that are lacking."""
     causes = Counter((f["policy"], f["environment"], f["cause"][:300]) for f in scores.failures)
     found = [
-        f"{policy} on {place}: {count} failed with {cause}"
-        for (policy, place, cause), count in causes.most_common(10)
+        f"{policy} on {place}: {count} failed with {cause}" for (policy, place, cause), count in causes.most_common(10)
     ]
     if found:
         found.append("Failed trials are left out of the averages. Their tracebacks are in failures.json.")
@@ -69,14 +68,10 @@ def experiment_page(scores: Scores, pictured: Sequence[str] | None = None) -> Pa
         "summed over the rounds; lower is better. In a trial every policy meets the same rounds, so a paired "
         "difference whose interval excludes 0 is a real one. Intervals are 95%, over trials."
     )
-    page = Page(
-        document["name"], lead, alerts(scores), settings=json.dumps(document, indent=2, ensure_ascii=False)
-    )
+    page = Page(document["name"], lead, alerts(scores), settings=json.dumps(document, indent=2, ensure_ascii=False))
     groups = scores.by_environment()
     if pictured is None and len(groups) > _MOST_PICTURED:
-        page.alerts.append(
-            f"Only the first {_MOST_PICTURED} environments have figures. All are in the tables."
-        )
+        page.alerts.append(f"Only the first {_MOST_PICTURED} environments have figures. All are in the tables.")
     with drawing():
         page.sections += _budget_sections(scores)
         for position, (label, group) in enumerate(groups.items(), 1):
@@ -85,9 +80,7 @@ def experiment_page(scores: Scores, pictured: Sequence[str] | None = None) -> Pa
                 section.sheets += _reliance_sheets(group)
                 for name, figure, caption in _figures(short(label, 60), group, _styles(scores, group)):
                     if figure is not None:
-                        section.pictures.append(
-                            finished(figure, f"{position}-{safe_name(label)}-{name}", caption)
-                        )
+                        section.pictures.append(finished(figure, f"{position}-{safe_name(label)}-{name}", caption))
             page.sections.append(section)
     return page
 
@@ -98,16 +91,14 @@ def _styles(scores: Scores, group: Sequence[Score]) -> curves.Styles:
     return line_styles(labels if len(labels) <= _MOST_LINES else (score.label for score in group))
 
 
-def _figures(
-    title: str, group: list[Score], styles: curves.Styles
-) -> Iterator[tuple[str, Figure | None, str]]:
+def _figures(title: str, group: list[Score], styles: curves.Styles) -> Iterator[tuple[str, Figure | None, str]]:
     lines = group[:_MOST_LINES]
     band = "mean over trials, in a band of one standard deviation."
     band += f" Only the best {_MOST_LINES} policies are drawn." if len(group) > _MOST_LINES else ""
     yield (
         "cumulative-regret",
         curves.regret_over_time(lines, styles, False, title),
-        f"Cumulative regret: {band}",
+        f"Cumulative regret: {band} A line far above the rest leaves by the top.",
     )
     yield (
         "average-regret",

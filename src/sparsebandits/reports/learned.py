@@ -26,9 +26,7 @@ def reliance(score: Score) -> dict[str, tuple[float, float]]:
     for details in trials:
         for name, relevance, share in details.get("relevance", ()):
             totals[name] += np.array([relevance, share]) / len(trials)
-    return {
-        name: (float(a), float(b)) for name, (a, b) in sorted(totals.items(), key=lambda item: -item[1][0])
-    }
+    return {name: (float(a), float(b)) for name, (a, b) in sorted(totals.items(), key=lambda item: -item[1][0])}
 
 
 def relevance_grid(group: Sequence[Score], title: str) -> Figure | None:
@@ -60,9 +58,7 @@ def relevance_grid(group: Sequence[Score], title: str) -> Figure | None:
     axes.set_yticks(
         range(len(names)), [short(name) + (" (true)" if name in truth else "") for name in names], fontsize=9
     )
-    axes.set_xticks(
-        range(len(views)), [short(label, 28) for label in views], rotation=40, ha="right", fontsize=9
-    )
+    axes.set_xticks(range(len(views)), [short(label, 28) for label in views], rotation=40, ha="right", fontsize=9)
     axes.grid(visible=False)
     figure.suptitle(title, fontsize=10.5)
     return figure

@@ -24,8 +24,7 @@ class Sheet:
         lines.insert(1, ["-" * width for width in widths])
         aligned = (
             "  ".join(
-                cell.ljust(widths[i]) if i in self.words else cell.rjust(widths[i])
-                for i, cell in enumerate(line)
+                cell.ljust(widths[i]) if i in self.words else cell.rjust(widths[i]) for i, cell in enumerate(line)
             )
             for line in lines
         )
@@ -55,7 +54,5 @@ def as_csv(frame: pl.DataFrame) -> bytes:
     """CSV in which a spreadsheet cannot take a user's text for a formula."""
     risky = r"^\s*[=+\-@]|^[\t\r]"
     text = [pl.col(name) for name, kind in frame.schema.items() if kind == pl.String]
-    guarded = [
-        pl.when(c.str.contains(risky)).then("'" + c).otherwise(c).alias(c.meta.output_name()) for c in text
-    ]
+    guarded = [pl.when(c.str.contains(risky)).then("'" + c).otherwise(c).alias(c.meta.output_name()) for c in text]
     return frame.with_columns(guarded).write_csv().encode()

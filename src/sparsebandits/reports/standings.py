@@ -38,6 +38,13 @@ def ranking(group: Sequence[Score], styles: Styles, title: str) -> Figure:
         draw_interval(left, row, score.interval(), style["color"], style["marker"])
         draw_interval(right, row, mean_interval(score.minus(group[0])), style["color"], style["marker"])
     right.axvline(0, color=GREY, linewidth=1)
+    regrets = [score.interval().value for score in group]
+    if regrets[-1] > 10 * regrets[0] > 0:  # linear near 0 and logarithmic beyond, so that the leaders stay apart
+        knee = 10.0 ** np.floor(np.log10(regrets[0]))
+        for axes in (left, right):
+            axes.set_xscale("symlog", linthresh=knee, linscale=0.7)
+            axes.xaxis.set_major_formatter("{x:,.10g}")
+            axes.tick_params(axis="x", labelsize=8)
     left.set_xlabel("final regret")
     right.set_xlabel("paired excess over the best")
     return figure

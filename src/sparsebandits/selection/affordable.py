@@ -39,9 +39,7 @@ def subset_size(subset: int | None, problem: Problem) -> int:
 def check_subset(subset: int | None, problem: Problem) -> None:
     """Refuse a subset that the budget could never cover."""
     if subset is not None and problem.costs is None and not problem.covers(min(subset, problem.features)):
-        raise InputError(
-            f"has a subset of {subset}, but the budget is {problem.budget:g}. Lower it, or leave it out."
-        )
+        raise InputError(f"has a subset of {subset}, but the budget is {problem.budget:g}. Lower it, or leave it out.")
 
 
 def ranked(scores: Vector, rng: Random) -> Indices:

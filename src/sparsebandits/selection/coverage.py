@@ -12,9 +12,7 @@ def _one_model(features: int, relevant: int, subset: int) -> Fraction:
     """C(d − s, k − s) / C(d, k), which is k(k − 1)…(k − s + 1) / d(d − 1)…(d − s + 1)."""
     sizes = (features, relevant, subset)
     if not all(isinstance(size, numbers.Integral) and 0 <= size <= features for size in sizes):
-        raise InputError(
-            f"features, relevant and subset must be whole numbers from 0 to features, not {sizes}."
-        )
+        raise InputError(f"features, relevant and subset must be whole numbers from 0 to features, not {sizes}.")
     return Fraction(math.perm(subset, relevant), math.perm(features, relevant))
 
 

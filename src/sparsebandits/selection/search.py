@@ -7,8 +7,8 @@ from sparsebandits.core.state import Stateful
 from sparsebandits.core.types import Indices, Random, Vector
 from sparsebandits.selection.affordable import affordable
 
-_TEMPERATURE = 0.2
-_UNSEEN_OPTIMISM = 0.8
+_TEMPERATURE = 0.15
+_OPTIMISM = 0.8
 
 
 class FeatureSearch(Stateful):
@@ -20,12 +20,14 @@ class FeatureSearch(Stateful):
         self.reads = np.zeros(problem.features)
         self.rounds = 0.0
 
-    def choose(self, energies: Vector, unseen_energy: float, noise: float) -> Indices:
-        """The features to read, given each one's posterior energy and the prior's for one never read."""
+    def choose(self, energies: Vector, prior_energy: float, pace: float) -> Indices:
+        """The features to read, given each one's posterior energy and the prior's.
+
+        A feature gets the benefit of the doubt that is left: the prior's energy, shrunk by `pace` with each read.
+        """
         problem = self.problem
         self.rounds += 1
-        doubt = noise / (problem.features * (1 + self.reads))
-        worth = energies + doubt + _UNSEEN_OPTIMISM * unseen_energy * (self.reads == 0)
+        worth = energies + _OPTIMISM * prior_energy / (1 + pace * self.reads) ** 3
         if problem.costs is not None:
             worth = worth / np.maximum(problem.costs, 1e-100)
         order = np.argsort(-np.log(worth) - _TEMPERATURE * self.rng.gumbel(size=len(worth)))

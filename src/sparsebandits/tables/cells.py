@@ -18,9 +18,7 @@ from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.types import Cell, Name, Record
 
 #: Spellings of a missing value, after `level_of`. "none" is not one: it is often a real level.
-MISSING = frozenset(
-    {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", "?", "-", "--", "–", "—", "."}
-)
+MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", "?", "-", "--", "–", "—", "."})
 
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
@@ -104,9 +102,7 @@ def clean_cell(value: Any, name: Name) -> Cell:
         )
     number = math.inf if isinstance(value, int) and value.bit_length() > 1000 else float(value)
     if abs(number) > limits.MAGNITUDE:
-        raise InputError(
-            f"The feature {quoted(name)} is {number}; numbers must lie within ±{limits.MAGNITUDE}."
-        )
+        raise InputError(f"The feature {quoted(name)} is {number}; numbers must lie within ±{limits.MAGNITUDE}.")
     return None if math.isnan(number) else number
 
 

@@ -24,9 +24,7 @@ def decoded(data: bytes) -> str:
         pass
     from charset_normalizer import from_bytes
 
-    best = from_bytes(
-        data, cp_isolation=["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"], threshold=1
-    ).best()
+    best = from_bytes(data, cp_isolation=["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"], threshold=1).best()
     if best is None or "\0" in str(best):
         raise InputError("This is not text in a known encoding. Save it as CSV in UTF-8.")
     return str(best)

@@ -1,5 +1,6 @@
 """From a round's raw input to the offer that a policy sees."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -40,6 +41,7 @@ class Encoder(Stateful):
         self.missing_columns: Indices = np.zeros(0, dtype=np.intp)
         self.last_seen: Vector = np.zeros(0)
         self.positions: dict[tuple[int, int], Indices] = {}
+        self.known_columns: dict[tuple[int, int], Indices] = {}
         problem.features = len(names)
 
     def meet(self, situation: Situation) -> None:
@@ -70,9 +72,7 @@ class Encoder(Stateful):
             rows, columns = self._arms(situation, arm_span, read, self.standardise, learn)
         else:
             context = self._context(situation.context, context_span, read, True, learn)
-            rows, columns = self.products.join(
-                *context, *self._arms(situation, arm_span, read, True, learn), learn
-            )
+            rows, columns = self.products.join(*context, *self._arms(situation, arm_span, read, True, learn), learn)
         if read is not None:
             owners = self.problem.owners[:, columns]
             kept = np.flatnonzero(read[owners[0]] & read[owners[1]])
@@ -102,9 +102,7 @@ class Encoder(Stateful):
         if isinstance(context, np.ndarray) and span is not None:
             features = self._features_at(span)
             known = features != NO_FEATURE
-            vector = self.contexts.encode_vector(
-                self.names, features[known], context[known], read, scale, learn
-            )
+            vector = self.contexts.encode_vector(self.names, features[known], context[known], read, scale, learn)
         else:
             vector = self.contexts.encode(
                 self._wanted(context if isinstance(context, dict) else {}, read), read, scale, learn
@@ -135,6 +133,10 @@ class Encoder(Stateful):
         self, rows: Matrix | Sparse, span: tuple[int, int], read: Mask | None, learn: bool
     ) -> tuple[Matrix | Sparse, Indices]:
         """A matrix as it is, but for missing cells."""
+        cells = rows.ravel() if isinstance(rows, np.ndarray) else rows.data
+        complete = not math.isnan(np.add.reduce(cells))
+        if complete and span in self.known_columns:
+            return rows, self.known_columns[span]
         features = self._features_at(span)
         if len(self.plain_columns) <= self.problem.features:
             size = self.problem.features + 1
@@ -142,8 +144,7 @@ class Encoder(Stateful):
             self.missing_columns = lengthened(self.missing_columns, size, _UNSET)
             self.last_seen = lengthened(self.last_seen, size)
         columns = self._columns(self.plain_columns, features, learn)
-        cells = rows.ravel() if isinstance(rows, np.ndarray) else rows.data
-        if np.isnan(cells @ cells):
+        if not complete:
             if isinstance(rows, np.ndarray):
                 rows, columns = self._filled(rows, columns, features, read, learn)
             else:
@@ -152,6 +153,8 @@ class Encoder(Stateful):
         if len(columns) and (columns[0] == _UNSET or np.count_nonzero(columns[1:] <= columns[:-1])):
             order = np.argsort(columns)[np.count_nonzero(columns == _UNSET) :]
             return rows[:, order], columns[order]
+        if complete and learn:
+            self.known_columns[span] = columns
         return rows, columns
 
     def _filled(
@@ -183,9 +186,7 @@ class Encoder(Stateful):
     def _wanted(self, record: Record, read: Mask | None) -> Record:
         if read is None:
             return record
-        return {
-            name: cell for name, cell in record.items() if name in self.features and read[self.features[name]]
-        }
+        return {name: cell for name, cell in record.items() if name in self.features and read[self.features[name]]}
 
     def _add_features(self, names: Iterable[Name]) -> None:
         new = sorted((name for name in names if name not in self.features), key=lambda n: (type(n) is str, n))

@@ -37,12 +37,7 @@ class Typist:
         column = self.table.frame[name]
         if column.dtype.is_float():
             column = column.fill_nan(None)
-        text = (
-            column.cast(pl.String)
-            .str.normalize("NFC")
-            .str.replace_all(r"\s+", " ")
-            .str.strip_chars(" \u200b")
-        )
+        text = column.cast(pl.String).str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars(" \u200b")
         text = text.str.to_lowercase()
         return text.set(text.is_in(list(MISSING)).fill_null(False), None)
 
@@ -74,9 +69,7 @@ class Typist:
             whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
             if whole or (numbers.abs() < 2**53).all():
                 return numbers.cast(pl.Int64) if whole else numbers.cast(pl.String)
-        pairs = pl.DataFrame(
-            {"level": text, "spelling": self.table.frame[name].cast(pl.String).str.strip_chars()}
-        )
+        pairs = pl.DataFrame({"level": text, "spelling": self.table.frame[name].cast(pl.String).str.strip_chars()})
         first = pl.when(pl.col("level").is_not_null()).then(pl.col("spelling").first().over("level"))
         return pairs.select(first.alias(name)).to_series()
 
@@ -100,9 +93,7 @@ class Typist:
             column = column.cast(pl.String)
         numbers = column.cast(pl.Float64, strict=False)
         present = column.is_not_null()
-        if column.dtype == pl.String and (
-            self.decimal == "comma" or numbers.null_count() > column.null_count()
-        ):
+        if column.dtype == pl.String and (self.decimal == "comma" or numbers.null_count() > column.null_count()):
             text = self.text(name)
             numbers, present = self._parsed(name, text), text.is_not_null()
         present &= ~numbers.is_nan().fill_null(False)
@@ -117,15 +108,11 @@ class Typist:
         numbers = comma.fill_null(point) if self.decimal == "comma" else point
         unsure = (point != comma).fill_null(False) & bare.str.contains(",").fill_null(False)
         if self.decimal is None and unsure.any():
-            cause = (
-                "The comma may mark decimals or thousands. Say which with --decimal comma or --decimal point."
-            )
+            cause = "The comma may mark decimals or thousands. Say which with --decimal comma or --decimal point."
             raise self.table.fault(name, unsure, cause)
         if self.decimal == "point" and point.count() < comma.count() == text.count() and _is_measure(bare):
             numbers = comma
-        return numbers * text.str.ends_with("%").replace_strict(
-            {True: 0.01}, default=1.0, return_dtype=pl.Float64
-        )
+        return numbers * text.str.ends_with("%").replace_strict({True: 0.01}, default=1.0, return_dtype=pl.Float64)
 
     def _decimal_in_use(self) -> Decimal | None:
         """The mark that whole columns of numbers prove, if any do."""
@@ -171,9 +158,7 @@ def _as_number(bare: pl.Series, decimal: str) -> pl.Series:
     plain = bare.str.replace_all(thousands, "", literal=True).zip_with(grouped, bare)
     fits = ~plain.str.contains(thousands, literal=True)
     plain = plain.str.replace(mark, ".", literal=True)
-    return plain.set(~(fits & plain.str.contains(_PLAIN)).fill_null(True), None).cast(
-        pl.Float64, strict=False
-    )
+    return plain.set(~(fits & plain.str.contains(_PLAIN)).fill_null(True), None).cast(pl.Float64, strict=False)
 
 
 def _is_measure(bare: pl.Series) -> bool:

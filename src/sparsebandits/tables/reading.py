@@ -137,9 +137,7 @@ def _sheet(data: bytes, expected: set[str]) -> pl.DataFrame:
     filled = [name for name, cells in sheets.items() if not cells.is_empty()]
     if not filled:
         raise InputError("The spreadsheet is empty.")
-    chosen = max(
-        filled, key=lambda name: any(_names(row, expected) for row in sheets[name].head(_TITLE_ROWS).rows())
-    )
+    chosen = max(filled, key=lambda name: any(_names(row, expected) for row in sheets[name].head(_TITLE_ROWS).rows()))
     if len(filled) > 1:
         notices.info(f"Read the sheet {quoted(chosen)}, one of {len(filled)}.")
     return sheets[chosen]
@@ -167,9 +165,7 @@ def _below_header(cells: pl.DataFrame, source: str, separator: str, expected: se
     if start or end < len(cells):
         notices.info(f"Left out {start + len(cells) - end} title or footnote rows of {source}.")
     cells, rows = cells[start + 1 : end], rows[start + 1 : end]
-    repeated = pl.all_horizontal(
-        pl.nth(i).eq_missing(pl.lit(name, pl.String)) for i, name in enumerate(header)
-    )
+    repeated = pl.all_horizontal(pl.nth(i).eq_missing(pl.lit(name, pl.String)) for i, name in enumerate(header))
     is_data = ~cells.select(repeated).to_series()
     cells, rows = cells.filter(is_data), rows.filter(is_data)
     if cells.is_empty():
@@ -216,9 +212,7 @@ def _from_memory(source: Any) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return source.lazy().collect()
     if isinstance(source, list) and source and all(isinstance(row, Mapping) for row in source):
-        source = {
-            name: [row.get(name) for row in source] for name in dict.fromkeys(k for r in source for k in r)
-        }
+        source = {name: [row.get(name) for row in source] for name in dict.fromkeys(k for r in source for k in r)}
     if not hasattr(source, "items"):
         array = source.toarray() if hasattr(source, "toarray") else source
         array = array if isinstance(array, np.ndarray) else np.array(array, dtype=object)

@@ -4,8 +4,9 @@ import numpy as np
 
 from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.state import Stateful
-from sparsebandits.core.types import Cell, Indices, Mask, Name, Record, Vector
+from sparsebandits.core.types import Cell, Indices, Mask, Matrix, Name, Record, Vector
 from sparsebandits.numerics.linear import lengthened
+from sparsebandits.numerics.running import ORIGIN, place_numbers
 from sparsebandits.tables.cells import MISSING, level_of, quantity_in, spelled_number
 
 # The first levels of a feature get a column at once. Later ones must recur, and there is a cap, so
@@ -14,7 +15,7 @@ EAGER_LEVELS = 16
 SIGHTINGS = 8
 MOST_LEVELS = 256
 _MOST_SPELLINGS = 4096
-_CLIP = 6.0
+_ALL: Mask = np.zeros(0, dtype=bool)
 _CONSTANT = 0
 
 
@@ -55,10 +56,7 @@ class RecordEncoder(Stateful):
         self.numeric_features: Indices = np.zeros(0, dtype=np.intp)
         self.number_places: Indices = np.zeros(0, dtype=np.intp)
         self.missing_places: Indices = np.zeros(0, dtype=np.intp)
-        self.origin: Vector = np.zeros(0)
-        self.count: Vector = np.zeros(0)
-        self.mean: Vector = np.zeros(0)
-        self.squares: Vector = np.zeros(0)
+        self.moments: Matrix = np.zeros((0, 4))
 
         self.levels: dict[Name, Levels] = {}
         self.spellings: list[dict[Cell, int]] = []
@@ -69,9 +67,7 @@ class RecordEncoder(Stateful):
             self._meet({name: cell for name, cell in record.items() if name not in self.met})
         cells = list(map(record.get, self.numeric))
         if str in set(map(type, cells)):
-            cells = [
-                self._as_number(name, cell, learn) for name, cell in zip(self.numeric, cells, strict=True)
-            ]
+            cells = [self._as_number(name, cell, learn) for name, cell in zip(self.numeric, cells, strict=True)]
         places = list(map(dict.get, self.spellings, map(record.get, self.levels)))
         if None in places:
             known = len(self.numeric)
@@ -98,35 +94,17 @@ class RecordEncoder(Stateful):
             values = np.where(read[features], values, np.nan)
         if self.levels or not np.array_equal(features, self.numeric_features):
             present = np.flatnonzero(values == values).tolist()
-            return self.encode(
-                {names[features[i]]: float(values[i]) for i in present}, read, standardise, learn
-            )
+            return self.encode({names[features[i]]: float(values[i]) for i in present}, read, standardise, learn)
         return self._encode_numbers(values, read, standardise, learn)
 
     def _encode_numbers(self, numbers: Vector, read: Mask | None, standardise: bool, learn: bool) -> Vector:
-        # Shifting by the first value keeps large offsets, such as dates, from costing precision.
-        shifted = numbers - self.origin
-        absent = np.isnan(shifted)
-        missing = None
-        if np.count_nonzero(absent):
-            np.copyto(shifted, self.mean, where=absent)
-            missing = absent if read is None else absent & read[self.numeric_features]
-            if learn and np.count_nonzero(new := missing & (self.missing_places == _CONSTANT)):
-                self.missing_places[new] = self._new_places(self.numeric_features[new])
-        if learn:
-            self.count += ~absent
-            step = shifted - self.mean
-            self.mean += step / self.count
-            self.squares += step * (shifted - self.mean)
-        if standardise:
-            spread = np.sqrt(self.squares / self.count)
-            spread[spread == 0] = np.inf
-            shifted = np.minimum(np.maximum((shifted - self.mean) / spread, -_CLIP), _CLIP)
-        vector = np.zeros(len(self.columns))
-        vector[self.number_places] = shifted
-        vector[_CONSTANT] = 1.0
-        if missing is not None:
-            vector[self.missing_places[missing]] = 1.0
+        wanted = _ALL if read is None else read[self.numeric_features]
+        parts = (numbers, self.moments, self.number_places, self.missing_places, wanted)
+        vector = place_numbers(*parts, len(self.columns), standardise, learn)
+        if not len(vector):
+            new = np.isnan(numbers) & (self.missing_places == _CONSTANT) & (read is None or wanted)
+            self.missing_places[new] = self._new_places(self.numeric_features[new])
+            vector = place_numbers(*parts, len(self.columns), standardise, learn)
         return vector
 
     def _meet(self, cells: dict[Name, Cell]) -> None:
@@ -151,12 +129,9 @@ class RecordEncoder(Stateful):
         self.met.update(dict.fromkeys(first))
         self.numeric_features = np.append(self.numeric_features, features)
         self.number_places = np.append(self.number_places, self._new_places(features))
-        self.origin = np.append(self.origin, list(first.values()))
-        size = len(self.numeric)
-        self.missing_places = lengthened(self.missing_places, size, _CONSTANT)
-        self.count, self.mean, self.squares = (
-            lengthened(a, size) for a in (self.count, self.mean, self.squares)
-        )
+        self.missing_places = lengthened(self.missing_places, len(self.numeric), _CONSTANT)
+        self.moments = lengthened(self.moments, len(self.numeric))
+        self.moments[-len(first) :, ORIGIN] = list(first.values())
 
     def _add_levels(self, name: Name) -> None:
         self.levels[name] = Levels(self.features.get(name, NO_FEATURE))

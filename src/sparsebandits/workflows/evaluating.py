@@ -46,9 +46,7 @@ class Evaluation:
                 effective = judged.rows if estimator == "dm" else judged.effective_rows
                 lines.append((judged.label, estimator, *estimate, effective, judged.verdict()))
         schema: dict[str, Any] = dict.fromkeys(("policy", "estimator"), pl.String)
-        schema |= dict.fromkeys(("value", "low", "high", "effective_rows"), pl.Float64) | {
-            "verdict": pl.String
-        }
+        schema |= dict.fromkeys(("value", "low", "high", "effective_rows"), pl.Float64) | {"verdict": pl.String}
         self.estimates: pl.DataFrame = pl.DataFrame(lines, schema, orient="row").fill_nan(None)
 
     def _page(self) -> Page:

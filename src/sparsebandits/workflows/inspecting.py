@@ -49,8 +49,7 @@ class Inspection:
         for sheet, total in ((arms, len(self.arms)), (features, len(self.relevance))):
             if sheet.rows:
                 blocks.append(
-                    str(sheet)
-                    + (f"\nand {total - len(sheet.rows):,} more" if total > len(sheet.rows) else "")
+                    str(sheet) + (f"\nand {total - len(sheet.rows):,} more" if total > len(sheet.rows) else "")
                 )
         if self.pending:
             blocks.append(printable("Oldest pending: " + ", ".join(self.pending[:5])))
@@ -62,8 +61,7 @@ def inspect(path: str | os.PathLike[str]) -> Inspection:
     mind = read_mind(Path(path))
     ledger, settings = mind.ledger, mind.settings
     shown = {
-        key: getattr(settings, key)
-        for key in ("budget", "explore", "half_life", "expire_after", "default_reward")
+        key: getattr(settings, key) for key in ("budget", "explore", "half_life", "expire_after", "default_reward")
     }
     if isinstance(settings.expire_after, tuple):
         shown["expire_after"] = f"{settings.expire_after[0]:g} s"
@@ -76,9 +74,6 @@ def inspect(path: str | os.PathLike[str]) -> Inspection:
         ledger.expired,
         mind.warmed,
         [ledger.id_of(number) for number in ledger.pending],
-        {
-            arm: (int(made), int(paid), total / paid if paid else None)
-            for arm, (made, paid, total) in tallies.items()
-        },
+        {arm: (int(made), int(paid), total / paid if paid else None) for arm, (made, paid, total) in tallies.items()},
         mind.relevance(),
     )

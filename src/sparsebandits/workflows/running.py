@@ -88,9 +88,7 @@ def compare(
     environment: dict[str, Any] = {"type": "table", "label": name, "path": table, "target": label}
     environment |= {"drop": several(drop), "bins": several(bins) or None, "decimal": decimal, "dates": dates}
     environment["costs"] = costs
-    amounts = [
-        int(b) if isinstance(b, float) and b.is_integer() else b for b in dict.fromkeys(several(budgets))
-    ]
+    amounts = [int(b) if isinstance(b, float) and b.is_integer() else b for b in dict.fromkeys(several(budgets))]
     if amounts:
         environment["sweep"] = {"budget": amounts}
     chosen = several(policies) or list(_COMPARED_ON_A_BUDGET if amounts else _COMPARED)
@@ -118,14 +116,10 @@ def reproduce(
         raise unknown("study", study, STUDIES)
     with resources.as_file(resources.files("sparsebandits") / "studies" / f"{study}.toml") as path:
         document = read_document(path)
-    return run(
-        document | (_QUICK[study] if quick else {}), out=out, seed=seed, jobs=jobs, scheduler=scheduler
-    )
+    return run(document | (_QUICK[study] if quick else {}), out=out, seed=seed, jobs=jobs, scheduler=scheduler)
 
 
-def demo(
-    *, out: Place | None = None, seed: int = 0, jobs: int | None = None, scheduler: str | None = None
-) -> Results:
+def demo(*, out: Place | None = None, seed: int = 0, jobs: int | None = None, scheduler: str | None = None) -> Results:
     """A first run that needs no files: scikit-learn's breast cancer table, and a small sparse problem."""
     from sklearn.datasets import load_breast_cancer
 

@@ -38,9 +38,7 @@ def tune(
     with tempfile.TemporaryDirectory(prefix="sparsebandits-") as scratch:
         path = place_for(out or scratch, f"tune-{grid.document['name']}", grid.document["fingerprint"])
         if (path / DOCUMENT).exists() and not (path / _SEARCH).exists():
-            raise InputError(
-                f"{path} holds the results of another experiment. Choose another folder with --out."
-            )
+            raise InputError(f"{path} holds the results of another experiment. Choose another folder with --out.")
         with completed(grid, path / _SEARCH, jobs, scheduler) as folder:
             search = Results(folder)
             if out is not None:
@@ -67,9 +65,7 @@ def _winners(grid: Experiment, scores: Scores) -> Experiment:
             won.setdefault(position, []).append(label)
     if not won:
         raise InputError("No point of the grid finished all its trials, so none can be chosen.")
-    policies: list[dict[str, Any]] = [
-        {**grid.document["policies"][p], "environments": won[p]} for p in sorted(won)
-    ]
+    policies: list[dict[str, Any]] = [{**grid.document["policies"][p], "environments": won[p]} for p in sorted(won)]
     document = {**grid.document, "seed": (grid.document["seed"] + 1) % 2**64, "policies": policies}
     document["fingerprint"] = digest(grid.document["fingerprint"], json.dumps(policies))
     return Experiment(document, grid.arenas, [grid.policies[p] for p in sorted(won)], [], grid.tables)

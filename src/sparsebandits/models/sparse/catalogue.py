@@ -13,7 +13,7 @@ from sparsebandits.numerics.linear import lengthened
 
 #: Term 2c is column c itself, term 2c + 1 its tamed twin, and this one the rows' common factor.
 FACTOR_TERM = -2
-_BINARY_SCALE = 0.4
+_BINARY_SCALE = 0.5
 _SKEWED = 2.0
 _TAMED_CENTRE, _TAMED_SCALE = 0.25, 0.35
 
@@ -106,10 +106,9 @@ class Catalogue(Stateful):
         shapes = np.zeros((6, len(columns)))
         shapes[shape.CENTRE] = mean
         shapes[shape.SCALE] = np.where(binary, (high - low) * _BINARY_SCALE, deviation)
+        shapes[shape.VARIANCE] = (deviation / shapes[shape.SCALE]) ** 2
         if loadings is not None:
-            shapes[shape.LOADING] = (
-                lengthened(loadings, len(self.sums))[columns] * deviation / shapes[shape.SCALE]
-            )
+            shapes[shape.LOADING] = lengthened(loadings, len(self.sums))[columns] * deviation / shapes[shape.SCALE]
         found = Terms(2 * columns, shapes)
 
         skew = (table[sums.CUBES] / count - mean * (mean * mean + 3 * variance)) / (variance * deviation)
@@ -117,11 +116,12 @@ class Catalogue(Stateful):
         if len(skewed):
             twins = np.zeros((6, len(skewed)))
             twins[shape.CENTRE], twins[shape.SCALE] = _TAMED_CENTRE, _TAMED_SCALE
+            twins[shape.VARIANCE] = 1
             twins[shape.PIVOT] = np.where(skew > 0, low, high)[skewed]
             twins[shape.KNEE] = mean[skewed] - twins[shape.PIVOT]
             found = found.joined(Terms(2 * columns[skewed] + 1, twins))
         if loadings is not None:
             factor = np.zeros((6, 1))
-            factor[shape.SCALE] = factor[shape.LOADING] = 1
+            factor[shape.SCALE] = factor[shape.VARIANCE] = factor[shape.LOADING] = 1
             found = found.joined(Terms(np.array([FACTOR_TERM]), factor))
         return found

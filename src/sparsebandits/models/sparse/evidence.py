@@ -17,9 +17,7 @@ ONE, REWARD = -2, -1
 class Rows:
     """Some rows of the history, sorted by model, with the precision of each."""
 
-    def __init__(
-        self, history: RecentRows, count: int, precisions: Vector, rewards: Vector, models: int
-    ) -> None:
+    def __init__(self, history: RecentRows, count: int, precisions: Vector, rewards: Vector, models: int) -> None:
         self.history = history
         self.order: Indices = history.models[:count].argsort(kind="stable")
         self.models = history.models[self.order]
@@ -67,9 +65,7 @@ class Evidence(Stateful):
             if part.stop > part.start:
                 np.matmul(matrix[part].T, matrix[part], out=gram)
         if self.rows:
-            _, old, new = np.intersect1d(
-                self.terms.numbers, terms.numbers, assume_unique=True, return_indices=True
-            )
+            _, old, new = np.intersect1d(self.terms.numbers, terms.numbers, assume_unique=True, return_indices=True)
             old, new = np.append(old, [ONE, REWARD]), np.append(new, [ONE, REWARD])
             grams[: len(self.grams), new[:, None], new] += self.grams[:, old[:, None], old]
         return Evidence(terms, grams, self.rows + float(rows.history.weights[rows.order].sum()))

@@ -53,10 +53,7 @@ class RecentRows(Stateful):
         np.concatenate([example.columns for example in examples], out=self.columns[used : self.cells])
         np.concatenate([example.values for example in examples], out=self.values[used : self.cells])
         facts = np.array(
-            [
-                (len(e.values), e.reading is not None, e.model + 1, r, e.weight, e.note or 0.0)
-                for e, r in self.fresh
-            ]
+            [(len(e.values), e.reading is not None, e.model + 1, r, e.weight, e.note or 0.0) for e, r in self.fresh]
         ).T
         self.starts = np.concatenate([self.starts, used + facts[0].cumsum().astype(np.intp)])
         self.partial = np.concatenate([self.partial, facts[1] > 0])

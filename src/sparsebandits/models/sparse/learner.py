@@ -17,6 +17,7 @@ from sparsebandits.models.sparse.posterior import SupportPosterior
 from sparsebandits.numerics.column_sums import explained, sum_by_row
 from sparsebandits.numerics.linear import lengthened
 from sparsebandits.numerics.schedule import Geometric
+from sparsebandits.numerics.threads import one_thread
 
 _MOST_CANDIDATES = 400
 _GRAM_CELLS = 4_000_000
@@ -25,7 +26,7 @@ _OFFERED_ROWS = 1000
 _NO_FACTORS: Vector = np.zeros(0)
 
 # Regret is made while the support is unknown, so that is when refits are frequent and long.
-_GROWTH, _SWEEPS = 1.15, 60
+_GROWTH, _SWEEPS = 1.1, 60
 _EAGER_GROWTH, _EAGER_SWEEPS = 1.02, 180
 _EAGER_ROWS, _SETTLED_NOISE = 200, 0.03
 
@@ -80,7 +81,8 @@ class SparseLearner(Stateful):
         # One rare reward can change the scale at a stroke: refit when it has doubled.
         rescaled = self.squares > 4 * self.count * self.scale**2
         if self.schedule.tick() or rescaled or self.history.is_full():
-            self._refit(joint=example.model == JOINT_MODEL)
+            with one_thread:
+                self._refit(joint=example.model == JOINT_MODEL)
         else:
             self.working.update(example, (reward - self.centre) / (self.scale or 1.0))
 
@@ -97,9 +99,7 @@ class SparseLearner(Stateful):
         self.catalogue.add_examples([e for e in history.settle() if e.note is None], self.problem.width)
         self._restandardise()
         loadings = None if self.factor is None else self.factor.loadings()
-        everything = (self.catalogue.terms(loadings) if self.scale else Terms.none()).joined(
-            self.archive.terms
-        )
+        everything = (self.catalogue.terms(loadings) if self.scale else Terms.none()).joined(self.archive.terms)
         room = max(min(_MOST_CANDIDATES, math.isqrt(_GRAM_CELLS // self.models)), 4)
         passes = 3 if len(everything) > room else 1  # screening rests on the last sample, so they take turns
         sweeps = _EAGER_SWEEPS if self._is_eager(joint) else _SWEEPS
@@ -112,9 +112,7 @@ class SparseLearner(Stateful):
         self.schedule.due = self.schedule.count * (_EAGER_GROWTH if self._is_eager(joint) else _GROWTH)
         if history.is_full():
             older = len(history) // 2
-            self.archive = self.archive.plus(
-                self._rows(older), candidates.take(posterior.leading(room * 3 // 4))
-            )
+            self.archive = self.archive.plus(self._rows(older), candidates.take(posterior.leading(room * 3 // 4)))
             history.drop_oldest(older)
 
     def _is_eager(self, joint: bool) -> bool:
@@ -135,13 +133,9 @@ class SparseLearner(Stateful):
         if history.partial.any():
             real, energies = posterior.terms.columns >= 0, np.zeros(self.problem.width)
             np.add.at(energies, posterior.terms.columns[real], posterior.unread_energies()[real])
-            read = np.where(
-                history.partial, sum_by_row(history.starts, history.columns, energies), energies.sum()
-            )
+            read = np.where(history.partial, sum_by_row(history.starts, history.columns, energies), energies.sum())
             precisions = precisions * posterior.noise / (posterior.noise + read.max() - read)
-        return Rows(
-            history, count, precisions, (history.rewards - self.centre) / (self.scale or 1.0), self.models
-        )
+        return Rows(history, count, precisions, (history.rewards - self.centre) / (self.scale or 1.0), self.models)
 
     def _screened(self, everything: Terms, rows: Rows, room: int) -> Terms:
         """The likeliest terms so far, and those that best explain what they leave."""

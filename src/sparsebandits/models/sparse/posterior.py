@@ -18,9 +18,10 @@ _IMAGINED_RESIDUAL = 0.02
 _MOST_CONDITION = 1e6
 _FLOPS_A_SWEEP = 2e5
 _TRUSTED_SWEEPS = 50
+# Below 1, it lets through effects that are too small to single out but add up.
+_CHANCE_POWER = 0.7
 _LEAST_CHANCE = 0.005
-_MOST_WORKING_TERMS = 256
-_BACKGROUND = 1.0
+_MOST_WORKING_TERMS = 128
 
 
 class SupportPosterior(Stateful):
@@ -77,15 +78,14 @@ class SupportPosterior(Stateful):
         matrix = rows.matrix(self.terms.take(used))
         weights = lengthened(self.weights[:, used], len(rows.by_model))[rows.models]
         left = rows.rewards - np.vecdot(matrix[:, :ONE], weights)
-        offsets = np.bincount(rows.models, left * rows.precisions) / (
-            np.bincount(rows.models, rows.precisions) + 1e-9
-        )
+        offsets = np.bincount(rows.models, left * rows.precisions) / (np.bincount(rows.models, rows.precisions) + 1e-9)
         found: Vector = left - offsets[rows.models]
         return found
 
     def unread_energies(self) -> Vector:
         """The variance that each term adds to a row in which it is unread."""
-        found: Vector = self.energies * np.maximum(1 - self.terms.shapes[shape.LOADING] ** 2, 0)
+        shapes = self.terms.shapes
+        found: Vector = self.energies * np.maximum(shapes[shape.VARIANCE] - shapes[shape.LOADING] ** 2, 0)
         return found
 
     def prior_energy(self) -> float:
@@ -104,20 +104,17 @@ class SupportPosterior(Stateful):
         return np.sort(order[self.inclusion[order] >= least])
 
     def working_model(self, evidence: Evidence) -> WorkingModel:
-        """Bayesian ridge on the likely terms, each with a prior variance in proportion to its chance.
+        """Bayesian ridge on the likely terms, each with a prior variance that grows with its chance.
 
-        Its mean gives way to the chain's own average in so far as the chain ran long enough to be trusted.
+        The joint model's mean gives way to the chain's own average in so far as the chain ran long enough to
+        be trusted. Sweeps over many arms are too dear for that, so theirs does not.
         """
         trust = min(self.sweeps / _TRUSTED_SWEEPS, 1.0)
-        # Where much is left unexplained, effects too small to single out may add up, so all terms get a share.
-        background = (
-            _BACKGROUND * self.noise**2 * (1 - trust) * float(self.inclusion.sum()) / max(len(self.terms), 1)
-        )
-        kept = self.leading(_MOST_WORKING_TERMS, _LEAST_CHANCE - background)
+        kept = self.leading(_MOST_WORKING_TERMS, _LEAST_CHANCE)
         places = np.append(kept, ONE)
         precisions = lengthened(evidence.grams[:, places[:, None], places], len(evidence.grams) + 1)
         moments = lengthened(evidence.grams[:, REWARD, places], len(precisions))
-        penalties = np.append(1 / ((self.inclusion[kept] + background) * self.typical_ratio), self.noise)
+        penalties = np.append(1 / (self.inclusion[kept] ** _CHANCE_POWER * self.typical_ratio), self.noise)
         precisions += np.diag(penalties)
         covariances = np.zeros_like(precisions)
         played = np.append(evidence.grams[:, ONE, ONE] > 0, False)
@@ -125,11 +122,10 @@ class SupportPosterior(Stateful):
         for model in played.nonzero()[0]:
             covariances[model] = symmetric_inverse(precisions[model])
 
-        means = (1 - trust) * (covariances @ moments[:, :, None])[:, :, 0]
-        means[:-1, :-1] += trust * self.weights[:, kept]
-        means[:, -1] = (moments[:, -1] - np.vecdot(precisions[:, -1, :-1], means[:, :-1])) / precisions[
-            :, -1, -1
-        ]
+        means = (covariances @ moments[:, :, None])[:, :, 0]
+        joint, ones = means[0], precisions[0, -1]
+        joint[:-1] += trust * (self.weights[0, kept] - joint[:-1])
+        joint[-1] = (moments[0, -1] - ones[:-1] @ joint[:-1]) / ones[-1]
         return WorkingModel(
             self.terms.take(kept), means, self.noise * covariances, self.unread_energies()[kept], self.noise
         )

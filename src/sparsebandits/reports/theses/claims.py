@@ -45,9 +45,7 @@ class Claims:
     """A table of claims, their verdicts and the evidence. A claim whose trials are absent is left out."""
 
     def __init__(self, title: str) -> None:
-        self.sheet = Sheet(
-            title, ["claim", "verdict", "compared", "difference (95% interval)"], words=(0, 1, 2)
-        )
+        self.sheet = Sheet(title, ["claim", "verdict", "compared", "difference (95% interval)"], words=(0, 1, 2))
 
     def lower(self, claim: str, compared: str, first: Vector, second: Vector) -> None:
         """The claim that the first is lower than the second."""

@@ -23,16 +23,11 @@ _SUBSETS, _MODELS = (20, 40, 60, 80, 100), (1, 5, 10, 20, 40)
 
 
 def _by_subset(policy: str, subsets: tuple[int, ...], published: tuple[int, ...]) -> list[Line]:
-    return [
-        (f"subset {n}", f"{policy} subset={n}", value, 5) for n, value in zip(subsets, published, strict=True)
-    ]
+    return [(f"subset {n}", f"{policy} subset={n}", value, 5) for n, value in zip(subsets, published, strict=True)]
 
 
 def _by_models(policy: str, published: tuple[int, ...]) -> list[Line]:
-    return [
-        (f"models {n}", _with_models(policy, n), value, 5)
-        for n, value in zip(_MODELS, published, strict=True)
-    ]
+    return [(f"models {n}", _with_models(policy, n), value, 5) for n, value in zip(_MODELS, published, strict=True)]
 
 
 def _with_models(policy: str, models: int) -> str:
@@ -43,9 +38,7 @@ def _everything(subset: int, published: tuple[int, ...]) -> Panel:
     names = ("linucb-subset", "squarecb-fsslr", "squarecb-bayesian", "fs-scb-random", "fs-scb-bayesian")
     labels = [f"{name} subset={subset}" + " models=15" * name.startswith("fs-scb") for name in names]
     lines: list[Line] = [("linucb as published", "linucb as published", published[0], 5)]
-    lines += [
-        (name, label, value, 5) for name, label, value in zip(names, labels, published[1:], strict=True)
-    ]
+    lines += [(name, label, value, 5) for name, label, value in zip(names, labels, published[1:], strict=True)]
     return f"subset {subset}", lines + [
         (name, name, None, 5) for name in ("linucb with the noise level", "greedy", "auto")
     ]
@@ -94,12 +87,12 @@ def _environment(means: str, relevant: int = 5) -> str:
 
 def sections(study: Study) -> list[Section]:
     """The claims, the figures under each reading of the problem, and the published values beside ours."""
-    settings = [
-        means for means in ("feature", "arm") if any(e == _environment(means) for e, _ in study.cells)
-    ]
+    settings = [means for means in ("feature", "arm") if any(e == _environment(means) for e, _ in study.cells)]
     if not settings:
         return []
-    count = f"By Equation 5, 95% at 100 features, 5 relevant and subsets of 20 needs {models_needed(100, 5, 20):,} models."
+    count = (
+        f"By Equation 5, 95% at 100 features, 5 relevant and subsets of 20 needs {models_needed(100, 5, 20):,} models."
+    )
     found = [Section("The thesis's claims", [METHOD, count], [_claims(study, means) for means in settings])]
     for means in settings:
         section = Section(f"The thesis's figures, means by {means}")
@@ -113,9 +106,7 @@ def sections(study: Study) -> list[Section]:
                     )
                 )
             caption = f"Figure {number}. {title}: cumulative regret, in a band of one standard deviation."
-            section.pictures.append(
-                finished(_curves(study, means, title, panels), f"figure-{number}-{means}", caption)
-            )
+            section.pictures.append(finished(_curves(study, means, title, panels), f"figure-{number}-{means}", caption))
         found.append(section)
     header = ["figure", "line", "published", *(f"ours, means by {means}" for means in settings)]
     note = 'Final regret, with 95% intervals. The published values were read from figures made with means = "feature".'

@@ -47,9 +47,7 @@ def sections(study: Study) -> list[Section]:
     ):
         for problem in problems:
             count = first + _PROBLEMS.index(problem)
-            caption = (
-                f"Figure {count}. The {problem} problem: {what}. Bands and bars are one standard deviation."
-            )
+            caption = f"Figure {count}. The {problem} problem: {what}. Bands and bars are one standard deviation."
             figures.pictures.append(finished(draw(study, problem), f"figure-{count}-{problem}", caption))
     note = "Regret a round against the best fixed arm, at the horizon: the range over kernels and dimensions."
     return [
@@ -62,11 +60,7 @@ def sections(study: Study) -> list[Section]:
         Section(
             "Published values",
             [note],
-            [
-                Sheet(
-                    "", ["problem", "policy", "published", "ours"], list(_published(study, problems)), (0, 1)
-                )
-            ],
+            [Sheet("", ["problem", "policy", "published", "ours"], list(_published(study, problems)), (0, 1))],
         ),
     ]
 
@@ -87,18 +81,14 @@ def _published(study: Study, problems: list[str]) -> Iterator[list[str]]:
 def _panel(axes: Axes, study: Study, problem: str, features: int, kernel: str) -> None:
     styles = line_styles((*_POLICIES, "subspace-gp"))
     for name, style in styles.items():
-        if score := study.get(
-            _environment(problem, features), f"{name} {kernel}" if name in _POLICIES else name
-        ):
+        if score := study.get(_environment(problem, features), f"{name} {kernel}" if name in _POLICIES else name):
             draw_band(axes, score.steps, score.regret_fixed_arm / score.steps, name, {**style, "label": name})
     axes.set(title=f"{kernel}, {features} features", xlim=(0, None))
 
 
 def _late(score: Score) -> Vector:
     """Each trial's regret a round so far, averaged over the last rounds."""
-    found: Vector = (score.regret_fixed_arm / score.steps)[
-        :, score.steps > score.steps[-1] - _LAST_ROUNDS
-    ].mean(axis=1)
+    found: Vector = (score.regret_fixed_arm / score.steps)[:, score.steps > score.steps[-1] - _LAST_ROUNDS].mean(axis=1)
     return found
 
 
@@ -153,22 +143,16 @@ def _claims(study: Study, problem: str) -> Sheet:
         return regret([f"{policy} {kernel}" for policy in _POLICIES])
 
     claims = Claims(f"The {problem} problem")
-    claims.alike(
-        "SI-BKB matches SI-BO", "all kernels and dimensions", regret(published[3:]), regret(published[:3])
-    )
+    claims.alike("SI-BKB matches SI-BO", "all kernels and dimensions", regret(published[3:]), regret(published[:3]))
     aligned, astray = regret(["si-bo aligned"]), regret(["si-bo rbf"])
-    claims.lower(
-        "Misalignment adds to the plateau", "the same 180 probes, aligned and as published", aligned, astray
-    )
+    claims.lower("Misalignment adds to the plateau", "the same 180 probes, aligned and as published", aligned, astray)
     claims.lower(
         "Misalignment causes most of the plateau",
         "aligned, and half of the published settings' regret",
         aligned,
         astray / 2,
     )
-    claims.lower(
-        "Sparsity can improve regret", "25 and 5 features", regret(published, (25,)), regret(published, (5,))
-    )
+    claims.lower("Sparsity can improve regret", "25 and 5 features", regret(published, (25,)), regret(published, (5,)))
     claims.lower(
         "Regret spikes at 15 features",
         "5 and 25 features, and 15",

@@ -1,0 +1,53 @@
+"""Every python, sh and toml sample of a page runs, in order, in one empty folder."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, command
+
+import sparsebandits as sb
+from sparsebandits.experiments.experiment import load
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SAMPLES = {page: re.findall(r"^```(python|sh|toml)\n(.*?)^```", page.read_text(), re.S | re.M) for page in PAGES}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if SAMPLES[page]], ids=lambda page: page.name)
+def test_samples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sparsebandits.registry._registered", {"policy": {}, "environment": {}, "model": {}})
+    names = {"__name__": "__main__"}
+    for language, text in SAMPLES[page]:
+        if language == "python":
+            exec(text, names)
+        elif language == "toml":
+            path = tmp_path / (re.match(r"# (\S+\.toml)", text) or [0, "sample.toml"])[1]
+            path.write_text(text)
+            assert load(path).arenas
+        else:
+            for line in text.splitlines():
+                program, *words = shlex.split(line)
+                run = command(*words)
+                assert (program, run.returncode) == ("sparsebandits", 0), run.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_dosing_example():
+    shown = subprocess.check_output([sys.executable, ROOT / "examples" / "dosing.py"], text=True)
+    assert "3,000 decisions: 2,980 rewarded, 20 pending" in shown
+    assert re.search(r"genotype +1.00", shown) and re.search(r"lab 3 +1.00", shown)
+    assert re.search(r"fixed:medium .* worse than the logged policy", shown)
+
+
+def test_the_example_policy_passes_the_battery(monkeypatch):
+    monkeypatch.setattr("sparsebandits.registry._registered", {"policy": {}, "environment": {}, "model": {}})
+    sb.load_plugin(ROOT / "examples" / "my_policy.py")
+    sb.testing.check_policy("gradient-greedy")

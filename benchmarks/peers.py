@@ -131,7 +131,7 @@ def synthetic_row(label, horizon, problem, settings, trials=1, patience=PATIENCE
 
 
 def growth():
-    """Arm features: regret (where a run finished), µs a round and peak MB. Growth starts from 100 features, 10 arms, 1,000 rounds."""
+    """Arm features: regret (where a run finished), µs a round and peak MB, as each size grows."""
     problem = {"means": "feature"}
     settings = {
         who: chosen(who, lambda setting, who=who: on_thesis(who, setting, TUNING_SEED, 1, 300, problem, np.inf)[0])

@@ -18,7 +18,11 @@ from support import ROOT, drive, patient
 import sparsebandits as sb
 from sparsebandits.agent import archive, journal
 
-PRELUDE = f"import sys, json; sys.path.insert(0, {str(ROOT / 'tests')!r})\nimport sparsebandits as sb\nfrom support import *\n"
+PRELUDE = f"""import sys, json
+sys.path.insert(0, {str(ROOT / "tests")!r})
+import sparsebandits as sb
+from support import *
+"""
 
 
 def python(code, *arguments, **options):

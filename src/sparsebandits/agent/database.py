@@ -19,7 +19,8 @@ SCHEMA = (
         number INTEGER PRIMARY KEY, id TEXT NOT NULL, made_at REAL NOT NULL, arm NOT NULL,
         position INTEGER NOT NULL, probability REAL NOT NULL, exact INTEGER NOT NULL, probabilities TEXT NOT NULL,
         request TEXT, features_read TEXT, context TEXT, arms TEXT, arm_features TEXT)""",
-    "CREATE TABLE rewards (number INTEGER PRIMARY KEY, reward REAL, expired INTEGER NOT NULL, settled_at REAL NOT NULL)",
+    """CREATE TABLE rewards (
+        number INTEGER PRIMARY KEY, reward REAL, expired INTEGER NOT NULL, settled_at REAL NOT NULL)""",
     f"PRAGMA application_id = {APPLICATION}",
     f"PRAGMA user_version = {FORMAT}",
 )

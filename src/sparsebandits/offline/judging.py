@@ -50,8 +50,8 @@ def judge(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> tuple[li
     for target, rows in zip(targets, unseen, strict=True):
         if not rows.any():
             raise InputError(
-                f"The agent {quoted(target.label)} has learned from every row of this log, so it cannot be scored on it. "
-                "Judge a copy that was saved earlier, or its policy by name."
+                f"The agent {quoted(target.label)} has learned from every row of this log, "
+                "so it cannot be scored on it. Judge a copy that was saved earlier, or its policy by name."
             )
         if isinstance(target, SavedAgent) and not log.ids:
             warnings.append(f"If {quoted(target.label)} has learned from these rows, its estimates are too high.")
@@ -82,7 +82,8 @@ def _judged(label: str, log: Log, rows: Mask, chances: Vector, expected: Vector,
     judgement = Judgement(label, len(rewards), effective, estimates, estimators.average(corrected - rewards))
     if effective < FEWEST_EFFECTIVE_ROWS:
         judgement.doubts.append(
-            f"the effective sample size is {effective:.1f} of {len(rewards):,} rows, and the largest weight {weights.max():,.0f}"
+            f"the effective sample size is {effective:.1f} of {len(rewards):,} rows, "
+            f"and the largest weight {weights.max():,.0f}"
         )
     elif (informative := np.count_nonzero(weights * (rewards - np.median(log.rewards)))) < _FEWEST_INFORMATIVE_ROWS:
         judgement.doubts.append(

@@ -119,5 +119,6 @@ def _unsettled(count: int, total: int) -> list[str]:
     if not count:
         return []
     return [
-        f"{count:,} of {total:,} decisions have no reward and are left out. If rewards of some kinds go missing more often, the estimates are biased."
+        f"{count:,} of {total:,} decisions have no reward and are left out. "
+        "If rewards of some kinds go missing more often, the estimates are biased."
     ]

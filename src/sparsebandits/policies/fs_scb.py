@@ -86,7 +86,8 @@ class RandomFSSCB(_FSSCB):
         dearest = np.arange(most) if problem.costs is None else np.argsort(-problem.costs)[:most]
         if not problem.covers(problem.cost(dearest)):
             raise InputError(
-                f"reads the union of its models' subsets, up to {most} features, but the budget is {problem.budget:g}.\n"
+                f"reads the union of its models' subsets, up to {most} features, "
+                f"but the budget is {problem.budget:g}.\n"
                 "Lower models × subset, use a policy that keeps to a budget (auto), or remove the budget."
             )
 

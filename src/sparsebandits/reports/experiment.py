@@ -64,7 +64,8 @@ def experiment_page(scores: Scores, pictured: Sequence[str] | None = None) -> Pa
     """A ranking for each environment and figures for the `pictured` ones, after the plots of any sweep of budgets."""
     document = scores.document
     lead = (
-        f"Trials: {document['trials']}, from seed {document['seed']}. Regret is the reward lost against the best arm on offer, "
+        f"Trials: {document['trials']}, from seed {document['seed']}. "
+        "Regret is the reward lost against the best arm on offer, "
         "summed over the rounds; lower is better. In a trial every policy meets the same rounds, so a paired "
         "difference whose interval excludes 0 is a real one. Intervals are 95%, over trials."
     )

@@ -33,7 +33,8 @@ class Inspection:
     def __repr__(self) -> str:
         settings = "".join(f", {key} {value}" for key, value in self.settings.items())
         rewarded = self.decisions - self.expired - len(self.pending)
-        counts = f"{self.decisions:,} decisions: {rewarded:,} rewarded, {len(self.pending):,} pending, {self.expired:,} expired"
+        counts = f"{self.decisions:,} decisions: {rewarded:,} rewarded, "
+        counts += f"{len(self.pending):,} pending, {self.expired:,} expired"
         counts += f"; and {self.warm_start_rows:,} rows of warm start" if self.warm_start_rows else ""
         arms = Sheet("", ["arm", "decisions", "rewards", "mean reward"])
         for arm, (made, paid, mean) in sorted(self.arms.items(), key=lambda item: -item[1][0])[:_SHOWN_ARMS]:

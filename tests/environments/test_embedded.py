@@ -19,9 +19,7 @@ def test_the_linear_problem_is_the_thesiss():
     x = offered.arm_features.T
     np.testing.assert_allclose(offered.means, 32 * x[1] - 16 * x[4] + 8 * x[0] - 45)
     assert (environment.box, environment.relevant.tolist()) == ((-10, 10), [0, 1, 4])
-    assert np.std(offered.arm_features - environment.round().arm_features) == pytest.approx(
-        0.1 * 2**0.5, rel=0.05
-    )
+    assert np.std(offered.arm_features - environment.round().arm_features) == pytest.approx(0.1 * 2**0.5, rel=0.05)
 
 
 @pytest.mark.parametrize(("u", "v"), [(-math.pi, 12.275), (math.pi, 2.275), (9.42478, 2.475)])

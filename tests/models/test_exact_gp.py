@@ -20,9 +20,7 @@ SELF_TUNING = [ExactGP, SketchedGP, lambda: SubspaceModel(1000, 200)]
 def taught(model, rows, rewards, weights=None):
     model.start(Problem.numeric(rows.shape[1]), np.random.default_rng(0))
     model.widen(rows.shape[1])
-    for row, reward, weight in zip(
-        rows, rewards, np.ones(len(rows)) if weights is None else weights, strict=True
-    ):
+    for row, reward, weight in zip(rows, rewards, np.ones(len(rows)) if weights is None else weights, strict=True):
         model.update(row, reward, weight)
     return model
 
@@ -45,9 +43,7 @@ def test_posterior_and_information_gain_equal_scikit_learns(name, count, width):
     np.testing.assert_allclose(model.predict(fresh), oracle.predict(fresh), atol=1e-6)
     gain = np.linalg.slogdet(np.eye(count) + KERNELS[name](rows) * weights / 0.01)[1] / 2
     assert model.gauges()["information gain"] == pytest.approx(gain, rel=1e-5)
-    assert model.radius() ** 2 == pytest.approx(
-        2 + 300 * gain * math.log((weights.sum() + 1) / 0.05) ** 3, rel=1e-5
-    )
+    assert model.radius() ** 2 == pytest.approx(2 + 300 * gain * math.log((weights.sum() + 1) / 0.05) ** 3, rel=1e-5)
 
 
 def test_a_low_rank_posterior_stays_exact_when_rows_arrive_from_somewhere_new():
@@ -56,9 +52,7 @@ def test_a_low_rank_posterior_stays_exact_when_rows_arrive_from_somewhere_new():
     model = taught(ExactGP("rbf", 2.0, 0.1, 1.0), rows, rewards)
     assert isinstance(model.posterior, SpanningPosterior)
     oracle = GaussianProcessRegressor(RBF(2.0), alpha=0.01, optimizer=None).fit(rows, rewards)
-    np.testing.assert_allclose(
-        model.forecast(rows + 0.01), oracle.predict(rows + 0.01, return_std=True), atol=1e-5
-    )
+    np.testing.assert_allclose(model.forecast(rows + 0.01), oracle.predict(rows + 0.01, return_std=True), atol=1e-5)
 
 
 @pytest.mark.parametrize("width", [0.0, 2.0, 50.0])

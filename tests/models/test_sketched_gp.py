@@ -72,8 +72,5 @@ def test_lazy_resampling_grows_rare_even_when_the_dictionary_is_too_small(monkey
 
 
 def test_the_theorys_width_is_calandriellos():
-    beta = (
-        2 * 0.1 * math.sqrt(1.7 / 0.3 * math.log(500) * 40 + math.log(1 / 0.95))
-        + (1 + 0.3**-0.5) * 0.1 * 1000
-    )
+    beta = 2 * 0.1 * math.sqrt(1.7 / 0.3 * math.log(500) * 40 + math.log(1 / 0.95)) + (1 + 0.3**-0.5) * 0.1 * 1000
     assert bkb_radius(1000, 40, 500, 0.95) == pytest.approx(beta / 0.1)

@@ -44,7 +44,5 @@ def test_memory_is_bounded_while_the_sketch_goes_on_learning():
     assert len(model.kept.rows) == 100
     assert long.gauges()["dictionary size"] <= 30
     rows = np.random.default_rng(1).uniform(-1, 1, (200, 4))
-    errors = [
-        np.abs(p.predict(Offer.of(rows))[0] - np.sin(rows[:, 0] + rows[:, 1])).mean() for p in (short, long)
-    ]
+    errors = [np.abs(p.predict(Offer.of(rows))[0] - np.sin(rows[:, 0] + rows[:, 1])).mean() for p in (short, long)]
     assert errors[1] < 0.7 * errors[0]

@@ -23,9 +23,7 @@ def oracle(metric, variance=1.0):
 @pytest.mark.filterwarnings("ignore:divide by zero")
 def test_the_evidence_is_scikit_learns_up_to_a_constant():
     fits = [evidence(metric.mapped(POINTS), REWARDS, metric.linear, metric.ridge) for metric in METRICS]
-    theirs = [
-        oracle(m, fit.signal**2).log_marginal_likelihood() for m, fit in zip(METRICS, fits, strict=True)
-    ]
+    theirs = [oracle(m, fit.signal**2).log_marginal_likelihood() for m, fit in zip(METRICS, fits, strict=True)]
     assert fits[0].cost - fits[1].cost == pytest.approx(theirs[1] - theirs[0], abs=1e-4)
 
 

@@ -99,9 +99,7 @@ class Embedded(Environment):
         """Every fresh arm's expected reward, by mirrored draws of the features that count."""
         directions = self.directions[:, self.directions.any(axis=0)]
         pairs = min(_BOX_PAIRS, max(_BOX_CELLS // directions.shape[1], 32))
-        half = (
-            self.rng.uniform(self.low, self.high, (pairs, directions.shape[1])) - self.middle
-        ) @ directions.T
+        half = (self.rng.uniform(self.low, self.high, (pairs, directions.shape[1])) - self.middle) @ directions.T
         return float(self.landscape.reward(self.origin + np.vstack([half, -half])).mean())
 
 

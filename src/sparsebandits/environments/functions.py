@@ -75,9 +75,7 @@ class Pointwise:
         except (TypeError, ValueError):
             reward = math.nan
         if not math.isfinite(reward):
-            raise InputError(
-                f"The function must return one finite number, but gave {quoted(value)} at {point}."
-            )
+            raise InputError(f"The function must return one finite number, but gave {quoted(value)} at {point}.")
         return reward
 
 

@@ -57,9 +57,7 @@ class ExactGP(IsotropicGP):
 
     def radius(self) -> float:
         """√β, where `norm` bounds the reward's norm in the kernel's Hilbert space."""
-        return math.sqrt(
-            ucb_beta(self.norm, max(self.posterior.information_gain, 0), self.count + 1, self.delta)
-        )
+        return math.sqrt(ucb_beta(self.norm, max(self.posterior.information_gain, 0), self.count + 1, self.delta))
 
     def gauges(self) -> dict[str, float]:
         return {"information gain": self.posterior.information_gain}

@@ -166,6 +166,4 @@ class IsotropicGP(GaussianProcess):
         points = (rows[used] - self.origin) / self.units
         chosen = telling_sample(points)
         points, used = points[chosen], used[chosen]
-        self.scales = likeliest_scales(
-            self.covariance, points, rewards[used], self.length, self.noise, self.signal
-        )
+        self.scales = likeliest_scales(self.covariance, points, rewards[used], self.length, self.noise, self.signal)

@@ -96,6 +96,4 @@ class SketchedGP(IsotropicGP):
         placed = self.placed(candidates)
         kept = pivots(self.covariance(placed, placed), self._tolerance())[: self.dictionary]
         self.members = candidates[kept]
-        self.posterior = NystromPosterior(
-            self.covariance, self.scales.ridge, placed[kept], points, targets, weights
-        )
+        self.posterior = NystromPosterior(self.covariance, self.scales.ridge, placed[kept], points, targets, weights)

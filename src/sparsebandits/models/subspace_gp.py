@@ -171,9 +171,7 @@ class SubspaceModel(GaussianProcess):
             return metric
         return polished([metric, revived(self.lengths)], points, rewards)
 
-    def _still_serves(
-        self, held: Metric, rival: Metric, points: Matrix, rewards: Vector, spread: float
-    ) -> bool:
+    def _still_serves(self, held: Metric, rival: Metric, points: Matrix, rewards: Vector, spread: float) -> bool:
         """Whether to stay with the sketch, which alone knows the rows that have been let go."""
         if self.kept.complete or not len(self.slopes):
             return False

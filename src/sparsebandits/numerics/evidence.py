@@ -117,6 +117,8 @@ def _costs(
     misfits = np.vecdot(precisions, (turned - levels[:, None] * ones) ** 2)
     if signal:
         signals = np.full(len(ridges), signal)
+    elif noise:
+        signals = noise / np.sqrt(ridges)
     else:
-        signals = noise / np.sqrt(ridges) if noise else np.sqrt(misfits / count)
+        signals = np.sqrt(misfits / count)
     return (misfits / signals**2 + volumes) / 2 + count * np.log(signals), centre + levels, signals

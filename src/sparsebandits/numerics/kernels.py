@@ -106,7 +106,5 @@ class Kernel(Stateful):
 
     def diagonal(self, points: Matrix) -> Vector:
         """The prior variance of each point."""
-        variances: Vector = (
-            1 + self.linear * np.vecdot(points, points) if self.linear else np.ones(len(points))
-        )
+        variances: Vector = 1 + self.linear * np.vecdot(points, points) if self.linear else np.ones(len(points))
         return variances

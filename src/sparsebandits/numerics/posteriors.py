@@ -58,9 +58,7 @@ class Posterior(Stateful, ABC):
     def marginals(self, points: Matrix) -> tuple[Vector, Vector]:
         """The posterior mean and variance of each point."""
         if len(points) > _CHUNK:
-            parts = [
-                self.marginals(points[first : first + _CHUNK]) for first in range(0, len(points), _CHUNK)
-            ]
+            parts = [self.marginals(points[first : first + _CHUNK]) for first in range(0, len(points), _CHUNK)]
             means, variances = np.concatenate(parts, axis=1)
             return means, variances
         embedded = self.embed(points)
@@ -94,9 +92,7 @@ class Posterior(Stateful, ABC):
 class DensePosterior(Posterior):
     """μ = kᵀ(K + σ²I)⁻¹y and σ² = κ − kᵀ(K + σ²I)⁻¹k (Chizi 2025, equation 5), with LLᵀ = K + σ²I."""
 
-    def __init__(
-        self, kernel: Kernel, ridge: float, points: Matrix, targets: Vector, weights: Vector
-    ) -> None:
+    def __init__(self, kernel: Kernel, ridge: float, points: Matrix, targets: Vector, weights: Vector) -> None:
         self.kernel, self.ridge, self.points = kernel, ridge, points
         self.whitener = Whitener(kernel(points, points) + np.diag(ridge / weights))
         self.mean = self.whitener(targets[:, None])[:, 0].copy()

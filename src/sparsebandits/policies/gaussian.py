@@ -77,7 +77,5 @@ def bkb(
     dictionary: Dictionary = DICTIONARY,
 ) -> Policy:
     """BKB (Calandriello et al. 2019): GP-UCB on a sketch of at most `dictionary` rows, for any horizon."""
-    model = SketchedGP(
-        kernel, length, noise, signal, nu, alpha, delta, norm, oversample, resample, dictionary
-    )
+    model = SketchedGP(kernel, length, noise, signal, nu, alpha, delta, norm, oversample, resample, dictionary)
     return ModelPolicy(model, GaussianOptimism(width, wary=signal is None))

@@ -239,7 +239,5 @@ def si_bkb(
     dictionary: Dictionary = DICTIONARY,
 ) -> Policy:
     """SI-BKB (Chizi 2025): subspace identification, then bkb."""
-    inner = bkb(
-        width, kernel, length, noise or None, signal, nu, alpha, delta, norm, oversample, resample, dictionary
-    )
+    inner = bkb(width, kernel, length, noise or None, signal, nu, alpha, delta, norm, oversample, resample, dictionary)
     return SubspaceIdentification(inner, rank, centres, directions, step, estimator, noise, curvature, slack)

@@ -161,9 +161,7 @@ def fitted(start: Metric, points: Matrix, rewards: Vector, steps: int) -> tuple[
         return cost, gradient
 
     free = np.log(start.weights) if start.diagonal else (start.weights / units).ravel()
-    bounds = np.array(
-        [_LOG_LINEARS, _LOG_RIDGES, *[_LOG_SCALES if start.diagonal else (-1e3, 1e3)] * len(free)]
-    )
+    bounds = np.array([_LOG_LINEARS, _LOG_RIDGES, *[_LOG_SCALES if start.diagonal else (-1e3, 1e3)] * len(free)])
     vector = np.clip(np.concatenate([np.log([start.linear, start.ridge]), free]), *bounds.T)
     options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-5, "gtol": 1e-2, "maxcor": 20}
     found = optimize.minimize(

@@ -140,6 +140,4 @@ def _on(metric: Metric, columns: Indices) -> Metric:
 def _pruned(metric: Metric) -> Metric:
     """The metric without the columns that it all but ignores."""
     kept = metric.shares() > min(_NEGLIGIBLE_SHARE, metric.shares().max() / 2)
-    return replace(
-        metric, columns=metric.columns[kept], weights=np.ascontiguousarray(metric.weights[..., kept])
-    )
+    return replace(metric, columns=metric.columns[kept], weights=np.ascontiguousarray(metric.weights[..., kept]))

@@ -65,6 +65,7 @@ def test_each_kind_of_bad_file_has_its_own_message(tmp_path):
             sb.Agent.load(path)
 
 
+KEYS = st.sampled_from(["a", "__class__"])
 NODES = st.recursive(
     st.sampled_from(
         [
@@ -86,7 +87,7 @@ NODES = st.recursive(
             "os.system",
         ]
     ),
-    lambda inner: st.lists(inner, max_size=6) | st.dictionaries(st.sampled_from(["a", "__class__"]), inner, max_size=2),
+    lambda inner: st.lists(inner, max_size=6) | st.dictionaries(KEYS, inner, max_size=2),
     max_leaves=12,
 )
 

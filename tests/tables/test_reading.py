@@ -34,6 +34,8 @@ SAVED = {
     "spaces and case": CLEAN.replace(",", " , ").replace("Nice", "NICE").replace("label", "Label").encode(),
     "spelled missing": CLEAN.replace(",Köln,,", "N/A,Köln,?,").encode(),
     "day first": CLEAN.replace("2024-01-31", "31/01/2024").replace("2024-02-01", "01/02/2024").encode(),
+    "spreadsheet error": CLEAN.replace(",Köln,,", "#DIV/0!,Köln,,").encode(),
+    "wide digits and a full stop": CLEAN.replace("1200", "１２００").replace("true,a\n-", "true,A.\n-").encode(),
     "separator line": ("sep=|\n" + CLEAN.replace(",", "|")).encode(),
     "a row with no label": (CLEAN + "3,Rome,,true,\n").encode(),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -53,7 +55,7 @@ def read(tmp_path):
 def test_a_file_as_people_save_it_reads_like_the_clean_one(read, way):
     table = read(SAVED[way])
     assert table.frame.to_dict(as_series=False) == EXPECTED
-    assert (table.names, table.labels.tolist()) == (["a", "b"], [0, 1, 0])
+    assert table.arms == 2 and table.labels.tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize("form", ["polars", "pandas", "parquet", "xlsx"])

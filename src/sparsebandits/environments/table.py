@@ -83,5 +83,7 @@ def _classes(typist: Typist, target: str) -> tuple[list[Name], Indices]:
         )
     if count > min(_MOST_LABELS, max(len(labels) / 2, 10)):
         raise InputError(f"{source}: {quoted(target)} has {count:,} different values, too many to be arms.")
+    if len(labels) >= 5 * count and (lone := labels.filter(labels.is_unique())).len():
+        notices.warning(f"Each of these labels is in one row only. If they are slips, mend them: {listed(lone)}.")
     names = sorted(labels.unique(), key=lambda name: name.casefold() if isinstance(name, str) else name)
     return names, labels.replace_strict(names, range(count), return_dtype=pl.Int64).to_numpy().astype(np.intp)

@@ -11,7 +11,6 @@ from sparsebandits.numerics.linear import lengthened
 from sparsebandits.numerics.optimism import optimistic_chances
 from sparsebandits.selection.search import FeatureSearch
 
-_CATCH_UP = 0.8
 _ANONYMOUS = np.zeros(0, dtype=np.intp)
 
 
@@ -50,9 +49,13 @@ class Auto(Policy):
         means, spreads = learner.working.forecast(offer, factors)
         # Under a budget a feature teaches only while it is read, so each look has to count for more.
         width = self.width * (1.5 if joint and offer.reading is not None else 1.0)
-        catch_up = _CATCH_UP * learner.working.noise**0.5
         chances = optimistic_chances(
-            means, spreads, width, _ANONYMOUS if offer.models is None else offer.models, self.counts, catch_up
+            means,
+            spreads,
+            width,
+            _ANONYMOUS if offer.models is None else offer.models,
+            self.counts,
+            learner.working.noise**0.5,
         )
         return Choice(chances, note=factors if joint else None)
 

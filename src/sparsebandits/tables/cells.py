@@ -18,7 +18,7 @@ from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.types import Cell, Name, Record
 
 #: Spellings of a missing value, after `level_of`. "none" is not one: it is often a real level.
-MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", "?", "-", "--", "–", "—", "."})
+MISSING = frozenset({"", "na", "n/a", "n.a", "#n/a", "nan", "null", "<na>", "nat", "?", "-", "--", "–", "—"})
 
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
@@ -31,8 +31,8 @@ _PLAIN = _NUMBERS | {str, type(None)}
 
 
 def level_of(text: str) -> str:
-    """The spelling by which two texts count as one level: case, spacing and Unicode form do not matter."""
-    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+    """The spelling by which two texts count as one level: case, spacing, Unicode form and a full stop aside."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().rstrip(".")
 
 
 def days(moment: dt.date) -> float:

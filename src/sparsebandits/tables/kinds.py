@@ -20,6 +20,7 @@ _GROUPED = {
 }
 _ISO_DATES = ["%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"]
 _TIMES = ["", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:%S %p"]
+_NO_NUMBER = r"^([+-]?inf(inity)?|#[a-z0/]+[!?])$"
 _MICROSECONDS_A_DAY = 86_400e6
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|index|uuid|key)$|^id[\W_]|^unnamed: \d+$)|[a-z]I[dD]$")
 
@@ -37,8 +38,8 @@ class Typist:
         column = self.table.frame[name]
         if column.dtype.is_float():
             column = column.fill_nan(None)
-        text = column.cast(pl.String).str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars(" \u200b")
-        text = text.str.to_lowercase()
+        text = column.cast(pl.String).str.normalize("NFKC").str.replace_all(r"\s+", " ").str.strip_chars(" \u200b")
+        text = text.str.to_lowercase().str.strip_chars_end(".")
         return text.set(text.is_in(list(MISSING)).fill_null(False), None)
 
     def numbers(self, name: str, advice: str = "It must be a number.") -> pl.Series:
@@ -53,11 +54,13 @@ class Typist:
         numbers, strays = self._numbers(name)
         if not strays.any():
             return numbers
-        if numbers.n_unique() > 10 and strays.sum() <= 0.1 * numbers.count():
-            odd = self.table.frame[name].filter(strays).unique(maintain_order=True)
+        text, odd = self.text(name), self.table.frame[name].filter(strays).unique(maintain_order=True)
+        failed_sums = text.filter(strays).str.contains(_NO_NUMBER).all() or self.table.frame[name].dtype.is_numeric()
+        if failed_sums or (numbers.n_unique() > 10 and strays.sum() <= 0.1 * numbers.count()):
             notices.warning(f"{quoted(name)} holds numbers, so these count as missing: {listed(odd, 4)}.")
             return numbers
-        text = self.text(name)
+        if numbers.n_unique() > 10 and strays.sum() < numbers.count():
+            notices.warning(f"{quoted(name)} is read as categories, since beside numbers it holds {listed(odd, 4)}.")
         dates = self._dates(name, text)
         return text if dates is None else dates
 

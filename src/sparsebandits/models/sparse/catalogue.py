@@ -88,7 +88,7 @@ class Catalogue(Stateful):
         count = np.maximum(table[:, sums.COUNT], max(self.full_rows, 1.0))
         mean = table[:, sums.SUM] / count
         variance = table[:, sums.SQUARES] / count - mean * mean
-        return mean, np.sqrt(variance * (variance > 1e-13 * mean * mean))
+        return mean, np.sqrt(variance * (variance > 1e-13 * mean * mean + 1e-200))
 
     def terms(self, loadings: Vector | None) -> Terms:
         """A term for each column that varies, a twin for each skewed one, and the factor if there is one."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -120,6 +121,15 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused(read, tmp_path, monke
     for content in ((tmp_path / "bomb").read_bytes(), gzip.compress(bytes(1_000_000))):
         with pytest.raises(InputError, match="once unpacked"):
             read(content)
+
+
+def test_a_sheet_with_one_far_off_cell_is_refused_before_it_is_read(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "label")
+        sheet.write("XFD1048576", 1)
+    with pytest.raises(InputError, match="cells in the sheet"):
+        LabelledTable(tmp_path / "t.xlsx", "label")
 
 
 def test_costs(tmp_path):

@@ -1,9 +1,6 @@
 """A file, a frame or an array, as named columns with the rows that hold data."""
 
-import gzip
-import io
 import os
-import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,10 +11,9 @@ import polars as pl
 
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, listed, notices, quoted, unknown
+from sparsebandits.tables.binary import TITLE_ROWS, count_names, read_parquet, read_sheet, unzipped
 from sparsebandits.tables.cells import clean_cell, level_of
 from sparsebandits.tables.delimited import read_cells
-
-_TITLE_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -84,67 +80,15 @@ def _numbered(frame: pl.DataFrame, source: str) -> Table:
 
 def _from_bytes(data: bytes, source: str, expected: set[str]) -> Table:
     if data.startswith(b"\x1f\x8b"):
-        data = _unzipped(data)
+        data = unzipped(data)
     if not data.strip():
         raise InputError("The file is empty.")
     if data.startswith(b"PAR1"):
-        return _numbered(_parquet(data), source)
+        return _numbered(read_parquet(data), source)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _below_header(_sheet(data, expected), source, ",", expected)
+        return _below_header(read_sheet(data, expected), source, ",", expected)
     cells, separator = read_cells(data)
     return _below_header(cells, source, separator, expected)
-
-
-def _unzipped(data: bytes) -> bytes:
-    try:
-        with gzip.open(io.BytesIO(data)) as packed:
-            size = 0
-            while piece := packed.read(2**24):
-                size += len(piece)
-                limits.at_most("bytes once unpacked", size, limits.FILE_BYTES)
-        return gzip.decompress(data)
-    except InputError:
-        raise
-    except Exception as error:  # gzip and zlib share no base class
-        raise InputError(f"The gzip file is damaged ({error}).") from None
-
-
-def _parquet(data: bytes) -> pl.DataFrame:
-    try:
-        scan = pl.scan_parquet(io.BytesIO(data))
-        cells = scan.select(pl.len()).collect().item() * len(scan.collect_schema())
-        limits.at_most("cells in the table", cells, limits.TABLE_CELLS)
-        return scan.collect()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"The Parquet file is damaged ({str(error).splitlines()[0]}).") from None
-
-
-def _sheet(data: bytes, expected: set[str]) -> pl.DataFrame:
-    """The first sheet that names an expected column, or else the first that holds anything."""
-    import fastexcel
-
-    try:
-        if data.startswith(b"PK"):
-            unpacked = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
-            limits.at_most("bytes once unpacked", unpacked, limits.FILE_BYTES)
-        book = fastexcel.read_excel(data)
-        sheets = {
-            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            for name in book.sheet_names
-        }
-    except (fastexcel.FastExcelError, zipfile.BadZipFile):
-        raise InputError("This is not a spreadsheet that can be read. Save it as xlsx or CSV.") from None
-    filled = [name for name, cells in sheets.items() if not cells.is_empty()]
-    if not filled:
-        raise InputError("The spreadsheet is empty.")
-    chosen = max(filled, key=lambda name: any(_names(row, expected) for row in sheets[name].head(_TITLE_ROWS).rows()))
-    if len(filled) > 1:
-        notices.info(f"Read the sheet {quoted(chosen)}, one of {len(filled)}.")
-    return sheets[chosen]
-
-
-def _names(row: tuple[str | None, ...], expected: set[str]) -> int:
-    return len({level_of(cell) for cell in row if cell} & expected)
 
 
 def _below_header(cells: pl.DataFrame, source: str, separator: str, expected: set[str]) -> Table:
@@ -156,9 +100,9 @@ def _below_header(cells: pl.DataFrame, source: str, separator: str, expected: se
     if len(cells) < 2:
         raise InputError("The table needs a header and at least one row.")
 
-    top = cells.head(_TITLE_ROWS).rows()
-    wide = [i for i in range(len(top)) if counts[i] > counts[:_TITLE_ROWS].max() / 2]
-    start = max(wide, key=lambda i: _names(top[i], expected))
+    top = cells.head(TITLE_ROWS).rows()
+    wide = [i for i in range(len(top)) if counts[i] > counts[:TITLE_ROWS].max() / 2]
+    start = max(wide, key=lambda i: count_names(top[i], expected))
     header, end = top[start], len(cells)
     while counts[start] > 2 and end > start + 2 and counts[end - 1] == 1:
         end -= 1

@@ -35,6 +35,9 @@ class Evaluation:
     Printing gives the tables, and a notebook shows the report.
     """
 
+    estimates: pl.DataFrame
+    warnings: list[str]
+
     def __init__(
         self, name: str, logged: Interval, rows: int, judgements: list[Judgement], warnings: list[str]
     ) -> None:
@@ -47,7 +50,7 @@ class Evaluation:
                 lines.append((judged.label, estimator, *estimate, effective, judged.verdict()))
         schema: dict[str, Any] = dict.fromkeys(("policy", "estimator"), pl.String)
         schema |= dict.fromkeys(("value", "low", "high", "effective_rows"), pl.Float64) | {"verdict": pl.String}
-        self.estimates: pl.DataFrame = pl.DataFrame(lines, schema, orient="row").fill_nan(None)
+        self.estimates = pl.DataFrame(lines, schema, orient="row").fill_nan(None)
 
     def _page(self) -> Page:
         return evaluation_page(self._name, *self._parts, self.warnings)

@@ -28,13 +28,17 @@ class Results:
     `folder` is where it all is: a temporary place, gone with this object, unless `out` was given.
     """
 
+    folder: Path
+    summary: pl.DataFrame
+    failures: list[dict[str, Any]]
+
     def __init__(self, folder: Folder, scratch: "tempfile.TemporaryDirectory[str] | None" = None) -> None:
         self._scores = Scores.read(folder)
         self._scratch = scratch
         self._page: Page | None = None
-        self.folder: Path = folder.path
-        self.summary: pl.DataFrame = self._scores.summary()
-        self.failures: list[dict[str, Any]] = self._scores.failures
+        self.folder = folder.path
+        self.summary = self._scores.summary()
+        self.failures = self._scores.failures
 
     def rounds(self) -> pl.DataFrame:
         """Every round of every trial."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 from support import LIVE_POLICIES, PROBING, drive, patient
 
 import sparsebandits as sb
@@ -79,6 +80,7 @@ def test_a_second_reward_says_so_and_a_foreign_id_is_an_error():
         lambda agent: agent.decide(arms=[[1, 2], [3]]),
         lambda agent: agent.decide(arms=np.array([[1, np.inf]])),
         lambda agent: agent.decide(arms=np.ones((2, 6000))),
+        lambda agent: agent.decide_many([{"x": 1}, dict.fromkeys(range(5100), 1)]),
         lambda agent: agent.decide({}, request="made up"),
         lambda agent: agent.decide_many([{"new": 1}, {"x": object()}]),
         lambda agent: agent.reward(agent.pending()[0], float("nan")),
@@ -202,3 +204,18 @@ def test_threads_share_an_agent_and_each_reward_counts_once():
         ids = [decision.id for decision in pool.map(lambda step: agent.decide(patient(step)[0]), range(300))]
         statuses = list(pool.map(lambda id: agent.reward(id, 1.0), sorted(ids * 2)))
     assert len(set(ids)) == statuses.count("applied") == statuses.count("duplicate") == 300
+
+
+@pytest.mark.parametrize("forms", [(np.array, scipy.sparse.csr_array), (scipy.sparse.csr_array, np.array)])
+def test_dense_and_sparse_contexts_mean_the_same(forms):
+    agent, rng = sb.Agent(["a"], {"type": "linucb", "ridge": 0.01}), np.random.default_rng(0)
+    for row in rng.normal(size=(200, 1, 2)):
+        agent.reward(agent.decide(forms[0](row)).id, 5 + row[0, 1])
+    assert [agent.predict(form([[0.0, 2.0]]))["a"].mean for form in forms] == pytest.approx([7, 7], abs=0.3)
+
+
+def test_a_matrix_cannot_lose_the_vector_that_it_counts_on_from():
+    agent = sb.Agent()
+    agent.decide([1, 2], arms=np.eye(3))
+    with pytest.raises(sb.InputError, match="always or never"):
+        agent.decide(arms=np.eye(3))

@@ -122,3 +122,14 @@ def test_open_bandit_figures():
     assert value(men, "uniform", "ips")["effective_rows"] == pytest.approx(655.7, abs=0.05)
     assert not men.warnings
     assert "effective sample size is 2." in sb.evaluate(real_data("obd/bts-women.csv"), **columns).warnings[0]
+
+
+def test_a_feature_can_be_dropped_from_a_database(tmp_path):
+    with sb.Agent.open(tmp_path / "a.db", [0, 1], policy="greedy", features=["leak", "x"], explore=1, seed=0) as agent:
+        for row in np.random.default_rng(0).normal(size=(600, 2)):
+            decision = agent.decide(row)
+            agent.reward(decision.id, decision.arm == (row[0] > 0))
+    values = [value(sb.evaluate(tmp_path / "a.db", drop=drop), "auto", "dr")["value"] for drop in ([], ["leak"])]
+    assert values == pytest.approx([1, 0.5], abs=0.1)
+    with pytest.raises(sb.InputError, match='Did you mean "leak"'):
+        sb.evaluate(tmp_path / "a.db", drop=["leek"])

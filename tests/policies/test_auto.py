@@ -99,6 +99,29 @@ def test_rows_that_leave_the_history_still_count(monkeypatch):
     assert predicted.uncertainty == pytest.approx((point @ np.linalg.inv(design.T @ design) @ point) ** 0.5, rel=0.1)
 
 
+@pytest.mark.parametrize("first", [0.0, 2.5])
+def test_a_late_column_is_learned_whatever_its_first_value(first):
+    agent, rng = sb.Agent(["a"], seed=0), np.random.default_rng(0)
+    for step in range(1000):
+        lab = first if step == 700 else rng.normal()
+        agent.reward(agent.decide({"x": rng.normal()} | ({"lab": lab} if step >= 700 else {})).id, lab)
+    assert agent.predict({"lab": 1})["a"].mean - agent.predict({"lab": 0})["a"].mean == pytest.approx(1, abs=0.15)
+
+
+def test_a_column_with_a_vast_offset_still_counts():
+    _, regrets = on_matrices(100, gaussian, TRUTH, lambda rows: 1.7e9 + 300 * rows)
+    assert regrets[-50:].mean() < 0.03
+
+
+def test_a_feature_that_is_rarely_set_is_noticed():
+    agent, rng = sb.Agent(seed=0), np.random.default_rng(0)
+    for step in range(600):
+        rows = np.c_[rng.normal(size=10), np.full(10, step > 300 and step % 64 == 7)]
+        decision = agent.decide(arms=rows)
+        agent.reward(decision.id, rows[decision.arm] @ [1, 10] + 0.1 * rng.normal())
+    assert agent.relevance()[1] > 0.9
+
+
 def test_costs_are_summed_and_free_features_always_read():
     costs = {"free": 0, "dear": 3, "beyond": 9, "a": 1, "b": 1, "c": 1}
     agent = sb.Agent(["x", "y"], costs=costs, budget=4, seed=0)
@@ -108,6 +131,6 @@ def test_costs_are_summed_and_free_features_always_read():
 
 
 def test_keeps_searching_when_confirmed_features_fill_the_budget():
-    agent, _ = on_matrices(300, gaussian, TRUTH, features=30, budget=2)
+    agent, _ = on_matrices(300, gaussian, TRUTH, costs=dict.fromkeys(range(29), 1) | {29: 50}, budget=2)
     others = np.mean([set(agent.request()) != {0, 1} for _ in range(1000)])
     assert 0 < others < 0.2

@@ -104,3 +104,11 @@ def test_reads_the_budget_and_no_more(policy):
 def test_only_thompson_sampling_says_that_its_chances_are_estimates():
     estimated = {name for name in LIVE_POLICIES if not sb.Agent(["a", "b"], name).decide({"x": 1}).exact}
     assert estimated == {"lints", "thompson"}
+
+
+def test_squarecb_exploits_a_model_that_has_become_perfect():
+    agent = sb.Agent(["a", "b"], {"type": "squarecb", "model": "lasso"}, seed=0)
+    for _ in range(100):
+        decision = agent.decide({"x": 1})
+        agent.reward(decision.id, decision.arm == "a")
+    assert decision.probabilities["a"] > 0.99

@@ -93,3 +93,14 @@ def test_any_input_gives_a_distribution_or_an_input_error(policy, calls):
             decision = agent.decide(context, arms)
             assert sum(decision.probabilities.values()) == pytest.approx(1)
             assert agent.reward(decision.id, reward) == "applied"
+
+
+def test_hashed_products_carry_nothing_that_is_unread():
+    encoder, rng = Encoder(sb.Problem(), range(110), True), np.random.default_rng(0)
+    context, arms = rng.normal(size=(4, 30)), rng.normal(size=(2, 80))
+    for row in context:
+        encoder.meet(Situation(row, None, arms))
+        encoder.encode(Situation(row, None, arms), None)
+    reading, moved = sb.Reading(np.arange(35)), arms + 100 * (np.arange(80) >= 5)
+    first, second = (encoder.encode(Situation(row, None, rows), reading, learn=False).rows for rows in (arms, moved))
+    assert first.any() and np.array_equal(first, second)

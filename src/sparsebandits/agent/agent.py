@@ -160,7 +160,7 @@ class Agent:
         def step(mind: Mind) -> list[Decision]:
             return [self._decide_one(mind, situation, id, now) for situation, id in zip(situations, ids, strict=True)]
 
-        return self._change(step, guarded=bool(situations) and mind.may_refuse(situations[0]))
+        return self._change(step, guarded=mind.may_refuse(situations))
 
     def _decide_one(self, mind: Mind, situation: Situation, request: str | None, now: float) -> Decision:
         decision, position, reading = mind.decide(situation, request, self._token, now)

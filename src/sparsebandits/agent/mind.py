@@ -16,8 +16,7 @@ from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import Reading, Situation
 from sparsebandits.core.state import Stateful
 from sparsebandits.core.types import Mask, Name
-
-_MANY_FEATURES = 500
+from sparsebandits.tables.products import MOST_PRODUCTS
 
 
 class Mind(Stateful):
@@ -37,6 +36,7 @@ class Mind(Stateful):
         self.requested = self.warmed = 0
         #: The widths of context vectors and of matrices, once seen.
         self.widths: list[int | None] = [None, None]
+        self.matrix_offset: int | None = None
         #: For each arm (None for anonymous ones): decisions, rewards, and their sum.
         self.tallies: dict[Name | None, list[float]] = {}
 
@@ -86,6 +86,7 @@ class Mind(Stateful):
         """Take note of new features, and of the widths of arrays."""
         self.player.encoder.meet(situation)
         if (widths := _widths(situation)) != (None, None):
+            self.matrix_offset = self.matrix_offset if widths[1] is None else widths[0] or 0
             self.widths = [new if new is not None else old for new, old in zip(widths, self.widths, strict=True)]
 
     def reward(self, number: int, reward: float) -> None:
@@ -148,22 +149,31 @@ class Mind(Stateful):
             return None
         return set(self.names_read(self.requests[request]))
 
-    def may_refuse(self, situation: Situation) -> bool:
-        """Whether this brings so many new features at once that the policy may find them too many."""
-        context = situation.context
-        count = len(context) if isinstance(context, dict) else 0
-        count += sum(filter(None, _widths(situation)))
-        return (
-            count > _MANY_FEATURES
-            and count - self.player.problem.width > _MANY_FEATURES
-            and self.settings.budget is None
-        )
+    def may_refuse(self, situations: Sequence[Situation]) -> bool:
+        """Whether these could take the rows past the policy's width. A feature adds at most two columns a row."""
+        most, width = self.player.policy.most_columns, self.player.problem.width
+        if most is None:
+            return False
+        for situation in situations:
+            records = situation.arm_features if isinstance(situation.arm_features, list) else []
+            named = sum(len(part) + 1 for part in (situation.context, *records) if isinstance(part, dict))
+            width += 2 * (1 + named + sum(filter(None, _widths(situation))))
+            if situation.context is not None and situation.arm_features is not None:
+                width += MOST_PRODUCTS - len(self.player.encoder.products.pairs)
+        return width > most
 
     def check_widths(self, situations: Sequence[Situation]) -> None:
         """Refuse a vector or matrix whose positions cannot mean what they have meant."""
         declared, known = len(self.settings.features or ()), list(self.widths)
+        offset = self.matrix_offset
         for situation in situations:
             widths = _widths(situation)
+            if widths[1] is not None:
+                if offset not in (None, widths[0] or 0):
+                    raise InputError(
+                        "A matrix's features count on from the context vector's, so give that always or never."
+                    )
+                offset = widths[0] or 0
             if widths == (None, None) or (not declared and list(widths) == known):
                 continue
             total = sum(filter(None, widths))

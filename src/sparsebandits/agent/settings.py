@@ -57,6 +57,8 @@ class Settings(Stateful):
             if key not in (names := [field.name for field in fields(self)]):
                 raise unknown("setting", key, names)
             new, old = _plain(key, value), getattr(self, key)
+            if key == "features" and new is None and self.costs is not None:
+                continue
             if pack(new) != pack(old) if key == "policy" else new != old:
                 raise InputError(
                     f"This agent was made with {key}={quoted(old)[1:-1]}, not {quoted(new)[1:-1]}. "

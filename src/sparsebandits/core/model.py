@@ -18,6 +18,8 @@ class Model(Stateful, ABC):
 
     #: Whether `importance` is a probability. If not, a policy reports it as a share of the largest.
     importance_is_chance = False
+    #: The width past which `widen` refuses.
+    most_columns: int | None = None
 
     def start(self, problem: Problem, rng: Random) -> None:
         """Get ready, or raise InputError to refuse the problem."""

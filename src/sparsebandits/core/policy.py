@@ -21,6 +21,8 @@ class Policy(Stateful, ABC):
     standardised = True
     #: Whether a live agent should hold BLAS to one thread round every call. That costs some microseconds.
     uses_blas = True
+    #: The width past which the policy refuses rows. Near it, a live agent tries each call on a copy.
+    most_columns: int | None = None
 
     def start(self, problem: Problem, rng: Random) -> None:
         """Get ready to play, or raise InputError to refuse the problem. Draw from `rng` alone."""

@@ -112,20 +112,24 @@ class InverseGap(Rule):
     gamma: float | None = None
     rewards: float = 0.0
     squared_error: float = 0.0
+    worst: float = 0.0
 
     def choose(self, belief: Belief, rng: Random) -> Choice:
         means = belief.means()
         gamma = self.gamma
         if gamma is None:
-            seen = len(means) * self.rewards
-            gamma = self.greed * math.sqrt(seen / self.squared_error) if self.squared_error > 1e-200 else 0.0
+            # The floor makes a model that has become perfect play greedily, not divide by zero.
+            error = math.sqrt(max(self.squared_error, self.worst / (1 + self.rewards) ** 2))
+            gamma = self.greed * math.sqrt(len(means) * self.rewards) / error if error > 1e-100 else 0.0
         return Choice(inverse_gap_weights(means, gamma))
 
     def observe(self, model: Model, row: Vector, reward: float) -> None:
         self.rewards += 1
         error = reward - float(model.predict(row[None])[0])
+        self.worst = max(self.worst, error * error)
         # This step averages over about the last fifth of the rounds.
         self.squared_error += (error * error - self.squared_error) * min(1.0, 5 / self.rewards)
 
     def fade(self, factor: float) -> None:
         self.rewards *= factor
+        self.worst *= factor

@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Gt, Le
 
+from sparsebandits.core import limits
 from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.types import Chance, Count, Mask, Matrix, Positive, Random, Vector
@@ -32,6 +33,7 @@ class BayesianSelection(Model):
     iterations: Count = 60
 
     importance_is_chance = True
+    most_columns = limits.DENSE_COLUMNS
 
     def start(self, problem: Problem, rng: Random) -> None:
         super().start(problem, rng)

@@ -19,6 +19,7 @@ class ConfidenceSet(Model):
         self.regressor = regressor
         self.importance_is_chance = regressor.importance_is_chance
         self.centre = Ridge(1.0)
+        self.most_columns = regressor.most_columns or self.centre.most_columns
         self.noise, self.delta, self.norm, self.regret = noise, delta, norm, regret
 
     def start(self, problem: Problem, rng: Random) -> None:

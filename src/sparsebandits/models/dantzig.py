@@ -33,6 +33,8 @@ class Dantzig(Model):
     noise: NonNegative = 0.1
     delta: Chance = 0.95
 
+    most_columns = _MOST_COLUMNS
+
     def start(self, problem: Problem, rng: Random) -> None:
         super().start(problem, rng)
         _check_width(problem.features)
@@ -40,12 +42,14 @@ class Dantzig(Model):
         self.data = Moments()
         self.weights: Vector = np.zeros(0)
         self.share = 1.0
+        self.excess: Vector = np.zeros(0)
         self.age, self.due = 0.0, 1.0
 
     def widen(self, width: int) -> None:
         _check_width(width)
         super().widen(width)
         self.data.widen(width)
+        self.excess = lengthened(self.excess, width)
         self.weights = lengthened(self.weights, width)
 
     def predict(self, rows: Matrix) -> Vector:
@@ -53,6 +57,7 @@ class Dantzig(Model):
 
     def update(self, row: Vector, reward: float, weight: float = 1.0) -> None:
         self.data.add(row, reward, weight)
+        self.excess += weight * (1 - self.share) * row * row
         self.age += 1
         if self.age >= self.due and self.width:
             self.due = 2 * self.age
@@ -67,7 +72,7 @@ class Dantzig(Model):
     def _refit(self) -> None:
         sampled = self.problem.owners[0, : self.width] != NO_FEATURE
         # Scaled entries overstate their squares, and D̂ = (1 − k/d) diag(X̂ᵀX̂) takes that out.
-        gram = self.data.gram - np.diag((1 - self.share) * sampled * self.data.gram.diagonal())
+        gram = self.data.gram - np.diag(sampled * self.excess)
         weights = dantzig_selector(gram / self.data.count, self.data.moment / self.data.count, self.bound())
         if weights is not None:  # the early programs can be infeasible, and then the last weights stand
             sizes = self.problem.per_feature(np.abs(weights))
@@ -76,6 +81,7 @@ class Dantzig(Model):
 
     def fade(self, factor: float) -> None:
         self.data.fade(factor)
+        self.excess *= factor
         self.age *= factor
         self.due *= factor
 

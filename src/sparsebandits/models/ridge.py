@@ -30,6 +30,8 @@ class Ridge(Model):
     delta: Chance = 0.05
     norm: NonNegative = 1.0
 
+    most_columns = limits.DENSE_COLUMNS
+
     def __post_init__(self) -> None:
         if not self.ridge > 0:
             raise InputError(f"The ridge weight must be above 0, not {self.ridge}.")

@@ -5,21 +5,25 @@ import numpy as np
 from sparsebandits.core.types import Indices, Mask, Matrix, Vector
 from sparsebandits.numerics.jit import compiled
 
-COUNT, SUM, SQUARES, CUBES, LOW, HIGH = range(6)
+COUNT, SUM, SQUARES, CUBES, LOW, HIGH, ORIGIN = range(7)
 
 
 @compiled
 def add_moments(sums: Matrix, columns: Indices, values: Vector) -> None:
-    """Add values to the columns' moments (width × 6), in place. `columns` repeats if it is the shorter."""
+    """Add values to the columns' moments (width × 7), in place. `columns` repeats if it is the shorter.
+
+    Powers are taken about each column's first value, so that a large offset costs no precision.
+    """
     for first in range(0, len(values), max(len(columns), 1)):
         for entry in range(len(columns)):
             value, line = values[first + entry], sums[columns[entry]]
             if line[COUNT] == 0:
-                line[LOW] = line[HIGH] = value
+                line[LOW] = line[HIGH] = line[ORIGIN] = value
+            shifted = value - line[ORIGIN]
             line[COUNT] += 1
-            line[SUM] += value
-            line[SQUARES] += value * value
-            line[CUBES] += value * value * value
+            line[SUM] += shifted
+            line[SQUARES] += shifted * shifted
+            line[CUBES] += shifted * shifted * shifted
             line[LOW], line[HIGH] = min(line[LOW], value), max(line[HIGH], value)
 
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from sparsebandits.agent import database, wire
+from sparsebandits.agent.history import matched
 from sparsebandits.core import limits
-from sparsebandits.core.errors import InputError
+from sparsebandits.core.errors import InputError, unknown
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Indices, Name, Vector
 from sparsebandits.tables.kinds import Dates, Decimal, Typist
@@ -87,6 +88,7 @@ class DatabaseLog(Log):
         with database.reading(path) as connection:
             state = connection.execute("SELECT state FROM snapshot").fetchone()[0]
             self.features = database.unpacked(state, path).settings.features or ()
+            known = database.restore(connection, path).player.encoder.names if drop else []
             total = connection.execute("SELECT count(*) FROM decisions").fetchone()[0]
             rows = connection.execute(
                 "SELECT id, position, probability, reward, exact, features_read, context, arms, arm_features "
@@ -99,7 +101,9 @@ class DatabaseLog(Log):
         self.inputs = [row[5:] for row in rows]
         offers = dict.fromkeys(row[7] for row in rows if row[7] is not None)
         self.arms = list(dict.fromkeys(arm for offer in offers for arm in json.loads(offer)))
-        self.drop = set(drop)
+        self.drop = set(matched(drop, known).values())
+        for name in self.drop - set(known):
+            raise unknown("feature", name, known)
         self.remarks = _unsettled(total - len(rows), total)
         if not all(exact):
             self.remarks.append(
@@ -110,9 +114,21 @@ class DatabaseLog(Log):
         for row in rows.tolist():
             read, *parts = self.inputs[row]
             situation = wire.situation_from(*parts)
-            if self.drop and isinstance(situation.context, dict):
-                situation.context = {name: cell for name, cell in situation.context.items() if name not in self.drop}
+            if self.drop:
+                first = getattr(situation.context, "shape", (0,))[-1]
+                situation.context = self._dropped(situation.context, 0)
+                situation.arm_features = self._dropped(situation.arm_features, first)
             yield situation, None if read is None else json.loads(read)
+
+    def _dropped(self, part: Any, first: int) -> Any:
+        """A context or the arms' features, with the dropped ones taken out, or made 0 in an array."""
+        if isinstance(part, dict):
+            return {name: cell for name, cell in part.items() if name not in self.drop}
+        if part is None or isinstance(part, list):
+            return part and [self._dropped(record, 0) for record in part]
+        names = (self.features or range(first + part.shape[-1]))[first : first + part.shape[-1]]
+        kept = np.array([name not in self.drop for name in names])
+        return np.where(kept, part, 0.0) if isinstance(part, np.ndarray) else part.multiply(kept).tocsr()
 
 
 def _unsettled(count: int, total: int) -> list[str]:

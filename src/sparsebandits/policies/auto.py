@@ -36,7 +36,7 @@ class Auto(Policy):
             return None
         posterior = self.learner.posterior
         energies = posterior.by_feature(posterior.unread_energies(), np.add)
-        pace = posterior.typical_ratio / max(np.count_nonzero(self.counts), 1)
+        pace = posterior.typical_ratio / max(int(np.count_nonzero(self.counts)), 1)
         features = self.search.choose(energies, posterior.prior_energy(), pace)
         self.learner.unseen = int(np.count_nonzero(self.search.reads == 0))
         return Reading(features)

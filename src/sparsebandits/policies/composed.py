@@ -26,6 +26,7 @@ class ModelPolicy(Policy):
                 )
         self.template = model
         self.rule = rule
+        self.most_columns = model.most_columns
 
     def start(self, problem: Problem, rng: Random) -> None:
         super().start(problem, rng)

@@ -86,7 +86,6 @@ class SquareCBFSSLR(SubsetPolicy):
     ) -> None:
         super().__init__(Dantzig(relevant, tolerance, noise, delta), InverseGap(greed, gamma))
         self.subset, self.relevant, self.reads = subset, relevant, reads
-        self.share = 1.0
 
     def request(self) -> Reading:
         problem, scores = self.problem, self.scores()
@@ -98,13 +97,12 @@ class SquareCBFSSLR(SubsetPolicy):
             sampled = sampled[: max(fitting - self.relevant, (fitting + 1) // 2)]
         support = by_weight[: min(self.relevant, np.count_nonzero(scores))]
         read = affordable(np.append(sampled, support[~np.isin(support, sampled)]), problem)
-        self.share = max(len(sampled), 1) / max(problem.features, 1)
-        return Reading(read, (sampled, 1 / self.share))
+        return Reading(read, (sampled, max(problem.features, 1) / max(len(sampled), 1)))
 
     def learn(self, example: Example, reward: float) -> None:
         model = self.taught(example.model)
         assert isinstance(model, Dantzig)
-        model.share = self.share
+        model.share = 1 / example.reading.note[1] if example.reading and example.reading.note else 1.0
         super().learn(example, reward)
 
 

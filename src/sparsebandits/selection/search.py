@@ -18,6 +18,8 @@ class FeatureSearch(Stateful):
         self.problem = problem
         self.rng = rng
         self.reads = np.zeros(problem.features)
+        if problem.costs is not None:  # a feature that can never be read is not waiting to be tried
+            self.reads[[not problem.covers(cost) for cost in problem.costs]] = np.inf
         self.rounds = 0.0
 
     def choose(self, energies: Vector, prior_energy: float, pace: float) -> Indices:
@@ -30,7 +32,7 @@ class FeatureSearch(Stateful):
         worth = energies + _OPTIMISM * prior_energy / (1 + pace * self.reads) ** 3
         if problem.costs is not None:
             worth = worth / np.maximum(problem.costs, 1e-100)
-        order = np.argsort(-np.log(worth) - _TEMPERATURE * self.rng.gumbel(size=len(worth)))
+        order = np.argsort(-np.log(worth + 1e-300) - _TEMPERATURE * self.rng.gumbel(size=len(worth)))
         # However sure the leaders look, at a falling rate one of the least read goes in before the last of them.
         if self.rng.random() ** 2 * self.rounds < 1:
             outsider = (self.reads + self.rng.random(len(worth))).argmin()

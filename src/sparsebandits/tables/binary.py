@@ -33,7 +33,7 @@ def unzipped(data: bytes) -> bytes:
 def read_parquet(data: bytes) -> pl.DataFrame:
     """A Parquet file, measured before it is read."""
     try:
-        scan = pl.scanread_parquet(io.BytesIO(data))
+        scan = pl.scan_parquet(io.BytesIO(data))
         cells = scan.select(pl.len()).collect().item() * len(scan.collect_schema())
         limits.at_most("cells in the table", cells, limits.TABLE_CELLS)
         return scan.collect()

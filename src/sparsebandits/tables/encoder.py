@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from sparsebandits.core import limits
 from sparsebandits.core.problem import NO_FEATURE, Problem
@@ -13,6 +15,9 @@ from sparsebandits.core.types import Indices, Mask, Matrix, Name, Record, Sparse
 from sparsebandits.numerics.linear import lengthened
 from sparsebandits.tables.products import Products
 from sparsebandits.tables.records import RecordEncoder
+
+Span = tuple[int, int]
+Block = tuple[Matrix | Sparse, Indices]
 
 _UNSET = -1
 # A named arm's identity is one more level among its features. No user's name can be this long an integer.
@@ -35,13 +40,14 @@ class Encoder(Stateful):
         self.features = {name: position for position, name in enumerate(names)}
         self.arm_numbers: dict[Name, int] = {}
         self.contexts: RecordEncoder | None = None
+        self.sparse_contexts = False
         self.arm_records: RecordEncoder | None = None
         self.products = Products(problem)
         self.plain_columns: Indices = np.zeros(0, dtype=np.intp)
         self.missing_columns: Indices = np.zeros(0, dtype=np.intp)
         self.last_seen: Vector = np.zeros(0)
-        self.positions: dict[tuple[int, int], Indices] = {}
-        self.known_columns: dict[tuple[int, int], Indices] = {}
+        self.positions: dict[Span, Indices] = {}
+        self.known_columns: dict[Span, Indices] = {}
         problem.features = len(names)
 
     def meet(self, situation: Situation) -> None:
@@ -69,49 +75,50 @@ class Encoder(Stateful):
             rows, columns = self._context(situation.context, context_span, read, self.standardise, learn)
             models = self._models(situation.arms or (), learn)
         elif situation.context is None:
-            rows, columns = self._arms(situation, arm_span, read, self.standardise, learn)
-        else:
-            context = self._context(situation.context, context_span, read, True, learn)
-            rows, columns = self.products.join(*context, *self._arms(situation, arm_span, read, True, learn), learn)
-        if read is not None:
-            owners = self.problem.owners[:, columns]
-            kept = np.flatnonzero(read[owners[0]] & read[owners[1]])
-            rows, columns = rows[:, kept], columns[kept]
-            if not isinstance(rows, np.ndarray):
-                rows = rows.toarray()  # a zero that was read must differ from a column that was not
+            rows, columns = self._arms(situation, arm_span, read, learn)
+        else:  # each side is cut down first, since a hashed product could otherwise carry what is unread
+            context = self._only_read(*self._context(situation.context, context_span, read, True, learn), read)
+            arms = self._only_read(*self._arms(situation, arm_span, read, learn), read)
+            rows, columns = self.products.join(*context, *arms, learn)
+        rows, columns = self._only_read(rows, columns, read)
         return Offer(rows, columns, self.problem.width, models, reading)
 
     def positions_of(self, names: Iterable[Name]) -> Indices:
         """The positions of those of these features that are known, rising."""
         return np.array(sorted(self.features[name] for name in names if name in self.features), dtype=np.intp)
 
-    def _context(
-        self,
-        context: Record | Vector | Sparse,
-        span: tuple[int, int] | None,
-        read: Mask | None,
-        scale: bool,
-        learn: bool,
-    ) -> tuple[Matrix | Sparse, Indices]:
-        if span is not None and not isinstance(context, np.ndarray):
-            return self._plain(context, span, read, learn)
+    def _only_read(self, rows: Matrix | Sparse, columns: Indices, read: Mask | None) -> Block:
+        """A dense copy of the columns that were read: a zero that was read must differ from one that was not."""
+        if read is None:
+            return rows, columns
+        owners = self.problem.owners[:, columns]
+        kept = np.flatnonzero(read[owners[0]] & read[owners[1]])
+        return rows[:, kept] if isinstance(rows, np.ndarray) else rows[:, kept].toarray(), columns[kept]
+
+    def _context(self, context: Any, span: Span | None, read: Mask | None, scale: bool, learn: bool) -> Block:
         if self.contexts is None:
             if not learn:
                 return np.zeros((1, 0)), np.zeros(0, dtype=np.intp)
             self.contexts = RecordEncoder(self.problem, self.features)
-        if isinstance(context, np.ndarray) and span is not None:
-            features = self._features_at(span)
-            known = features != NO_FEATURE
-            vector = self.contexts.encode_vector(self.names, features[known], context[known], read, scale, learn)
-        else:
-            vector = self.contexts.encode(
-                self._wanted(context if isinstance(context, dict) else {}, read), read, scale, learn
+        if span is None:
+            vector = self.contexts.encode(self._wanted(context or {}, read), read, scale, learn)
+            return vector[None], self.contexts.columns
+        # Whichever came first, dense or sparse, decides how all vectors are encoded.
+        is_dense = isinstance(context, np.ndarray)
+        if self.sparse_contexts or not (is_dense or self.contexts.numeric):
+            self.sparse_contexts |= learn
+            row, columns = self._plain(
+                scipy.sparse.csr_array(context[None]) if is_dense else context, span, read, learn
             )
+            return _after_a_one(row, columns, self.contexts.columns[0])
+        features = self._features_at(span)
+        known = features != NO_FEATURE
+        values = (context if is_dense else context.toarray()[0])[known]
+        vector = self.contexts.encode_vector(self.names, features[known], values, read, scale, learn)
         return vector[None], self.contexts.columns
 
-    def _arms(
-        self, situation: Situation, span: tuple[int, int] | None, read: Mask | None, scale: bool, learn: bool
-    ) -> tuple[Matrix | Sparse, Indices]:
+    def _arms(self, situation: Situation, span: Span | None, read: Mask | None, learn: bool) -> Block:
+        """Mappings are always standardised, so that their columns mean the same with a context and without."""
         if span is not None:
             return self._plain(situation.arm_features, span, read, learn)
         assert isinstance(situation.arm_features, list)
@@ -125,13 +132,11 @@ class Encoder(Stateful):
             self.arm_records = RecordEncoder(self.problem, self.features)
         if learn:  # first, so that all arms of one offer meet the same scales
             for record in records:
-                self.arm_records.encode(record, read, scale, learn=True)
-        rows = np.array([self.arm_records.encode(record, read, scale, learn=False) for record in records])
+                self.arm_records.encode(record, read, True, learn=True)
+        rows = np.array([self.arm_records.encode(record, read, True, learn=False) for record in records])
         return rows, self.arm_records.columns
 
-    def _plain(
-        self, rows: Matrix | Sparse, span: tuple[int, int], read: Mask | None, learn: bool
-    ) -> tuple[Matrix | Sparse, Indices]:
+    def _plain(self, rows: Matrix | Sparse, span: Span, read: Mask | None, learn: bool) -> Block:
         """A matrix as it is, but for missing cells."""
         cells = rows.ravel() if isinstance(rows, np.ndarray) else rows.data
         complete = not math.isnan(np.add.reduce(cells))
@@ -152,7 +157,7 @@ class Encoder(Stateful):
                 np.nan_to_num(rows.data, copy=False)
         if len(columns) and (columns[0] == _UNSET or np.count_nonzero(columns[1:] <= columns[:-1])):
             order = np.argsort(columns)[np.count_nonzero(columns == _UNSET) :]
-            return rows[:, order], columns[order]
+            return rows[:, order] if isinstance(rows, np.ndarray) else rows[:, order].sorted_indices(), columns[order]
         if complete and learn:
             self.known_columns[span] = columns
         return rows, columns
@@ -195,7 +200,7 @@ class Encoder(Stateful):
         self.names += new
         self.problem.features = len(self.names)
 
-    def _features_at(self, span: tuple[int, int]) -> Indices:
+    def _features_at(self, span: Span) -> Indices:
         """The features behind a run of positions: the declared ones in order, else those named 0, 1, …"""
         if span in self.positions:
             return self.positions[span]
@@ -204,9 +209,18 @@ class Encoder(Stateful):
         return np.array([self.features.get(name, NO_FEATURE) for name in range(*span)], dtype=np.intp)
 
     @staticmethod
-    def _spans(situation: Situation) -> tuple[tuple[int, int] | None, tuple[int, int] | None]:
+    def _spans(situation: Situation) -> tuple[Span | None, Span | None]:
         """The positions of a context vector and of a matrix, which counts on from the vector."""
         context = getattr(situation.context, "shape", None)
         matrix = getattr(situation.arm_features, "shape", None)
         first = context[-1] if context else 0
         return (0, first) if context else None, (first, first + matrix[1]) if matrix else None
+
+
+def _after_a_one(row: Sparse, columns: Indices, constant: np.intp) -> Block:
+    """The sparse row with the constant column put in its place, so that each arm has an intercept."""
+    place = columns.searchsorted(constant)
+    entry = row.indices.searchsorted(place)
+    data, indices = np.insert(row.data, entry, 1.0), np.insert(row.indices + (row.indices >= place), entry, place)
+    wider = scipy.sparse.csr_array((data, indices, [0, len(data)]), shape=(1, len(columns) + 1))
+    return wider, np.insert(columns, place, constant)

@@ -6,7 +6,7 @@ from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.state import Stateful
 from sparsebandits.core.types import Cell, Indices, Mask, Matrix, Name, Record, Vector
 from sparsebandits.numerics.linear import lengthened
-from sparsebandits.numerics.running import ORIGIN, place_numbers
+from sparsebandits.numerics.running import LATE, ORIGIN, place_numbers
 from sparsebandits.tables.cells import MISSING, level_of, quantity_in, spelled_number
 
 # The first levels of a feature get a column at once. Later ones must recur, and there is a cap, so
@@ -15,6 +15,7 @@ EAGER_LEVELS = 16
 SIGHTINGS = 8
 MOST_LEVELS = 256
 _MOST_SPELLINGS = 4096
+_LATE_AFTER = 20
 _ALL: Mask = np.zeros(0, dtype=bool)
 _CONSTANT = 0
 
@@ -51,12 +52,13 @@ class RecordEncoder(Stateful):
         self.features = features
         self.columns: Indices = problem.add_columns(np.array([NO_FEATURE]))
         self.met: dict[Name, None] = {}
+        self.full_reads = 0
 
         self.numeric: dict[Name, int] = {}
         self.numeric_features: Indices = np.zeros(0, dtype=np.intp)
         self.number_places: Indices = np.zeros(0, dtype=np.intp)
         self.missing_places: Indices = np.zeros(0, dtype=np.intp)
-        self.moments: Matrix = np.zeros((0, 4))
+        self.moments: Matrix = np.zeros((0, 5))
 
         self.levels: dict[Name, Levels] = {}
         self.spellings: list[dict[Cell, int]] = []
@@ -98,6 +100,7 @@ class RecordEncoder(Stateful):
         return self._encode_numbers(values, read, standardise, learn)
 
     def _encode_numbers(self, numbers: Vector, read: Mask | None, standardise: bool, learn: bool) -> Vector:
+        self.full_reads += learn and read is None
         wanted = _ALL if read is None else read[self.numeric_features]
         parts = (numbers, self.moments, self.number_places, self.missing_places, wanted)
         vector = place_numbers(*parts, len(self.columns), standardise, learn)
@@ -132,6 +135,9 @@ class RecordEncoder(Stateful):
         self.missing_places = lengthened(self.missing_places, len(self.numeric), _CONSTANT)
         self.moments = lengthened(self.moments, len(self.numeric))
         self.moments[-len(first) :, ORIGIN] = list(first.values())
+        if self.full_reads >= _LATE_AFTER:
+            self.moments[-len(first) :, LATE] = 1
+            self.missing_places[-len(first) :] = self._new_places(features)
 
     def _add_levels(self, name: Name) -> None:
         self.levels[name] = Levels(self.features.get(name, NO_FEATURE))

@@ -57,7 +57,7 @@ class Catalogue(Stateful):
     """Moments of each column over the rows in which it was read."""
 
     def __init__(self) -> None:
-        self.sums: Matrix = np.zeros((0, 6))
+        self.sums: Matrix = np.zeros((0, 7))
         self.full_rows = 0.0
 
     def add(self, rows: Matrix | Sparse, columns: Indices, width: int, partial: bool) -> None:
@@ -84,19 +84,24 @@ class Catalogue(Stateful):
 
     def standard(self, columns: Indices | slice) -> tuple[Vector, Vector]:
         """The mean and the standard deviation of these columns; the latter is 0 if rounding is all it shows."""
-        table = self.sums[columns]
-        count = np.maximum(table[:, sums.COUNT], max(self.full_rows, 1.0))
-        mean = table[:, sums.SUM] / count
-        variance = table[:, sums.SQUARES] / count - mean * mean
-        return mean, np.sqrt(variance * (variance > 1e-13 * mean * mean + 1e-200))
+        table = self.sums[columns].T
+        mean, square = self._about_origin(table, 1), self._about_origin(table, 2)
+        variance, centre = square - mean * mean, mean + table[sums.ORIGIN]
+        return centre, np.sqrt(variance * (variance > 1e-13 * square + 1e-26 * centre * centre + 1e-200))
+
+    def _about_origin(self, table: Matrix, power: int) -> Vector:
+        """The mean of (x − origin)^power, with the zeros that full rows left out."""
+        zeros = np.maximum(self.full_rows - table[sums.COUNT], 0)
+        total = table[sums.COUNT + power] + zeros * (-table[sums.ORIGIN]) ** power
+        found: Vector = total / np.maximum(table[sums.COUNT] + zeros, 1)
+        return found
 
     def terms(self, loadings: Vector | None) -> Terms:
         """A term for each column that varies, a twin for each skewed one, and the factor if there is one."""
         mean, deviation = self.standard(slice(None))
         columns = deviation.nonzero()[0]
         table, mean, deviation = self.sums[columns].T, mean[columns], deviation[columns]
-        count = np.maximum(table[sums.COUNT], self.full_rows)
-        has_zeros = table[sums.COUNT] < count
+        has_zeros = table[sums.COUNT] < self.full_rows
         low = np.where(has_zeros, np.minimum(table[sums.LOW], 0), table[sums.LOW])
         high = np.where(has_zeros, np.maximum(table[sums.HIGH], 0), table[sums.HIGH])
         variance = deviation * deviation
@@ -111,8 +116,9 @@ class Catalogue(Stateful):
             shapes[shape.LOADING] = lengthened(loadings, len(self.sums))[columns] * deviation / shapes[shape.SCALE]
         found = Terms(2 * columns, shapes)
 
-        skew = (table[sums.CUBES] / count - mean * (mean * mean + 3 * variance)) / (variance * deviation)
-        skewed = ((np.abs(skew) > _SKEWED) & ~binary & (np.abs(mean) < 1e4 * deviation)).nonzero()[0]
+        shift = mean - table[sums.ORIGIN]
+        skew = (self._about_origin(table, 3) - shift * (shift * shift + 3 * variance)) / (variance * deviation)
+        skewed = ((np.abs(skew) > _SKEWED) & ~binary).nonzero()[0]
         if len(skewed):
             twins = np.zeros((6, len(skewed)))
             twins[shape.CENTRE], twins[shape.SCALE] = _TAMED_CENTRE, _TAMED_SCALE

@@ -43,7 +43,7 @@ class SparseLearner(Stateful):
         self.posterior = SupportPosterior(problem, rng)
         self.working = WorkingModel.blank()
         self.schedule = Geometric(_GROWTH)
-        self.offers = self.models = self.rewards = 0
+        self.offers = self.varying = self.models = self.rewards = 0
         #: How many features have never been read; they may matter as much as those that have.
         self.unseen = 0
         self.count = self.mean = self.squares = 0.0
@@ -54,8 +54,9 @@ class SparseLearner(Stateful):
         """Learn the columns' scales, and their common factor, from all the arms on offer."""
         self.offers += 1
         partial = offer.reading is not None
-        known = offer.width <= len(self.catalogue.sums) and self.catalogue.full_rows >= _OFFERED_ROWS
-        if partial or not known or self.offers % 64 == 0 or not isinstance(offer.rows, np.ndarray):
+        # Once the scales are known a dense offer is seldom worth its time, unless a column has yet to vary.
+        settled = offer.width <= self.varying and self.catalogue.full_rows >= _OFFERED_ROWS
+        if partial or not settled or self.offers % 64 == 0 or not isinstance(offer.rows, np.ndarray):
             self.catalogue.add(offer.rows, offer.columns, offer.width, partial)
         if partial and offer.arms >= _ARMS_FOR_A_FACTOR and len(offer.columns) > 2:
             self.factor = self.factor or CommonFactor()
@@ -100,6 +101,7 @@ class SparseLearner(Stateful):
         self._restandardise()
         loadings = None if self.factor is None else self.factor.loadings()
         everything = (self.catalogue.terms(loadings) if self.scale else Terms.none()).joined(self.archive.terms)
+        self.varying = int(np.count_nonzero((everything.numbers & 1 == 0) & (everything.numbers >= 0)))
         room = max(min(_MOST_CANDIDATES, math.isqrt(_GRAM_CELLS // self.models)), 4)
         passes = 3 if len(everything) > room else 1  # screening rests on the last sample, so they take turns
         sweeps = _EAGER_SWEEPS if self._is_eager(joint) else _SWEEPS

@@ -211,9 +211,17 @@ def checked(key: str, value: Any, hint: Any) -> Any:
     try:
         return _adapter(hint).validate_python(value, strict=True)
     except pydantic.ValidationError as error:
-        wanted = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in error.errors())
+        wanted = dict.fromkeys(
+            problem["msg"].removeprefix("Input should be ").replace("0.000000000001", "1e-12")
+            for problem in error.errors()
+        )
+        advice = (
+            " To try several, put the list under `sweep`."
+            if isinstance(value, list) and "list" not in str(wanted)
+            else ""
+        )
         shown = quoted(value) if isinstance(value, str) else quoted(value)[1:-1]
-        raise InputError(f"{quoted(key)} should be {' or '.join(wanted)}, not {shown}.") from None
+        raise InputError(f"{quoted(key)} should be {' or '.join(wanted)}, not {shown}.{advice}") from None
 
 
 @functools.cache

@@ -219,3 +219,19 @@ def test_a_matrix_cannot_lose_the_vector_that_it_counts_on_from():
     agent.decide([1, 2], arms=np.eye(3))
     with pytest.raises(sb.InputError, match="always or never"):
         agent.decide(arms=np.eye(3))
+
+
+@pytest.mark.parametrize(
+    "values", [("$1,200.00", "$300.00"), ("80%", "20%"), ("1,5", "0,5"), ("25/12/2024", "13/01/2020")]
+)
+def test_a_live_value_means_what_it_meant_in_the_warm_start(values):
+    agent = sb.Agent(["a"], seed=0)
+    agent.warm_start({"f": values * 30, "arm": ["a"] * 60, "reward": [1, 0] * 30})
+    assert [agent.predict({"f": value})["a"].mean for value in values] == pytest.approx([1, 0], abs=0.05)
+
+
+def test_slips_that_would_blind_the_agent_are_warned_of(caplog):
+    agent = sb.Agent(["a"], features=["weight", "age"], budget=2)
+    agent.decide({"wieght": 70, "age": 30}, request=agent.request())
+    sb.Agent(["a"]).decide_many([{"Height": 1}, {"height": 1}, *({"inr": str(n)} for n in range(20))])
+    assert all(part in caplog.text for part in ('Did you mean "weight"', 'apart from "Height"', '"inr" comes as text'))

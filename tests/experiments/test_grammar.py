@@ -29,7 +29,7 @@ def test_a_policy_can_be_kept_to_some_environments():
 
 
 def nested(depth):
-    return "auto" if depth == 0 else {"type": "si", "policy": nested(depth - 1)}
+    return "auto" if depth == 0 else {"type": "si", "inner": nested(depth - 1)}
 
 
 @pytest.mark.parametrize(

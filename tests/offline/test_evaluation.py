@@ -103,6 +103,12 @@ def test_an_impossible_probability_is_refused_with_its_row(tmp_path, bad):
         sb.evaluate(tmp_path / "log.csv")
 
 
+def test_a_users_files_are_not_overwritten(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(sb.InputError, match="not from an evaluation"):
+        sb.evaluate(simulated(10), out=tmp_path)
+
+
 def test_a_deterministic_log_cannot_judge_other_arms():
     evaluation = sb.evaluate(simulated(1000).with_columns(probability=1.0), policies=["uniform"])
     assert "other arms cannot be judged" in evaluation.warnings[0]

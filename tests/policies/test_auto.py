@@ -52,6 +52,14 @@ def test_rates_nothing_highly_in_pure_noise():
     assert max(agent.relevance().values()) < 0.9
 
 
+def test_many_levels_do_not_make_a_category_look_relevant():
+    agent, rng = sb.Agent(["a", "b"], seed=0), np.random.default_rng(0)
+    for x in rng.normal(size=400):
+        decision = agent.decide({"x": x, "junk": f"level {rng.integers(50)}"})
+        agent.reward(decision.id, (decision.arm == "a") == (x > 0))
+    assert agent.relevance()["x"] > 0.99 and agent.relevance()["junk"] < 0.9
+
+
 def test_copes_with_skewed_and_duplicated_columns():
     _, regrets = on_matrices(300, lambda rng: np.tile(rng.lognormal(0, 1.5, (10, 15)), 2), TRUTH)
     assert regrets[-100:].mean() < 0.03

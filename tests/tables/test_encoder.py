@@ -46,7 +46,7 @@ def test_levels_ignore_case_and_spacing_and_may_come_late():
 def test_bands_keep_their_order():
     assert [encoded([{"age": "60 - 69"}, {"age": age}], False)[1].rows[0, 1] for age in ("20-29", "90+")] == [
         -40,
-        25.5,
+        34.5,
     ]
 
 

@@ -75,6 +75,12 @@ def test_an_array_has_numbered_columns():
     assert (table.features, table.names) == (["0"], [0, 1])
 
 
+def test_a_lab_value_with_a_floor_stays_a_number(read, caplog):
+    cells = ["<5"] * 6 + ["n.d."] * 2 + [str(n * 1.5) for n in range(6, 26)]
+    column = read("lab,label\n" + "".join(f"{cell},{n % 2}\n" for n, cell in enumerate(cells))).frame["lab"]
+    assert column.to_list()[5:9] == [4.5, None, None, 9] and "n.d." in caplog.text
+
+
 def test_a_bin_includes_its_lower_edge(read):
     assert read("x,label\n1,20.9\n2,21\n3,49\n4,48.9\n", bins=[21, 49]).labels.tolist() == [0, 1, 2, 1]
 

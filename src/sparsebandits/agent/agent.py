@@ -48,7 +48,7 @@ class Agent:
         seed: int | None = None,
         features: int | Iterable[Name] | None = None,
         budget: float | None = None,
-        costs: Mapping[Any, float] | None = None,
+        costs: Mapping[Any, float] | str | os.PathLike[str] | None = None,
         explore: float = 0.0,
         expire_after: int | dt.timedelta | None = None,
         default_reward: float | None = None,

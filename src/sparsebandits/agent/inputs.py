@@ -2,6 +2,7 @@
 
 import contextlib
 import decimal
+import difflib
 import numbers
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandits.core import limits
-from sparsebandits.core.errors import InputError, quoted
+from sparsebandits.core.errors import InputError, quoted, warn_once
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Matrix, Name, Record, Sparse
 from sparsebandits.tables.cells import clean_cell, clean_name, clean_record
@@ -23,7 +24,7 @@ def clean_reward(reward: Any) -> float:
         with contextlib.suppress(OverflowError, ValueError):
             if abs(number := float(reward)) <= limits.MAGNITUDE:
                 return number
-    raise InputError(f"A reward must be a number within ±{limits.MAGNITUDE}, not {quoted(repr(reward))[1:-1]}.")
+    raise InputError(f"A reward must be a finite number, not the {type(reward).__name__} {quoted(reward)}.")
 
 
 def clean_names(given: Any, what: str, most: int) -> list[Name]:
@@ -121,9 +122,17 @@ class Reader:
         if type(raw) is not dict and len(dict(raw.items())) < len(raw):
             clean_names(raw.keys(), "feature", limits.FEATURES)
         if self.wanted is not None:
+            self._warn_of_slips(raw, self.wanted)
             raw = {name: value for name, value in raw.items() if name in self.wanted}
         limits.at_most("features", len(raw), limits.FEATURES)
         return clean_record(raw)
+
+    def _warn_of_slips(self, raw: Any, wanted: Set[Name]) -> None:
+        """A mistyped name would be ignored as unread, and the feature that it stands for be missing for good."""
+        absent = {name.casefold(): name for name in wanted if isinstance(name, str) and name not in raw}
+        for name in set(dict(raw.items())).difference(self.declared) if absent else ():
+            for near in difflib.get_close_matches(str(name).casefold(), absent, n=1, cutoff=0.8):
+                warn_once(f"{quoted(name)} is not a feature and is ignored. Did you mean {quoted(absent[near])}?")
 
     def _records(self, arms: Iterable[Any], first: int) -> list[Record] | Matrix:
         rows = [self._row({} if arm is None else arm, first) for arm in arms]

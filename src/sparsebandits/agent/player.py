@@ -15,7 +15,7 @@ from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, quoted, unknown
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
-from sparsebandits.core.records import Example, Offer, Probe, Reading, Situation
+from sparsebandits.core.records import Choice, Example, Offer, Probe, Reading, Situation
 from sparsebandits.core.seeds import stream
 from sparsebandits.core.state import Stateful
 from sparsebandits.core.types import Name, Vector
@@ -81,6 +81,8 @@ class Player(Stateful):
         if isinstance(choice, Probe):
             example = Offer.of(np.asarray(choice.point, dtype=np.float64)[None]).example(0, choice.note)
             return Turn(None, [0.0] * offer.arms, True, example, time)
+        if not isinstance(choice, Choice):
+            raise TypeError(f"`decide` must return Choice(the chance of each arm), not {type(choice).__name__}.")
         chances = np.asarray(choice.probabilities, dtype=np.float64)
         listed = chances.tolist() if chances.shape == (offer.arms,) else [math.nan]
         if not abs(sum(listed) - 1) < 1e-6 or min(listed) < 0:

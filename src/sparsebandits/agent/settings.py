@@ -1,8 +1,10 @@
 """An agent's settings, checked."""
 
 import datetime as dt
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Annotated, Any
 
 from annotated_types import Ge, Gt
@@ -59,6 +61,8 @@ class Settings(Stateful):
             new, old = _plain(key, value), getattr(self, key)
             if key == "features" and new is None and self.costs is not None:
                 continue
+            if key == "arms" and set(new or ()) == set(old or ()):
+                continue
             if pack(new) != pack(old) if key == "policy" else new != old:
                 raise InputError(
                     f"This agent was made with {key}={quoted(old)[1:-1]}, not {quoted(new)[1:-1]}. "
@@ -78,8 +82,12 @@ def _plain(key: str, value: Any) -> Any:
             return feature_names(checked(key, value, Annotated[int, Ge(1)]))
         return clean_names(value, "feature", limits.FEATURES)
     if key == "costs":
+        if isinstance(value, str | os.PathLike):
+            from sparsebandits.tables.costs import read_costs  # spares Polars' import until it is needed
+
+            value = read_costs(Path(value))
         if not hasattr(value, "items"):
-            raise InputError("`costs` must map the names of features to numbers.")
+            raise InputError("`costs` must map the names of features to numbers, or be a file of them.")
         return {clean_name(n, "a feature"): checked(f"the cost of {n}", cost, NonNegative) for n, cost in value.items()}
     if key == "default_reward":
         return clean_reward(value)

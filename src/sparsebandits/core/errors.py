@@ -1,6 +1,7 @@
 """The one error that a user's mistake raises, and the notices that do not stop a run."""
 
 import difflib
+import functools
 import logging
 from collections.abc import Iterable
 
@@ -9,6 +10,12 @@ notices = logging.getLogger("sparsebandits")
 
 class InputError(ValueError):
     """Bad input. The message names the cause, and nothing has been changed."""
+
+
+@functools.lru_cache(maxsize=256)
+def warn_once(message: str) -> None:
+    """A warning that would otherwise come with every call."""
+    notices.warning(message)
 
 
 def quoted(name: object, most: int = 80) -> str:
@@ -39,4 +46,8 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
         hint = f"Did you mean {quoted(by_folded[nearest[0]])}?"
     else:
         hint = f"Choose from {listed(by_folded.values(), 24)}." if by_folded else "None is expected here."
+    if what in ("policy", "column") and "," in wanted:
+        hint += " To give several, repeat the option."
+    elif what in ("policy", "environment", "model"):
+        hint += " If it is your own, load it with --plugin FILE."
     return InputError(f"Unknown {what} {quoted(name)}. {hint}")

@@ -49,6 +49,9 @@ class LabelledTable(Environment):
             raise InputError(f"{table.source} has no feature beside {quoted(target)}.")
         self.features, self.arms, self.length = self.frame.columns, len(self.names), len(self.frame)
         self.best_fixed = float(np.bincount(self.labels).max() / self.length)
+        counts = np.bincount(self.labels, minlength=self.arms)
+        if not counts.all():
+            notices.warning(f"No row falls in the bin {quoted(self.names[counts.argmin()])}.")
         notices.info(f"{self.length:,} rows, {self.frame.width:,} features, and the arms {listed(self.names)}.")
 
     def start(self, rng: Random) -> None:
@@ -79,7 +82,7 @@ def _classes(typist: Typist, target: str) -> tuple[list[Name], Indices]:
         low, high = np.nanquantile(labels.cast(pl.Float64, strict=False).to_numpy(), [1 / 3, 2 / 3])
         raise InputError(
             f"{source}: {quoted(target)} has {count:,} different numbers, too many to be arms. "
-            f"Cut it into ranges with --bins, such as --bins {low:.3g},{high:.3g}."
+            f"Cut it into ranges with --bins, such as --bins {low:.6g},{high:.6g}."
         )
     if count > min(_MOST_LABELS, max(len(labels) / 2, 10)):
         raise InputError(f"{source}: {quoted(target)} has {count:,} different values, too many to be arms.")

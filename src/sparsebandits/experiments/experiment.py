@@ -1,8 +1,10 @@
 """An experiment, checked and built: every mistake is found here, before any trial starts."""
 
+import contextlib
 import json
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,7 +30,7 @@ from sparsebandits.tables.reading import read_table
 FORMAT = 1
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
-_KEYS = ("name", "horizon", "trials", "seed", "delay", "environments", "policies", "format", "fingerprint")
+_KEYS = ("name", "horizon", "trials", "seed", "delay", "environments", "policies", "format", "fingerprint", "warnings")
 _TERMS = ("horizon", "budget", "costs", "delay")
 _DEFAULT_HORIZON, _DEFAULT_TRIALS = 1000, 10
 _Horizon = Annotated[int, Ge(1), Le(limits.HORIZON)]
@@ -78,10 +80,28 @@ def load(source: Source, seed: int | None = None, placed: bool = True) -> Experi
         return _Builder(read_document(path), path.parent, path.stem, seed, placed).experiment
 
 
+@contextlib.contextmanager
+def _heard(warnings: list[str]) -> Iterator[None]:
+    """Keep the warnings that are given meanwhile, so that the report can repeat them."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            warnings.append(record.getMessage())
+        return True
+
+    notices.addFilter(keep)
+    try:
+        yield
+    finally:
+        notices.removeFilter(keep)
+
+
 class _Builder:
     def __init__(self, given: Mapping[str, Any], folder: Path, name: str, seed: int | None, placed: bool) -> None:
         check_format(given)
         for key in given:
+            if key in ("budget", "costs"):
+                raise InputError(f"{quoted(key)} belongs under an environment.")
             if key not in _KEYS:
                 raise unknown("key", key, _KEYS)
         self.folder, self.placed = folder, placed
@@ -101,14 +121,16 @@ class _Builder:
         self.settings = variants("environments", given.get("environments"))
         entries = variants("policies", given.get("policies", ["auto"]))
         limits.at_most("trials in all", self._most_pairs(entries) * self.document["trials"], limits.TRIALS)
+        warnings: list[str] = []
         for setting in self.settings:
-            with at(setting.place if placed else ""):
+            with at(setting.place if placed else ""), _heard(warnings):
                 self._add_environment(setting)
         for entry in entries:
             with at(entry.place if placed else ""):
                 self._add_policy(entry)
         self._check_pairs(entries)
         self._sign()
+        self.document["warnings"] = warnings
 
     def _most_pairs(self, entries: list[Variant]) -> int:
         return sum(1 if "environments" in entry.spec else len(self.settings) for entry in entries)
@@ -168,6 +190,8 @@ class _Builder:
         self.document["environments"].append({"label": setting.label, **plain, **terms})
 
     def _add_policy(self, entry: Variant) -> None:
+        for key in entry.spec.keys() & {"budget", "costs"}:
+            raise InputError(f"{quoted(key)} belongs under an environment, not a policy.")
         only = checked("environments", entry.spec.pop("environments", None), list[str] | None)
         spec, plain = self._resolved("policy", entry.spec, ("environments",))
         self.experiment.policies.append(registry.build("policy", spec))

@@ -46,7 +46,7 @@ class Folder:
     def open(cls, path: Path) -> "Folder":
         """An existing results folder."""
         if not (path / DOCUMENT).is_file():
-            raise InputError(f"{path} is not a results folder: it has no {DOCUMENT}.")
+            raise InputError(f"{path} is not a results folder of an experiment: it has no {DOCUMENT}.")
         with at(str(path / DOCUMENT)):
             document = read_document(path / DOCUMENT)
             check_format(document)

@@ -36,6 +36,8 @@ class Arena:
         """A fresh environment and player. Raises InputError if the policy cannot play here."""
         environment = copy.copy(self.environment)
         environment.start(stream(seed, "environment", trial))
+        if environment.relevant is not None and np.ndim(environment.relevant) != 1:
+            raise InputError("The environment's `relevant` must list the positions of the features that matter.")
         problem = Problem(0, environment.arms, self.horizon, self.budget, self.costs, environment.box)
         return environment, Player(policy, problem, feature_names(environment.features), seed, trial)
 

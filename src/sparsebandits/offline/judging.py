@@ -27,6 +27,8 @@ class Judgement:
     effective_rows: float
     estimates: dict[str, Interval]
     gain: Interval
+    #: The log's own mean reward over the same rows.
+    baseline: float
     doubts: list[str] = field(default_factory=list)
 
     def verdict(self) -> str:
@@ -79,7 +81,9 @@ def _judged(label: str, log: Log, rows: Mask, chances: Vector, expected: Vector,
         "dr": estimators.average(corrected),
     }
     effective = estimators.effective_rows(weights)
-    judgement = Judgement(label, len(rewards), effective, estimates, estimators.average(corrected - rewards))
+    judgement = Judgement(
+        label, len(rewards), effective, estimates, estimators.average(corrected - rewards), float(rewards.mean())
+    )
     if effective < FEWEST_EFFECTIVE_ROWS:
         judgement.doubts.append(
             f"the effective sample size is {effective:.1f} of {len(rewards):,} rows, "

@@ -55,7 +55,10 @@ class TableLog(Log):
         dates: Dates | None,
     ) -> None:
         table = read_table(source, [arm, reward, probability])
-        arm, reward, probability = table.find(arm), table.find(reward), table.find(probability)
+        try:
+            arm, reward, probability = table.find(arm), table.find(reward), table.find(probability)
+        except InputError as error:
+            raise InputError(f"{error} Name the log's columns with --arm, --reward and --probability.") from None
         if len({arm, reward, probability} - {table.find(name) for name in drop}) < 3:
             raise InputError("The arm, reward and probability must be three different columns, none of them dropped.")
         table = table.without(drop)

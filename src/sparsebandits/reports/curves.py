@@ -46,6 +46,8 @@ def regret_over_time(group: Sequence[Score], styles: Styles, average: bool, titl
     fullest = max(group, key=lambda score: len(score.trials))
     single = (fullest.regret - fullest.regret_fixed_arm).mean(axis=0) / divisor
     axes.plot(steps, single, color=GREY, linewidth=2.5, alpha=0.55, gid="best single arm", zorder=1.5)
+    for band in axes.collections:  # many bands would add up to mud
+        band.set_alpha(min(0.13, 0.5 / len(group)))
     axes.set(xlabel="round", ylabel="average regret" if average else "cumulative regret", title=title)
     axes.set_xlim(0, steps[-1])
     if average and lowest > 0:

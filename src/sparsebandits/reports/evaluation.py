@@ -22,12 +22,14 @@ def evaluation_sheets(logged: Interval, rows: int, judgements: Sequence[Judgemen
     """The estimates, and each policy against the log."""
     estimates = Sheet("Estimates", ["policy", "estimator", "value", "95% interval", "effective rows"], words=(0, 1))
     estimates.rows.append(["logged", "mean", number(logged.value, 4), span(logged), f"{rows:,}"])
-    verdicts = Sheet("Against the log", ["policy", "gain (dr, paired)", "verdict"], words=(0, 2))
+    verdicts = Sheet(
+        "Against the log", ["policy", "verdict", "gain (dr, paired)", "logged on the same rows"], words=(0, 1)
+    )
     for judged in judgements:
         for name, estimate in judged.estimates.items():
             effective = f"{judged.rows:,}" if name == "dm" else f"{judged.effective_rows:,.1f}"
             estimates.rows.append([judged.label, name, number(estimate.value, 4), span(estimate), effective])
-        verdicts.rows.append([judged.label, with_span(judged.gain), judged.verdict()])
+        verdicts.rows.append([judged.label, judged.verdict(), with_span(judged.gain), number(judged.baseline, 4)])
     return [estimates, verdicts]
 
 
@@ -36,7 +38,9 @@ def evaluation_page(
 ) -> Page:
     """The tables and the plot."""
     with drawing():
-        caption = "Each estimate with its 95% interval. The grey band is the log's own mean reward."
+        caption = (
+            "Each estimate with its 95% interval. The band is the log's own; a black line, its mean on the rows judged."
+        )
         picture = finished(_plot(logged, judgements), "estimates", caption)
     section = Section("Estimates", sheets=evaluation_sheets(logged, rows, judgements), pictures=[picture])
     return Page(f"Evaluation of {name}", _LEAD, warnings, [section])
@@ -45,13 +49,13 @@ def evaluation_page(
 def _plot(logged: Interval, judgements: Sequence[Judgement]) -> Figure:
     figure, axes = canvas(1.2 + 1.05 * len(judgements))
     axes.axvspan(logged.low, logged.high, color=GREY, alpha=0.18, linewidth=0)
-    axes.axvline(logged.value, color=GREY, linewidth=1.2)
     places, labels = [], []
     for block, judged in enumerate(judgements):
         for line, ((name, estimate), marker) in enumerate(zip(judged.estimates.items(), "s^Do", strict=True)):
             places.append(5 * block + line)
             labels.append(f"{short(judged.label, 24)}{' (unreliable)' if judged.doubts else ''}: {name}")
             draw_interval(axes, places[-1], estimate, GREY if judged.doubts else COLOURS[block % len(COLOURS)], marker)
+        axes.vlines(judged.baseline, 5 * block - 0.6, 5 * block + 3.6, color="black", linewidth=1.2)
     axes.set_yticks(places, labels)
     axes.invert_yaxis()
     axes.locator_params(axis="x", nbins=5)

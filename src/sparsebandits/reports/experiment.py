@@ -70,6 +70,7 @@ def experiment_page(scores: Scores, pictured: Sequence[str] | None = None) -> Pa
         "difference whose interval excludes 0 is a real one. Intervals are 95%, over trials."
     )
     page = Page(document["name"], lead, alerts(scores), settings=json.dumps(document, indent=2, ensure_ascii=False))
+    page.alerts += document.get("warnings", [])
     groups = scores.by_environment()
     if pictured is None and len(groups) > _MOST_PICTURED:
         page.alerts.append(f"Only the first {_MOST_PICTURED} environments have figures. All are in the tables.")

@@ -45,7 +45,8 @@ def ranking(group: Sequence[Score], styles: Styles, title: str) -> Figure:
             axes.set_xscale("symlog", linthresh=knee, linscale=0.7)
             axes.xaxis.set_major_formatter("{x:,.10g}")
             axes.tick_params(axis="x", labelsize=8)
-    left.set_xlabel("final regret")
+            axes.set_xlim(left=max(axes.get_xlim()[0], -knee * 3))
+    left.set_xlabel("final regret" + " (log scale)" * (left.get_xscale() == "symlog"))
     right.set_xlabel("paired excess over the best")
     return figure
 

@@ -42,7 +42,7 @@ def read_parquet(data: bytes) -> pl.DataFrame:
 
 
 def read_sheet(data: bytes, expected: set[str]) -> pl.DataFrame:
-    """The first sheet that names an expected column, or else the first that holds anything."""
+    """The first sheet that names an expected column, or else the largest."""
     import fastexcel
 
     try:
@@ -58,9 +58,8 @@ def read_sheet(data: bytes, expected: set[str]) -> pl.DataFrame:
     filled = [name for name, cells in sheets.items() if not cells.is_empty()]
     if not filled:
         raise InputError("The spreadsheet is empty.")
-    chosen = max(
-        filled, key=lambda name: any(count_names(row, expected) for row in sheets[name].head(TITLE_ROWS).rows())
-    )
+    naming = (name for name in filled if any(count_names(row, expected) for row in sheets[name][:TITLE_ROWS].rows()))
+    chosen = next(naming, max(filled, key=lambda name: sheets[name].height * sheets[name].width))
     if len(filled) > 1:
         notices.info(f"Read the sheet {quoted(chosen)}, one of {len(filled)}.")
     return sheets[chosen]

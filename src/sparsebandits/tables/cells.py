@@ -46,27 +46,18 @@ def days(moment: dt.date) -> float:
 def quantity_in(text: str) -> float | None:
     """The number behind text that can only be a quantity: an ISO date, or a band such as "60 - 69" or "90+".
 
-    A band counts as its middle and an open one as its edge, so that bands keep their order.
+    A band counts as its middle and an open one as a tenth beyond its edge, so that bands keep their order.
     """
     level = level_of(text)
     if (band := _BAND.fullmatch(level)) and float(band[1]) < float(band[2]):
         return (float(band[1]) + float(band[2])) / 2
-    if edge := _OPEN_BAND.fullmatch(level):
-        return float(edge[1] or edge[2])
+    if band := _OPEN_BAND.fullmatch(level):
+        edge = float(band[1] or band[2])
+        return edge + 0.1 * max(edge, 1) * (-1 if level[0] in "<≤" else 1)
     try:
         return days(dt.datetime.fromisoformat(text.strip())) if text.count("-") >= 2 else None
     except (ValueError, OverflowError):
         return None
-
-
-@functools.lru_cache(maxsize=4096)
-def spelled_number(text: str) -> float | None:
-    """The number in text that came for a numeric feature, read as a table's would be."""
-    try:
-        number = float(text)
-    except ValueError:
-        return TRUTH.get(level_of(text), quantity_in(text))
-    return number if abs(number) <= limits.MAGNITUDE else None
 
 
 def clean_name(name: Any, what: str) -> Name:

@@ -8,11 +8,13 @@ import numpy as np
 import scipy.sparse
 
 from sparsebandits.core import limits
+from sparsebandits.core.errors import quoted, warn_once
 from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.records import Offer, Reading, Situation
 from sparsebandits.core.state import Stateful
 from sparsebandits.core.types import Indices, Mask, Matrix, Name, Record, Sparse, Vector
 from sparsebandits.numerics.linear import lengthened
+from sparsebandits.tables.cells import level_of
 from sparsebandits.tables.products import Products
 from sparsebandits.tables.records import RecordEncoder
 
@@ -20,6 +22,7 @@ Span = tuple[int, int]
 Block = tuple[Matrix | Sparse, Indices]
 
 _UNSET = -1
+_MOST_NAMES_TO_COMPARE = 2000
 # A named arm's identity is one more level among its features. No user's name can be this long an integer.
 _IDENTITY = 2**63
 
@@ -196,6 +199,12 @@ class Encoder(Stateful):
     def _add_features(self, names: Iterable[Name]) -> None:
         new = sorted((name for name in names if name not in self.features), key=lambda n: (type(n) is str, n))
         limits.at_most("features", len(self.names) + len(new), limits.FEATURES)
+        if new and 0 < len(self.names) <= _MOST_NAMES_TO_COMPARE:
+            known = {level_of(name): name for name in self.names if isinstance(name, str)}
+            for name in (name for name in new if isinstance(name, str) and level_of(name) in known):
+                warn_once(
+                    f"{quoted(name)} is a new feature, apart from {quoted(known[level_of(name)])}. Is that a slip?"
+                )
         self.features.update((name, len(self.names) + offset) for offset, name in enumerate(new))
         self.names += new
         self.problem.features = len(self.names)

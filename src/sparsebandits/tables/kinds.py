@@ -6,8 +6,8 @@ from typing import Literal
 import polars as pl
 
 from sparsebandits.core import limits
-from sparsebandits.core.errors import listed, notices, quoted
-from sparsebandits.tables.cells import MISSING, TRUTH
+from sparsebandits.core.errors import InputError, listed, notices, quoted
+from sparsebandits.tables.cells import MISSING, TRUTH, quantity_in
 from sparsebandits.tables.reading import Table
 
 Decimal = Literal["point", "comma"]
@@ -56,8 +56,14 @@ class Typist:
             return numbers
         text, odd = self.text(name), self.table.frame[name].filter(strays).unique(maintain_order=True)
         failed_sums = text.filter(strays).str.contains(_NO_NUMBER).all() or self.table.frame[name].dtype.is_numeric()
-        if failed_sums or (numbers.n_unique() > 10 and strays.sum() <= 0.1 * numbers.count()):
-            notices.warning(f"{quoted(name)} holds numbers, so these count as missing: {listed(odd, 4)}.")
+        few_strays = strays.sum() <= 0.1 * numbers.count() or (len(odd) <= 5 and strays.sum() < numbers.count())
+        if failed_sums or (numbers.n_unique() > 10 and few_strays):
+            bounds = {cell: number for cell in odd.cast(pl.String) if (number := quantity_in(cell)) is not None}
+            if lost := [cell for cell in odd if cell not in bounds]:
+                notices.warning(f"{quoted(name)} holds numbers, so these count as missing: {listed(lost, 4)}.")
+            if bounds:  # such as "<5", from a test that has a floor
+                cells = self.table.frame[name].cast(pl.String)
+                return numbers.fill_null(cells.replace_strict(bounds, default=None, return_dtype=pl.Float64))
             return numbers
         if numbers.n_unique() > 10 and strays.sum() < numbers.count():
             notices.warning(f"{quoted(name)} is read as categories, since beside numbers it holds {listed(odd, 4)}.")
@@ -146,6 +152,15 @@ class Typist:
             cause = "Day and month could be either way round. Say --dates day-first or --dates month-first."
             raise self.table.fault(name, unsure, cause)
         return month_first if self.dates == "month-first" else day_first
+
+
+def lone_value(text: str) -> float | None:
+    """One cell's number or date, if it has one and needs no other cell to settle which."""
+    try:
+        value = Typist(Table(pl.DataFrame({"cell": [text]}), pl.Series([1]), "")).values("cell")[0]
+    except InputError:
+        return None
+    return value if isinstance(value, float) else None
 
 
 def _bare(text: pl.Series) -> pl.Series:

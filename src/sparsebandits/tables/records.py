@@ -1,13 +1,17 @@
 """Columns for one record of raw values, learned from the values as they come."""
 
+import functools
+
 import numpy as np
 
+from sparsebandits.core import limits
+from sparsebandits.core.errors import quoted, warn_once
 from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.state import Stateful
 from sparsebandits.core.types import Cell, Indices, Mask, Matrix, Name, Record, Vector
 from sparsebandits.numerics.linear import lengthened
 from sparsebandits.numerics.running import LATE, ORIGIN, place_numbers
-from sparsebandits.tables.cells import MISSING, level_of, quantity_in, spelled_number
+from sparsebandits.tables.cells import MISSING, TRUTH, level_of, quantity_in
 
 # The first levels of a feature get a column at once. Later ones must recur, and there is a cap, so
 # that free text and identifiers cannot widen the rows without end.
@@ -150,6 +154,7 @@ class RecordEncoder(Stateful):
             return cell
         number = spelled_number(cell)
         if number is None and learn and name not in self.levels and level_of(cell) not in MISSING:
+            warn_once(f"{quoted(name)} has held numbers, and now text that is not one. Such text counts as a category.")
             self._add_levels(name)
         return number
 
@@ -169,6 +174,8 @@ class RecordEncoder(Stateful):
             if not (learn and levels.admits(level)):
                 return _CONSTANT
             levels.places[level] = int(self._new_places(np.array([levels.feature]))[0])
+            if len(levels.places) == EAGER_LEVELS and levels.feature != NO_FEATURE and _all_numerals(levels.places):
+                warn_once(f"{quoted(name)} comes as text, so it is a category. If it is a quantity, pass numbers.")
         # Missing is remembered only where it cannot stand for unread.
         if learn and len(self.spellings[position]) < _MOST_SPELLINGS and (cell is not None or read is None):
             self.spellings[position][cell] = levels.places[level]
@@ -178,3 +185,21 @@ class RecordEncoder(Stateful):
         first = len(self.columns)
         self.columns = np.append(self.columns, self.problem.add_columns(features))
         return np.arange(first, len(self.columns))
+
+
+def _all_numerals(levels: dict[str | None, int]) -> bool:
+    return all(level is None or level.lstrip("+-").replace(".", "", 1).isdigit() for level in levels)
+
+
+@functools.lru_cache(maxsize=4096)
+def spelled_number(text: str) -> float | None:
+    """The number in text that came for a numeric feature, read as a table's would be."""
+    try:
+        number: float | None = float(text)
+    except ValueError:
+        number = TRUTH.get(level_of(text), quantity_in(text))
+    if number is None and any(map(str.isdigit, text)):
+        from sparsebandits.tables.kinds import lone_value  # spares Polars' import until it is needed
+
+        number = lone_value(text)
+    return number if number is not None and abs(number) <= limits.MAGNITUDE else None

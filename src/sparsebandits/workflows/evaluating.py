@@ -1,5 +1,6 @@
 """Judging policies from a log."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from sparsebandits.agent.archive import MAGIC
 from sparsebandits.agent.database import is_database
 from sparsebandits.agent.player import Seed
 from sparsebandits.core.errors import InputError, notices, quoted
@@ -62,6 +64,21 @@ class Evaluation:
         return "\n\n".join(map(str, evaluation_sheets(*self._parts)))
 
 
+def _is_saved_agent(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+    return False
+
+
+def _check_free(folder: Path) -> None:
+    """An earlier evaluation may be replaced, and nothing else."""
+    estimates = folder / "estimates.csv"
+    ours = estimates.is_file() and estimates.read_bytes().startswith(b"policy,estimator,")
+    for name in (DOCUMENT,) if ours else (DOCUMENT, "estimates.csv", "report.html", "figures"):
+        if (folder / name).exists():
+            raise InputError(f"{folder} has a {name} that is not from an evaluation. Choose another folder with --out.")
+
+
 def evaluate(
     log: Any,
     *,
@@ -84,12 +101,16 @@ def evaluate(
     from joblib import cpu_count
 
     seed, jobs = checked("seed", seed, Seed), checked("jobs", jobs, Jobs | None) or cpu_count()
-    if out is not None and (Path(out) / DOCUMENT).exists():
-        raise InputError(f"{out} holds the results of an experiment. Choose another folder with --out.")
+    if out is not None:
+        _check_free(Path(out))
     is_file = isinstance(log, str | os.PathLike)
     rows: Log
     if is_file and is_database(Path(log)):
+        if (arm, reward, probability) != ("arm", "reward", "probability"):
+            raise InputError(f"{log} is an agent's database, so it needs no --arm, --reward or --probability.")
         rows = DatabaseLog(Path(log), several(drop))
+    elif is_file and _is_saved_agent(Path(log)):
+        raise InputError(f"{log} is a saved agent, which keeps no log. Judge it on one with --policy {log}.")
     else:
         rows = TableLog(log, arm, reward, probability, several(drop), decimal, dates)
     targets = [target_for(given, rows, seed) for given in several(policies) or ("auto", "uniform")]

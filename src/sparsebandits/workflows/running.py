@@ -84,7 +84,7 @@ def compare(
     scheduler: str | None = None,
 ) -> Results:
     """Play a labelled table (a file, a frame or an array) as a bandit, with reward 1 for the right label."""
-    name = Path(table).stem if isinstance(table, str | os.PathLike) else "table"
+    name = (Path(table).stem.strip() if isinstance(table, str | os.PathLike) else "") or "table"
     environment: dict[str, Any] = {"type": "table", "label": name, "path": table, "target": label}
     environment |= {"drop": several(drop), "bins": several(bins) or None, "decimal": decimal, "dates": dates}
     environment["costs"] = costs

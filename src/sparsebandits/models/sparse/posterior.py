@@ -22,6 +22,7 @@ _TRUSTED_SWEEPS = 50
 _CHANCE_POWER = 0.7
 _LEAST_CHANCE = 0.005
 _MOST_WORKING_TERMS = 128
+_MOST_POOLED_TERMS = 5
 
 
 class SupportPosterior(Stateful):
@@ -59,7 +60,7 @@ class SupportPosterior(Stateful):
             max(evidence.rows - 1, 1.0),
             inside,
             self.ratio,
-            np.sort(owners).searchsorted(owners),
+            _groups(owners),
             np.where(is_factor, 30.0, 0.0),  # always in, or features would be picked merely to stand in for it
             Prior(total, _SIZE_DECAY, _EXPLAINED, _UNEXPLAINED, _MOST_CONDITION / max(evidence.rows, 100)),
             sweeps,
@@ -137,3 +138,13 @@ class SupportPosterior(Stateful):
         for owners in self.problem.owners[:, self.terms.columns[real]]:
             combine.at(gathered, owners, scores[real])
         return gathered[:-1]
+
+
+def _groups(owners: Indices) -> Indices:
+    """One number for the terms of each feature, whose chances are pooled; but each its own where there are many.
+
+    Among fifty levels some are in by the prior alone, so pooling them would rate any such feature near 1.
+    """
+    ranked = np.sort(owners)
+    first, last = ranked.searchsorted(owners), ranked.searchsorted(owners, side="right")
+    return np.where(last - first <= _MOST_POOLED_TERMS, first, owners.argsort().argsort())

@@ -11,7 +11,8 @@ from sparsebandits.core.types import Indices, Mask, Vector
 
 MOST_ROWS = 8192
 MOST_CELLS = 4_000_000
-_FEWEST_ROWS = 64
+# However wide the rows, finding a few features among very many takes about this many of them.
+_FEWEST_ROWS = 200
 
 
 class RecentRows(Stateful):
@@ -48,7 +49,8 @@ class RecentRows(Stateful):
             return examples
         used = int(self.starts[-1])
         if self.cells > len(self.values):  # doubling spares a wide problem a copy at every refit
-            room = max(self.cells, min(2 * self.cells, MOST_CELLS + MOST_CELLS // 8))
+            full = max(MOST_CELLS, self.cells * _FEWEST_ROWS // len(self))
+            room = max(self.cells, min(2 * self.cells, full + full // 8))
             self.columns, self.values = _moved(self.columns[:used], room), _moved(self.values[:used], room)
         np.concatenate([example.columns for example in examples], out=self.columns[used : self.cells])
         np.concatenate([example.values for example in examples], out=self.values[used : self.cells])

@@ -9,8 +9,8 @@ import numpy as np
 
 import sparsebandits as sb
 from sparsebandits.environments.sparse_linear import SparseLinear
-from sparsebandits.experiments.experiment import load
-from sparsebandits.experiments.trial import play
+from sparsebandits.experiments.trial import Arena, play
+from sparsebandits.policies.auto import Auto
 
 TRIALS = 20
 FIGURE_6 = (
@@ -49,6 +49,8 @@ def with_size(name, subset):
 
 def figure_6_time():
     """CPU seconds for one trial of Figure 6's six policies, environment included; and linucb on warfarin."""
+    from sparsebandits.experiments.experiment import load  # here, so that `wide` does not count Polars' memory
+
     for subset in (40, 80):
         experiment = load({"environments": [thesis("feature")], "policies": [with_size(n, subset) for n in FIGURE_6]})
         began = time.process_time()
@@ -92,8 +94,8 @@ def invariance():
 
 
 def _wide():
-    experiment = load({"environments": [thesis("zero", features=10_000, arms=20, horizon=500)]})
-    trials = [play(experiment.arenas[0], experiment.policies[0], SEED, trial) for trial in range(TRIALS)]
+    arena = Arena(SparseLinear(10_000, 20, means="zero"), 500)
+    trials = [play(arena, Auto(), SEED, trial) for trial in range(TRIALS)]
     regrets = np.array([trial.rounds["regret"].sum() for trial in trials])
     seconds = np.mean([trial.details["seconds"] for trial in trials])
     return regrets.mean(), 2.093 * regrets.std(ddof=1) / TRIALS**0.5, seconds / 500 * 1000, peak_megabytes()

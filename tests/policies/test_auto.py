@@ -34,10 +34,21 @@ def test_beats_greedy_ridge_on_the_thesis_problem():
 
 
 def test_units_of_rewards_and_columns_do_not_matter():
-    scales = np.geomspace(1e-3, 1e3, 30)
     _, plain = on_matrices(150, gaussian, TRUTH)
-    _, moved = on_matrices(150, gaussian, TRUTH, lambda rows: (rows + 1000) * scales, lambda value: 1000 * value - 5e5)
+    _, moved = on_matrices(150, gaussian, TRUTH, lambda rows: (rows + 1000) * 1000, lambda value: 1000 * value - 5e5)
     np.testing.assert_allclose(moved, plain)
+
+
+def test_columns_in_wildly_different_units_are_no_harder():
+    _, regrets = on_matrices(150, gaussian, TRUTH, lambda rows: rows * np.geomspace(1e-4, 1e4, 30))
+    assert regrets.sum() < 1.5 * on_matrices(150, gaussian, TRUTH)[1].sum()
+
+
+def test_keeps_up_with_ridge_when_every_feature_matters():
+    problem = {"features": 40, "relevant": 40, "means": "zero", "signed": True}
+    policies = ("auto", {"type": "linucb", "ridge": 0.5})
+    ours, ridge = (sum(outcome(p, 100, t, **problem).rounds["regret"].sum() for t in range(4)) for p in policies)
+    assert ours < 1.3 * ridge
 
 
 @pytest.mark.parametrize("settings", [{}, {"features": 30, "budget": 4}])

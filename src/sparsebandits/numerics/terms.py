@@ -120,8 +120,11 @@ def absorb(
     energies: Vector,
     mean: Vector,
     covariance: Matrix,
-) -> None:
-    """One Kalman step, in place. Each unread term adds its energy to the row's noise variance."""
+) -> float:
+    """One Kalman step, in place; returns the error of the prediction beforehand.
+
+    Each unread term adds its energy to the row's noise variance.
+    """
     size = len(mean)
     places, row, gain = np.empty(size - 1, np.intp), np.empty(size), np.empty(size)
     _locate(columns, wanted, places)
@@ -142,3 +145,4 @@ def absorb(
         mean[i] += step * error
         for j in range(size):
             line[j] -= step * gain[j]
+    return error

@@ -46,7 +46,7 @@ class Auto(Policy):
         if joint:
             learner.watch(offer)
         factors = learner.factors(offer)
-        means, spreads = learner.working.forecast(offer, factors)
+        means, spreads = learner.forecast(offer, factors)
         # Under a budget a feature teaches only while it is read, so each look has to count for more.
         width = self.width * (1.5 if joint and offer.reading is not None else 1.0)
         chances = optimistic_chances(
@@ -75,7 +75,7 @@ class Auto(Policy):
 
     def predict(self, offer: Offer) -> tuple[Vector, Vector]:
         learner = self.learner
-        means, spreads = learner.working.forecast(offer, learner.factors(offer))
+        means, spreads = learner.forecast(offer, learner.factors(offer))
         return learner.centre + learner.scale * means, (learner.scale or 1.0) * spreads
 
     def relevance(self) -> Vector:

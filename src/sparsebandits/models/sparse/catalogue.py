@@ -96,8 +96,12 @@ class Catalogue(Stateful):
         found: Vector = total / np.maximum(table[sums.COUNT] + zeros, 1)
         return found
 
-    def terms(self, loadings: Vector | None) -> Terms:
-        """A term for each column that varies, a twin for each skewed one, and the factor if there is one."""
+    def terms(self, loadings: Vector | None, alike: bool) -> Terms:
+        """A term for each column that varies, a twin for each skewed one, and the factor if there is one.
+
+        Columns that may be `alike` in units are scaled towards their median deviation, by at most a factor
+        of two: in like units, a wider column is likelier to have a large effect.
+        """
         mean, deviation = self.standard(slice(None))
         columns = deviation.nonzero()[0]
         table, mean, deviation = self.sums[columns].T, mean[columns], deviation[columns]
@@ -108,9 +112,10 @@ class Catalogue(Stateful):
         # Only a column of two values reaches the bound of Bhatia and Davis (2000). Scaling one by its
         # deviation would grant a rare level an enormous effect.
         binary = variance > 0.9999 * (high - mean) * (mean - low)
+        usual = np.clip(np.median(deviation), deviation / 2, deviation * 2) if alike and len(columns) else deviation
         shapes = np.zeros((6, len(columns)))
         shapes[shape.CENTRE] = mean
-        shapes[shape.SCALE] = np.where(binary, (high - low) * _BINARY_SCALE, deviation)
+        shapes[shape.SCALE] = np.where(binary, (high - low) * _BINARY_SCALE, usual)
         shapes[shape.VARIANCE] = (deviation / shapes[shape.SCALE]) ** 2
         if loadings is not None:
             shapes[shape.LOADING] = lengthened(loadings, len(self.sums))[columns] * deviation / shapes[shape.SCALE]

@@ -50,13 +50,13 @@ class WorkingModel(Stateful):
             self.covariances,
         )
 
-    def update(self, example: Example, reward: float) -> None:
-        """Condition on one standardised reward."""
+    def update(self, example: Example, reward: float) -> float:
+        """Condition on one standardised reward, and return the error of its prediction beforehand."""
         model = example.model + 1
         if model + 1 >= len(self.means):
             source = np.minimum(np.arange(model + 2 + model // 4), len(self.means) - 1)
             self.means, self.covariances = self.means[source], self.covariances[source]
-        absorb(
+        return absorb(
             example.values,
             example.columns,
             example.reading is not None,

@@ -10,7 +10,7 @@ from sparsebandits.core.state import Stateful
 from sparsebandits.core.types import Indices, Mask, Vector
 
 MOST_ROWS = 8192
-MOST_CELLS = 4_000_000
+MOST_CELLS = 3_000_000
 # However wide the rows, finding a few features among very many takes about this many of them.
 _FEWEST_ROWS = 200
 

@@ -9,6 +9,7 @@ from sparsebandits.core.records import JOINT_MODEL, Example, Offer
 from sparsebandits.core.state import Stateful
 from sparsebandits.core.types import Indices, Matrix, Random, Vector
 from sparsebandits.models.sparse.catalogue import Catalogue, Terms
+from sparsebandits.models.sparse.dense import DenseRival
 from sparsebandits.models.sparse.evidence import Evidence, Rows
 from sparsebandits.models.sparse.factor import CommonFactor
 from sparsebandits.models.sparse.gaussian import WorkingModel
@@ -42,6 +43,7 @@ class SparseLearner(Stateful):
         self.archive = Evidence.none()
         self.posterior = SupportPosterior(problem, rng)
         self.working = WorkingModel.blank()
+        self.rival = DenseRival()
         self.schedule = Geometric(_GROWTH)
         self.offers = self.varying = self.models = self.rewards = 0
         #: How many features have never been read; they may matter as much as those that have.
@@ -70,6 +72,11 @@ class SparseLearner(Stateful):
         columns = offer.columns[known]
         return self.factor.factors(self._standardised(offer.rows[:, known], columns), columns)
 
+    def forecast(self, offer: Offer, factors: Vector) -> tuple[Vector, Vector]:
+        """Each arm's mean and standard deviation, in standardised rewards."""
+        sparse = self.working.forecast(offer, factors)
+        return self.rival.blended(offer, *sparse) if offer.models is None else sparse
+
     def update(self, example: Example, reward: float) -> None:
         """Learn one reward. The example's note is its common factor, or None if `watch` has not seen it."""
         self.rewards += 1
@@ -79,18 +86,21 @@ class SparseLearner(Stateful):
         self.squares += example.weight * step * (reward - self.mean)
         self.models = max(self.models, example.model + 2)
         self.history.add(example, reward)
+        standard = (reward - self.centre) / (self.scale or 1.0)
+        error = self.working.update(example, standard)
+        if self.rival.model is not None and example.model == JOINT_MODEL:
+            self.rival.weigh(error, self.rival.model.update(example, standard))
         # One rare reward can change the scale at a stroke: refit when it has doubled.
         rescaled = self.squares > 4 * self.count * self.scale**2
         if self.schedule.tick() or rescaled or self.history.is_full():
             with one_thread:
                 self._refit(joint=example.model == JOINT_MODEL)
-        else:
-            self.working.update(example, (reward - self.centre) / (self.scale or 1.0))
 
     def fade(self, factor: float) -> None:
         """Multiply the weight of every row."""
         for part in (self.history, self.archive, self.schedule):
             part.fade(factor)
+        self.rival.log_odds *= factor
         self.count *= factor
         self.squares *= factor
 
@@ -100,7 +110,9 @@ class SparseLearner(Stateful):
         self.catalogue.add_examples([e for e in history.settle() if e.note is None], self.problem.width)
         self._restandardise()
         loadings = None if self.factor is None else self.factor.loadings()
-        everything = (self.catalogue.terms(loadings) if self.scale else Terms.none()).joined(self.archive.terms)
+        everything = (self.catalogue.terms(loadings, alike=self.models == 1) if self.scale else Terms.none()).joined(
+            self.archive.terms
+        )
         self.varying = int(np.count_nonzero((everything.numbers & 1 == 0) & (everything.numbers >= 0)))
         room = max(min(_MOST_CANDIDATES, math.isqrt(_GRAM_CELLS // self.models)), 4)
         passes = 3 if len(everything) > room else 1  # screening rests on the last sample, so they take turns
@@ -111,6 +123,10 @@ class SparseLearner(Stateful):
             evidence = self.archive.plus(rows, candidates)
             posterior.sample(evidence, len(everything) + self.unseen, max(sweeps // passes, 50 * joint))
         self.working = posterior.working_model(evidence)
+        self.rival.model = None
+        sees_all = 0 < len(everything) <= room and evidence.grams[0].any() and not history.partial.any()
+        if sees_all and not self.rival.is_refuted():
+            self.rival.refit(evidence)
         self.schedule.due = self.schedule.count * (_EAGER_GROWTH if self._is_eager(joint) else _GROWTH)
         if history.is_full():
             older = len(history) // 2

@@ -12,9 +12,9 @@ from sparsebandits.numerics import terms as shape
 from sparsebandits.numerics.linear import lengthened, symmetric_inverse
 from sparsebandits.numerics.spike_slab import Prior, sample_supports
 
-_SIZE_DECAY, _EXPLAINED, _UNEXPLAINED = 1.5, 4.0, 1.0
+_SIZE_DECAY, EXPLAINED, UNEXPLAINED = 1.5, 4.0, 1.0
 # A residual that the rows cannot remove. It keeps a few rows from being fitted exactly.
-_IMAGINED_RESIDUAL = 0.02
+IMAGINED_RESIDUAL = 0.02
 _MOST_CONDITION = 1e6
 _FLOPS_A_SWEEP = 2e5
 _TRUSTED_SWEEPS = 50
@@ -56,13 +56,13 @@ class SupportPosterior(Stateful):
         weights, summary, noise, self.typical_ratio, self.ratio, self.sweeps = sample_supports(
             np.ascontiguousarray(grams[:, :ONE, :ONE]),
             np.ascontiguousarray(grams[:, REWARD, :ONE]),
-            max(float(grams[:, REWARD, REWARD].sum()), 0.0) + _IMAGINED_RESIDUAL,
+            max(float(grams[:, REWARD, REWARD].sum()), 0.0) + IMAGINED_RESIDUAL,
             max(evidence.rows - 1, 1.0),
             inside,
             self.ratio,
             _groups(owners),
             np.where(is_factor, 30.0, 0.0),  # always in, or features would be picked merely to stand in for it
-            Prior(total, _SIZE_DECAY, _EXPLAINED, _UNEXPLAINED, _MOST_CONDITION / max(evidence.rows, 100)),
+            Prior(total, _SIZE_DECAY, EXPLAINED, UNEXPLAINED, _MOST_CONDITION / max(evidence.rows, 100)),
             sweeps,
             sweeps * _FLOPS_A_SWEEP,
             self.rng,

@@ -1,0 +1,69 @@
+"""The rival hypothesis that every term matters.
+
+With fewer rows than terms the sampler all but never wanders to the full support, so the two are fitted
+apart and weighed by how well each has predicted the rewards.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import softmax
+
+from sparsebandits.core.records import Offer
+from sparsebandits.core.state import Stateful
+from sparsebandits.core.types import Vector
+from sparsebandits.models.sparse.evidence import ONE, REWARD, Evidence
+from sparsebandits.models.sparse.gaussian import WorkingModel
+from sparsebandits.models.sparse.posterior import EXPLAINED, IMAGINED_RESIDUAL, UNEXPLAINED
+from sparsebandits.numerics.linear import symmetric_inverse
+
+_PRIOR_LOG_ODDS = -1.0
+_DECISIVE_LOG_ODDS = 6.0
+_SIGNALS = np.geomspace(1e-2, 1e5, 50)
+
+
+class DenseRival(Stateful):
+    """Bayesian ridge on all terms of the joint model, and its log odds against the sparse one."""
+
+    def __init__(self) -> None:
+        self.model: WorkingModel | None = None
+        self.log_odds = _PRIOR_LOG_ODDS
+        self.variance = 1.0
+
+    def is_refuted(self) -> bool:
+        """Whether it has lost so clearly that it is no longer worth its time."""
+        return self.log_odds < -_DECISIVE_LOG_ODDS
+
+    def weigh(self, sparse_error: float, own_error: float) -> None:
+        """Count one reward's log likelihood ratio, under a common variance: that of the recent errors."""
+        squares = sparse_error**2, own_error**2
+        self.variance += (sum(squares) / 2 - self.variance) / 5
+        self.log_odds = min(self.log_odds + (squares[0] - squares[1]) / (2 * self.variance + 1e-12), _DECISIVE_LOG_ODDS)
+
+    def blended(self, offer: Offer, means: Vector, spreads: Vector) -> tuple[Vector, Vector]:
+        """The sparse model's forecast, averaged with this one's."""
+        if self.model is None:
+            return means, spreads
+        share = 1 / (1 + math.exp(-self.log_odds))
+        own_means, own_spreads = self.model.forecast(offer, np.zeros(0))
+        return means + share * (own_means - means), spreads + share * (own_spreads - spreads)
+
+    def refit(self, evidence: Evidence) -> None:
+        """Fit at the posterior mean of log g, which one eigendecomposition gives for a whole grid."""
+        gram, size, rows = evidence.grams[0], len(evidence.terms), max(evidence.rows - 1, 1.0)
+        centred = gram - np.outer(gram[ONE], gram[ONE]) / gram[ONE, ONE]
+        values, vectors = np.linalg.eigh(centred[:ONE, :ONE])
+        values, pulls = np.maximum(values, 0), (centred[REWARD, :ONE] @ vectors) ** 2
+        ratios = _SIGNALS[:, None] / size
+        explained = (pulls / (values + 1 / ratios)).sum(axis=1)
+        residuals = np.maximum(centred[REWARD, REWARD] - explained, 0) + IMAGINED_RESIDUAL
+        prior = EXPLAINED * np.log(_SIGNALS) - (EXPLAINED + UNEXPLAINED) * np.log1p(_SIGNALS)
+        chances = softmax(prior - (np.log1p(ratios * values).sum(axis=1) + rows * np.log(residuals)) / 2)
+        ratio, noise = math.exp(chances @ np.log(ratios[:, 0])), min(float(chances @ residuals) / rows, 1.0)
+
+        penalties = np.append(np.full(size, 1 / ratio), 1e-6)
+        inverse = symmetric_inverse(gram[:REWARD, :REWARD] + np.diag(penalties))
+        mean = inverse @ gram[REWARD, :REWARD]
+        self.model = WorkingModel(
+            evidence.terms, np.array([mean] * 2), np.array([noise * inverse] * 2), np.zeros(size), noise
+        )

@@ -4,6 +4,7 @@ from common import SEED, alone, main, peak_megabytes, show
 
 # isort: split
 import itertools
+import logging
 import multiprocessing
 import os
 import signal
@@ -109,6 +110,7 @@ def simulated_log(rows, seed, features=3):
 
 def coverage():
     """The share of 500 logs of 1,000 rows in which a 95% interval covers the truth."""
+    logging.disable()  # the rarely played arm is warned of in nearly every run
     tables = [sb.evaluate(simulated_log(1000, run), policies=["uniform", "fixed:2"]).estimates for run in range(500)]
     covered = (pl.col("low") <= 0.3) & (pl.col("high") >= 0.3)
     shares = pl.concat(tables).filter(pl.col("estimator").is_in(["ips", "snips", "dr"]))

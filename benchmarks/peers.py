@@ -16,7 +16,7 @@ import sparsebandits as sb
 from sparsebandits.environments.sparse_linear import SparseLinear
 
 #: A timing run stops after this long, and its figure is then for the rounds that it made.
-PATIENCE = 4.0
+PATIENCE = 2.0
 MOST_DENSE_FEATURES = 2000
 
 
@@ -126,7 +126,7 @@ def synthetic_row(label, horizon, problem, settings, trials=1, patience=PATIENCE
             continue
         limit = np.inf if who == "auto" else patience
         _, regret, micros, made, megabytes = alone(on_thesis, who, setting, SEED, trials, horizon, problem, limit)
-        cells.append(f"{regret:,.0f}, " * (made == horizon) + f"{micros:,.0f} µs, {megabytes:.0f} MB")
+        cells.append(f"{regret:,.0f}, " * bool(made == horizon) + f"{micros:,.0f} µs, {megabytes:.0f} MB")
     show(label, *cells)
 
 

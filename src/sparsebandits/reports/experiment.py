@@ -138,8 +138,8 @@ def _figures(title: str, group: list[Score], styles: curves.Styles) -> Iterator[
 
 
 def _reliance_sheets(group: Sequence[Score]) -> list[Sheet]:
-    """The best policy's features in full, where they have names."""
-    for score in group:
+    """The features in full, where they have names: auto's, whose ratings are probabilities, or else the best's."""
+    for score in sorted(group, key=lambda score: score.policy["type"] != "auto"):
         leading = list(learned.reliance(score).items())[:_LISTED_FEATURES]
         if leading and not all(name.isdigit() for name, _ in leading):
             rows = [[name, f"{relevance:.2f}", f"{share:.0%}"] for name, (relevance, share) in leading]

@@ -99,12 +99,17 @@ def unpacked(data: bytes, path: Path) -> Mind:
     return mind
 
 
+def last_snapshot(connection: sqlite3.Connection, path: Path) -> Mind:
+    """The mind as it was last stored whole."""
+    return unpacked((connection.execute("SELECT state FROM snapshot").fetchone() or [b""])[0], path)
+
+
 def restore(connection: sqlite3.Connection, path: Path) -> Mind:
     """The last snapshot, brought up to date by the events since.
 
     A replayed decision is made to play the arm that was logged, so no rounding can change the past.
     """
-    mind = unpacked((connection.execute("SELECT state FROM snapshot").fetchone() or [b""])[0], path)
+    mind = last_snapshot(connection, path)
     for kind, token, number, made_at, position, request, *parts, reward in connection.execute(_REPLAY):
         if kind == "request":
             mind.request(token)

@@ -44,7 +44,7 @@ class Job:
     seed: int
 
     def play(self, task: Task) -> Outcome | Failure:
-        """One trial. Notices were given when the experiment was checked, so they are not repeated."""
+        """One trial. Only a pair's first trial gives notices, since the rest would repeat them."""
         level = notices.level
         notices.setLevel(logging.ERROR if task.trial else level)
         try:

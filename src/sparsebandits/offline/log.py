@@ -89,9 +89,9 @@ class DatabaseLog(Log):
 
     def __init__(self, path: Path, drop: Sequence[Name]) -> None:
         with database.reading(path) as connection:
-            state = connection.execute("SELECT state FROM snapshot").fetchone()[0]
-            self.features = database.unpacked(state, path).settings.features or ()
-            known = database.restore(connection, path).player.encoder.names if drop else []
+            # Only `drop` needs the features met since the snapshot, and so the replay.
+            mind = (database.restore if drop else database.last_snapshot)(connection, path)
+            self.features, known = mind.settings.features or (), mind.player.encoder.names
             total = connection.execute("SELECT count(*) FROM decisions").fetchone()[0]
             rows = connection.execute(
                 "SELECT id, position, probability, reward, exact, features_read, context, arms, arm_features "

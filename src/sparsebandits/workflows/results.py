@@ -34,7 +34,7 @@ class Results:
 
     def __init__(self, folder: Folder, scratch: "tempfile.TemporaryDirectory[str] | None" = None) -> None:
         self._scores = Scores.read(folder)
-        self._scratch = scratch
+        self._scratch = scratch  # held so that the temporary folder lasts as long as these results
         self._page: Page | None = None
         self.folder = folder.path
         self.summary = self._scores.summary()

@@ -1,4 +1,4 @@
-"""Every python, sh and toml sample of a page runs, in order, in one empty folder."""
+"""Every python, sh and toml sample of a page runs, in order, in one empty folder. tests/service runs that page's."""
 
 import re
 import shlex
@@ -15,7 +15,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SAMPLES = {page: re.findall(r"^```(python|sh|toml)\n(.*?)^```", page.read_text(), re.S | re.M) for page in PAGES}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if SAMPLES[page]], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if SAMPLES[page] and page.name != "service.md"], ids=lambda page: page.name
+)
 def test_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sparsebandits.registry._registered", {"policy": {}, "environment": {}, "model": {}})

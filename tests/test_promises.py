@@ -60,6 +60,18 @@ def test_a_pickled_agent_opens_whole(release):
     )
 
 
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release: release.name)
+def test_pages_combined_rewards_changed_settings_and_a_log_open_whole(release, tmp_path):
+    expected, log = json.loads((release / "running.json").read_text()), pl.read_parquet(release / "log.parquet")
+    with sb.Agent.open(shutil.copy(release / "running.db", tmp_path), explore=0.3, half_life=None) as agent:
+        found = state_of(agent)
+        assert found["pending"] == expected["pending"]
+        assert found["predicted"] == pytest.approx(expected["predicted"], abs=slack(release))
+        assert_frame_equal(agent.log().select(log.columns), log)
+    (moved := sb.Agent()).warm_start(release / "log.parquet")
+    assert moved._transactions.state.warmed == log["reward"].count() == 28
+
+
 @pytest.mark.parametrize(("release", "name"), SCENARIOS, ids=lambda part: getattr(part, "name", part))
 def test_an_agent_with_rarer_parts_predicts_as_it_did_and_goes_on_learning(release, name, tmp_path):
     scenario, (path, expected) = (SAVED | KILLED)[name], stored(release.name, name, tmp_path)

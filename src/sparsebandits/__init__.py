@@ -20,9 +20,12 @@ if TYPE_CHECKING:
     from sparsebandits.core.records import Choice, Example, Offer, Probe, Reading
     from sparsebandits.exploration.distributions import best_of
     from sparsebandits.registry import load_plugin, parts, register
+    from sparsebandits.reports.inspection import Inspection
     from sparsebandits.selection.coverage import capture_probability, models_needed
+    from sparsebandits.service.client import RemoteAgent, connect
+    from sparsebandits.service.serving import serve
     from sparsebandits.workflows.evaluating import Evaluation, evaluate
-    from sparsebandits.workflows.inspecting import Inspection, inspect
+    from sparsebandits.workflows.inspecting import inspect
     from sparsebandits.workflows.results import Results, report
     from sparsebandits.workflows.running import compare, demo, reproduce, run
     from sparsebandits.workflows.tuning import tune
@@ -38,9 +41,12 @@ _HOMES = {
     "core.records": ["Choice", "Example", "Offer", "Probe", "Reading"],
     "exploration.distributions": ["best_of"],
     "registry": ["load_plugin", "parts", "register"],
+    "reports.inspection": ["Inspection"],
+    "service.client": ["RemoteAgent", "connect"],
+    "service.serving": ["serve"],
     "selection.coverage": ["capture_probability", "models_needed"],
     "workflows.evaluating": ["Evaluation", "evaluate"],
-    "workflows.inspecting": ["Inspection", "inspect"],
+    "workflows.inspecting": ["inspect"],
     "workflows.results": ["Results", "report"],
     "workflows.running": ["compare", "demo", "reproduce", "run"],
     "workflows.tuning": ["tune"],
@@ -63,12 +69,14 @@ __all__ = [
     "Probe",
     "Problem",
     "Reading",
+    "RemoteAgent",
     "Request",
     "Results",
     "Round",
     "best_of",
     "capture_probability",
     "compare",
+    "connect",
     "demo",
     "evaluate",
     "inspect",
@@ -79,6 +87,7 @@ __all__ = [
     "report",
     "reproduce",
     "run",
+    "serve",
     "tune",
 ]
 

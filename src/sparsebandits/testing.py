@@ -13,7 +13,8 @@ from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Name
-from sparsebandits.loop.loop import Loop, Turn
+from sparsebandits.loop.loop import Loop
+from sparsebandits.loop.turns import Turn
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import archive
 

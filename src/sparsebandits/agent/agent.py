@@ -6,24 +6,31 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sparsebandits import registry
-from sparsebandits.agent import checks, ordering
-from sparsebandits.agent.answers import Decision, Prediction, Request
+from sparsebandits.agent import checks, ordering, pruning
+from sparsebandits.agent.answers import Decision, Prediction, Request, Status
+from sparsebandits.agent.explaining import Explainer
 from sparsebandits.agent.inputs import InputParser, clean_reward, offers_of, rows_of
+from sparsebandits.agent.looking_up import buy_and_decide
 from sparsebandits.agent.restore import read_state
-from sparsebandits.agent.settings import Settings
-from sparsebandits.agent.state import AgentState, Call
-from sparsebandits.agent.transactions import Status, Transactions
+from sparsebandits.agent.settings import Combine, Settings
+from sparsebandits.agent.state import AgentState
+from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.policy import Policy
-from sparsebandits.core.types import Name
+from sparsebandits.core.records import Situation
+from sparsebandits.core.types import Count, Name
 from sparsebandits.files.atomic import write_atomically
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import database
 from sparsebandits.storage.archive import unpack
 from sparsebandits.storage.backup import back_up
+from sparsebandits.storage.events import Taught
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _LOGGED_EXPLORE = 0.02
 
@@ -36,6 +43,7 @@ class Agent:
     A `budget` caps the cost of one decision, and `reward_per_cost` is the reward that a unit of cost is worth.
     `explore` spreads that share of probability evenly. A decision expires after `expire_after` further
     decisions, or that timedelta, and then earns `default_reward` or is dropped. `half_life` counts decisions.
+    Only a decision's first reward counts, unless `combine` is "sum" or "last": then all do, until it expires.
     `kinds` overrules the guess of what a feature holds: a "number", a "category" exactly as typed, "text" or a "date".
     Bad input raises InputError and changes nothing.
     """
@@ -56,6 +64,7 @@ class Agent:
         max_pending: int = 100_000,
         half_life: float | None = None,
         kinds: Mapping[Any, str] | None = None,
+        combine: Combine = "first",
     ) -> None:
         settings = Settings.of(
             arms=arms,
@@ -71,6 +80,7 @@ class Agent:
             max_pending=max_pending,
             half_life=half_life,
             kinds=kinds,
+            combine=combine,
         )
         self._transactions = Transactions(AgentState(settings))
 
@@ -83,14 +93,18 @@ class Agent:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The agent that `save` wrote; or, from a database, a copy in memory that does not write to it."""
-        return cls._around(Transactions(read_state(Path(path))))
+        state = read_state(path := Path(path))
+        return cls._around(Transactions(state, source=path.absolute() if database.is_database(path) else None))
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str], arms: Iterable[Name] | None = None, **settings: Any) -> Self:
+    def open(
+        cls, path: str | os.PathLike[str], arms: Iterable[Name] | None = None, *, sync: bool = False, **settings: Any
+    ) -> Self:
         """A durable agent in a SQLite file, made or resumed. Each call is committed before it returns.
 
         It takes the constructor's settings, with `explore` at 0.02 so that its log can be evaluated.
         Reopening uses the stored ones, and refuses any that conflict.
+        With `sync`, each call has reached the disk when it returns, and so outlasts a power cut.
         """
         settings = {key: list(value) if hasattr(value, "__next__") else value for key, value in settings.items()}
         if arms is not None:
@@ -99,7 +113,7 @@ class Agent:
         def make() -> AgentState:
             return cls(**{"explore": _LOGGED_EXPLORE, **settings})._transactions.state
 
-        return cls._around(Transactions.open(Path(path), make, settings))
+        return cls._around(Transactions.open(Path(path), make, settings, registry.checked("sync", sync, bool)))
 
     def request(
         self, context: Any = None, arms: Any = None, *, stepwise: bool = False, after: Request | str | None = None
@@ -109,8 +123,7 @@ class Agent:
         What is given to a first request is in hand, and costs nothing. If `stepwise`, it names only what is worth
         reading next: give those values, with it as `after`, for the following step, until one is empty.
         """
-        with self._transactions.lock:
-            state = self._transactions.current()
+        with self._transactions as state:
             if after is not None:
                 id = checks.open_requests(state, [after])[0] or ""
                 if id not in state.orders or not state.orders[id].asked:
@@ -135,38 +148,31 @@ class Agent:
         their features, or a matrix or frame with one row an arm. Under prices, pass the `request`; or `read`, which
         is called with the name of each feature that is worth buying. The context is then in hand, and free.
         """
+        return self._page(context, arms, 1, request, read)[0]
+
+    def rank(
+        self,
+        context: Any = None,
+        arms: Any = None,
+        top: int | None = None,
+        *,
+        request: Request | str | None = None,
+        read: Callable[[Any], Any] | None = None,
+    ) -> list[Decision]:
+        """A page of distinct arms, the best first: `top` of them, or all if there are fewer. Else as `decide`.
+
+        Features are read once. Each slot is a decision among the arms that are left, and is rewarded by its own id.
+        """
+        return self._page(context, arms, registry.checked("top", top, Count | None), request, read)
+
+    def _page(self, context: Any, arms: Any, top: int | None, request: Any, read: Any) -> list[Decision]:
         if read is not None:
             if request is not None:
                 raise InputError("Give `read` or `request`, not both.")
-            return self._buy_and_decide(context, arms, read)
-        with self._transactions.lock:
-            return self._decide([context], [arms], [request])[0]
-
-    def _buy_and_decide(self, context: Any, arms: Any, look_up: Callable[[Any], Any]) -> Decision:
-        """`look_up` runs outside the lock, and nothing is learned or issued until all its answers are in."""
-        transactions = self._transactions
-        with transactions.lock, one_thread:
-            state = transactions.current()
-            checks.check_has_features(state)
-            order, default = ordering.opened(state, context, arms), state.settings.arms
-            ordering.check_can_look_up(state, order, look_up)
-            checks.check_decisions(state, [Call(order.situation(default), None, order)], time.time())
-            request = None if state.loop.buyer() else transactions.spare_request()
-            order = state.first_step(order, state.requests.get(request or ""), stepwise=True)
-        try:
-            while order.asked:
-                order = ordering.looked_up(order, look_up)
-                with transactions.lock, one_thread:
-                    order = transactions.current().next_step(order)
-            with transactions.lock:
-                state, now = transactions.current(), time.time()
-                calls = [Call(order.situation(default), request if request in state.requests else None, order)]
-                checks.check_decisions(state, calls, now)
-                return transactions.decide(calls, now)[0]
-        except BaseException:
-            with transactions.lock:
-                transactions.spare += filter(None, [request])
-            raise
+            return buy_and_decide(self._transactions, context, arms, read, top)
+        with self._transactions as state:
+            call = ordering.call_of(state, context, arms, checks.open_requests(state, [request])[0])
+            return self._transactions.decide([ordering.paged(call, top)])
 
     def decide_many(
         self, contexts: Any, arms: Any = None, *, requests: Sequence[Request | str | None] | None = None
@@ -178,29 +184,29 @@ class Agent:
         rows = rows_of(contexts)
         if requests is not None and (isinstance(requests, Request | str) or len(requests) != len(rows)):
             raise InputError(f"A request serves one decision, so {len(rows)} rows need a list of {len(rows)}.")
-        with self._transactions.lock:
-            offers = offers_of(arms, len(rows), self._transactions.current().known_arms())
-            return self._decide(rows, offers, [None] * len(rows) if requests is None else requests)
-
-    def _decide(self, contexts: list[Any], offers: list[Any], given: Sequence[Request | str | None]) -> list[Decision]:
-        state, now = self._transactions.current(), time.time()
-        calls = []
-        for row, request in enumerate(checks.open_requests(state, given)):
-            try:
-                calls.append(ordering.call_of(state, contexts[row], offers[row], request))
-            except InputError as error:
-                raise InputError(f"Row {row}: {error}" if len(contexts) > 1 else str(error)) from None
-        checks.check_decisions(state, calls, now)
-        return self._transactions.decide(calls, now)
+        with self._transactions as state:
+            offers, calls = offers_of(arms, len(rows), state.known_arms()), []
+            for row, id in enumerate(checks.open_requests(state, [None] * len(rows) if requests is None else requests)):
+                try:
+                    calls.append(ordering.call_of(state, rows[row], offers[row], id))
+                except InputError as error:
+                    raise InputError(f"Row {row}: {error}" if len(rows) > 1 else str(error)) from None
+            return self._transactions.decide(calls)
 
     def reward(self, id: str, reward: float) -> Status:
-        """Credit a decision, at any time and in any order. Only its first reward counts."""
+        """Credit a decision, at any time and in any order. Unless rewards `combine`, only its first counts."""
         reward = clean_reward(reward)
-        with self._transactions.lock:
-            state, now = self._transactions.current(), time.time()
-            number, overdue = state.ledger.number_of(id), state.ledger.overdue(state.settings.expire_after, now)
-            checks.check_reward(state, number, overdue)
-            return self._transactions.reward(number, reward, overdue, now)
+        with self._transactions:
+            return self._transactions.reward(id, reward)
+
+    def configure(self, **settings: Any) -> None:
+        """Change settings from now on, and keep what was learned. None lifts one.
+
+        They are `arms`, `explore`, `expire_after`, `default_reward`, `max_pending`, `half_life`, `budget`, `costs`
+        and `reward_per_cost`.
+        """
+        with self._transactions:
+            self._transactions.configure(settings)
 
     def warm_start(
         self,
@@ -215,21 +221,38 @@ class Agent:
         """Learn from a frame or file of past decisions. Its other columns, less `drop`, are the context.
 
         `arm_features` maps each arm to its features, as in `decide`. `kinds` adds to the agent's own.
+        Another agent's `log()` is taken whole, with its arms' features, its slots and what it had read.
         """
-        from sparsebandits.agent.warm_start import PastRows  # spares Polars' import until it is needed
+        from sparsebandits.agent.warm_start import history_in  # spares Polars' import until it is needed
 
-        with self._transactions.lock:
-            state = self._transactions.current()
-            rows = PastRows(state, table, arm, reward, [drop] if isinstance(drop, str) else drop, arm_features, kinds)
-            self._transactions.teach(rows.event(), len(rows), undoable=not rows.is_sure_to_finish(state))
+        with self._transactions as state:
+            rows = history_in(state, table, arm, reward, [drop] if isinstance(drop, str) else drop, arm_features, kinds)
+            self._transactions.teach(Taught(rows, rows.kinds), len(rows), undoable=not rows.is_sure_to_finish(state))
 
     def predict(self, context: Any = None, arms: Any = None) -> dict[Name, Prediction]:
         """Each arm's expected reward and its uncertainty. Changes nothing, and needs no request."""
         with self._transactions.lock, one_thread:
             state = self._transactions.current(writing=False)
-            situation = InputParser(state.settings.features, None).situation(context, arms, state.settings.arms)
-            checks.check_widths(state, [situation])
-            return state.predict(situation)
+            return state.predict(_looked_at(state, context, arms))
+
+    def explain(self, context: Any = None, arms: Any = None) -> dict[Name, dict[Name, float]]:
+        """For each arm, how far each feature moves its predicted reward, against that feature's usual values.
+
+        The largest come first. It describes the model, changes nothing, and covers the 256 most relevant features.
+        """
+        transactions, by_feature = self._transactions, {}
+        with transactions.lock, one_thread:
+            state = transactions.current(writing=False)
+            explainer = Explainer(state, _looked_at(state, context, arms))
+        for name in explainer.features:
+            with transactions.lock, one_thread:  # other threads get a turn between features
+                if (effects := explainer.effects(transactions.current(writing=False), name)) is not None:
+                    by_feature[name] = effects.tolist()
+            time.sleep(0)
+        return {
+            arm: dict(sorted(((name, own[place]) for name, own in by_feature.items()), key=lambda pair: -abs(pair[1])))
+            for place, arm in enumerate(explainer.arms)
+        }
 
     def relevance(self) -> dict[Name, float]:
         """How much each feature matters, from 0 to 1, the highest first. For `auto` it is a probability."""
@@ -241,6 +264,27 @@ class Agent:
         with self._transactions.lock:
             ledger = self._transactions.current(writing=False).ledger
             return [ledger.id_of(number) for number in ledger.pending]
+
+    def log(self) -> "pl.DataFrame":
+        """A durable agent's decisions and warm starts, one row each, with a column for each feature of the context.
+
+        `warm_start` and `evaluate` take it whole, or any choice of its rows. Other threads go on meanwhile.
+        """
+        from sparsebandits.agent.log_frame import log_of  # spares Polars' import until it is needed
+
+        if self._transactions.source is None:
+            raise InputError("Only an agent from `Agent.open` keeps a log.")
+        with self._transactions.lock:
+            state = self._transactions.current(writing=False)
+            so_far = {state.ledger.id_of(n): p.reward for n, p in state.ledger.pending.items() if p.reward is not None}
+        return log_of(self._transactions.source, state.settings, so_far)
+
+    def prune(self, before: dt.date | dt.timedelta | float) -> int:
+        """Drop from the log the settled decisions made before this time, or this long ago, and say how many.
+
+        What was learned from them stays. Other threads go on meanwhile.
+        """
+        return pruning.prune(self._transactions, before)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything, pending decisions and random state included, to one file, atomically."""
@@ -284,3 +328,9 @@ class Agent:
         state = self._transactions.state
         counts = f"{state.ledger.issued:,} decisions, {len(state.ledger.pending):,} pending"
         return f"<Agent {quoted(state.policy_name())}: {counts}>"
+
+
+def _looked_at(state: AgentState, context: Any, arms: Any) -> Situation:
+    situation = InputParser(state.settings.features, None).situation(context, arms, state.settings.arms)
+    checks.check_widths(state, [situation])
+    return situation

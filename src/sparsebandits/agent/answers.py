@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sparsebandits.core.types import Name
+
+Status = Literal["applied", "duplicate", "expired"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +16,9 @@ class Decision:
     `probabilities` maps each offered arm to the chance that it had. `exact` is False where the policy
     can only estimate them. `read` names the features that were bought for it, in order, and `cost` is their sum, with
     discounts. What was in hand is in neither.
+
+    On a page, `slot` counts from 0, the chances are among the arms that the slots above left, and the first slot
+    has all that was bought.
     """
 
     id: str
@@ -23,6 +28,7 @@ class Decision:
     exact: bool
     read: tuple[Name, ...] = ()
     cost: float = 0.0
+    slot: int = 0
 
 
 @dataclass(frozen=True, slots=True)

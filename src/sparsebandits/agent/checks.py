@@ -47,16 +47,21 @@ def _what_became_of(state: AgentState, id: str) -> str:
 
 def check_decisions(state: AgentState, calls: list[Call], now: float) -> None:
     """Refuse these decisions unless all can be made, and all that they expire can be learned."""
-    settings, count = state.settings, len(calls)
+    settings, count = state.settings, sum(call.top for call in calls)
     check_widths(state, [call.situation for call in calls])
     if len(state.ledger.pending) + count > settings.max_pending:
         _check_pending(state, count, now)
-    if settings.default_reward is None and state.loop.policy.most_columns is None:
+    learns_on_expiry = settings.default_reward is not None or settings.combine != "first"
+    if not learns_on_expiry and state.loop.policy.most_columns is None:
         return
     rewards: dict[int, int] = {}
-    if settings.default_reward is not None:
-        rewards = _by_model(state, state.ledger.overdue(settings.expire_after, now, count))
-        if isinstance(settings.expire_after, int) and count > settings.expire_after:
+    if learns_on_expiry:
+        rewards = _by_model(state, _with_rewards(state, state.ledger.overdue(settings.expire_after, now, count)))
+        if (
+            settings.default_reward is not None
+            and isinstance(settings.expire_after, int)
+            and count > settings.expire_after
+        ):
             # Some of these will expire too, and any model may get them.
             for model in range(JOINT_MODEL, len(state.loop.encoder.arm_numbers) + 1):
                 rewards[model] = rewards.get(model, 0) + count - settings.expire_after
@@ -66,10 +71,14 @@ def check_decisions(state: AgentState, calls: list[Call], now: float) -> None:
 
 def check_reward(state: AgentState, number: int, overdue: list[int]) -> None:
     """Refuse a reward unless it can be learned, along with all that is overdue."""
-    learned = [] if state.settings.default_reward is None else overdue
+    learned = _with_rewards(state, overdue)
     if number in state.ledger.pending and number not in overdue:
         learned = [*learned, number]
     state.loop.policy.check_room(state.loop.problem.width, _by_model(state, learned))
+
+
+def _with_rewards(state: AgentState, overdue: list[int]) -> list[int]:
+    return [number for number in overdue if state.on_expiry(number).reward is not None]
 
 
 def _by_model(state: AgentState, numbers: list[int]) -> dict[int, int]:
@@ -114,5 +123,5 @@ def _check_pending(state: AgentState, count: int, now: float) -> None:
     if waiting > settings.max_pending:
         raise InputError(
             f"{len(ledger.pending):,} decisions are waiting for rewards, and max_pending is "
-            f"{settings.max_pending:,}. Send their rewards, or make an agent with `expire_after`."
+            f"{settings.max_pending:,}. Send their rewards, or `configure` its `expire_after` or `max_pending`."
         )

@@ -7,15 +7,19 @@ from dataclasses import dataclass
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Name
-from sparsebandits.loop.loop import Played
+from sparsebandits.loop.turns import Played
 
 
 @dataclass(eq=False)
 class Pending(Played):
-    """A decision that waits. `made_at` is by the wall's clock; `arm` is None if anonymous."""
+    """A decision that waits. `made_at` is by the wall's clock; `arm` is None if anonymous.
+
+    Where rewards are combined, `reward` is what they come to so far.
+    """
 
     arm: Name | None
     made_at: float
+    reward: float | None = None
 
 
 class Ledger(Stateful):

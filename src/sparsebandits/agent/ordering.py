@@ -10,6 +10,7 @@ import numpy as np
 from sparsebandits.agent.checks import check_widths
 from sparsebandits.agent.inputs import NO_ARMS, InputParser
 from sparsebandits.agent.state import AgentState, Call
+from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_cell, flattened
 from sparsebandits.core.errors import InputError, quoted, warn_once
 from sparsebandits.core.policy import BuyingPolicy
@@ -27,6 +28,15 @@ def call_of(state: AgentState, context: Any, arms: Any, request: str | None) -> 
         return Call(order.situation(settings.arms), request, order)
     parser = InputParser(settings.features, None if request is None else state.wanted(request))
     return Call(parser.situation(context, arms, settings.arms), request)
+
+
+def paged(call: Call, top: int | None) -> Call:
+    """The call with this many slots, or as many as it has arms."""
+    if top == 1:
+        return call
+    top = min(call.situation.size(), top or limits.ARMS)
+    limits.at_most("slots on a page", top, limits.SLOTS, "Give a smaller `top`.")
+    return call._replace(top=top)
 
 
 def opened(state: AgentState, context: Any, arms: Any) -> Order:

@@ -1,13 +1,17 @@
 """An agent's state, back from a saved file or a database."""
 
+import json
 import sqlite3
 from pathlib import Path
 
 from sparsebandits.agent.state import AgentState
+from sparsebandits.agent.timeline import Timeline
+from sparsebandits.agent.usual_values import SAMPLE, UsualValues
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import archive, database, schema
+from sparsebandits.storage.history import decisions_in
 
 
 def read_state(path: Path) -> AgentState:
@@ -28,7 +32,20 @@ def replayed(connection: sqlite3.Connection, path: Path) -> AgentState:
         state = _unpacked(schema.last_snapshot(connection), path)
         for event in schema.events_since(connection):
             state.apply(event)
+        if schema.version_of(connection) == 1:
+            _recall(state, connection)
     return state
+
+
+def _recall(state: AgentState, connection: sqlite3.Connection) -> None:
+    """Format 1 kept no timeline and no usual values, but its log gives both."""
+    state.timeline, state.usual = Timeline(), UsualValues()
+    for number, entry in enumerate(decisions_in(connection), 1):
+        state.timeline.note_decision(entry.made_at or 0.0, entry.arms and json.loads(entry.arms)[entry.position], 0.0)
+        if entry.reward is not None:
+            state.timeline.note_reward(number, entry.reward)
+        if number > state.ledger.issued - SAMPLE:
+            state.usual.note(entry.offered()[0])
 
 
 def _unpacked(data: bytes, path: Path) -> AgentState:

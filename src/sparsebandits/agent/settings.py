@@ -2,22 +2,27 @@
 
 import datetime as dt
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Annotated, Any
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt
 
 from sparsebandits import registry
 from sparsebandits.agent.inputs import clean_names, clean_reward
 from sparsebandits.core import limits
-from sparsebandits.core.cells import clean_kinds
+from sparsebandits.core.cells import clean_kinds, matched
 from sparsebandits.core.errors import InputError, quoted, unknown
+from sparsebandits.core.problem import Problem
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Count, Name, NonNegative, Positive, Seed, Share
 from sparsebandits.loop.budget import feature_names
-from sparsebandits.loop.prices import PriceList
+from sparsebandits.loop.prices import PriceList, priced
 from sparsebandits.registry import checked
 from sparsebandits.storage.archive import pack
+
+Combine = Literal["first", "sum", "last"]
+PRICES = ("budget", "costs", "reward_per_cost")
+CHANGEABLE = ("arms", "explore", "expire_after", "default_reward", "max_pending", "half_life", *PRICES)
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,12 @@ class Settings(Stateful):
     kinds: dict[Name, str] | None
     reward_per_cost: float | None
     discounts: dict[Name, tuple[Name, float]] | None
+    combine: Combine
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":
         """Settings from the user's arguments."""
-        prices = _prices(given.pop("costs"))
+        prices = prices_in(given.pop("costs"))
         plain = {key: _plain(key, value) for key, value in given.items()}
         plain["costs"], plain["discounts"] = prices or (None, {})
         if plain["features"] is None and plain["costs"] is not None:
@@ -55,36 +61,74 @@ class Settings(Stateful):
         written = given["policy"] if isinstance(given["policy"], Mapping) else ["type"]
         spec = plain["policy"]
         settings = cls(**plain, policy_given={key: spec[key] for key in written} if isinstance(spec, dict) else spec)
-        if settings.features is None and (settings.budget, settings.reward_per_cost) != (None, None):
-            what = "`reward_per_cost`" if settings.budget is None else "A budget"
-            raise InputError(f"{what} needs `features`: the names of all that could be read, or their number.")
-        if settings.default_reward is not None and settings.expire_after is None:
-            raise InputError("`default_reward` is what an expired decision earns, so it needs `expire_after`.")
+        settings._check()
         return settings
+
+    @classmethod
+    def names(cls) -> list[str]:
+        """The arguments that a user can give."""
+        return [field.name for field in fields(cls) if field.name not in ("policy_given", "discounts")]
+
+    def changes(self, given: Mapping[str, Any], met: list[Name]) -> dict[str, Any]:
+        """The fields that these arguments change. With its first prices, all the features `met` come up for sale."""
+        for key in given.keys() - CHANGEABLE:
+            if key not in self.names():
+                raise unknown("setting", key, CHANGEABLE)
+            raise InputError(f"`{key}` cannot be changed. Make a new agent, and give it `warm_start(old.log())`.")
+        plain = {key: _plain(key, value) for key, value in given.items() if key != "costs"}
+        if "costs" in given:
+            plain["costs"], plain["discounts"] = prices_in(given["costs"]) or (None, {})
+        changed = replace(self, **plain)
+        if changed.is_priced() and not self.is_priced():
+            listed = matched([] if self.features else list(changed.costs or ()), met).values()
+            plain["features"] = list(dict.fromkeys([*met, *listed])) or None
+        replace(self, **plain)._check()
+        return plain
+
+    def is_priced(self) -> bool:
+        """Whether reading is capped or charged for."""
+        return (self.budget, self.reward_per_cost) != (None, None)
+
+    def terms(self) -> Problem:
+        """A problem with these prices."""
+        return priced(self.prices(), self.features or [], self.budget, self.reward_per_cost)
 
     def prices(self) -> PriceList | None:
         """The costs with their discounts."""
         return None if self.costs is None else PriceList(self.costs, self.discounts or {})
 
-    def check_agrees(self, given: Mapping[str, Any]) -> None:
-        """Refuse any argument that differs from these stored settings."""
+    def check_agrees(self, given: Mapping[str, Any], created: "Settings | None" = None) -> None:
+        """Refuse any argument that differs both from these stored settings and from those that were `created`."""
         for key, value in given.items():
-            if key not in (names := [f.name for f in fields(self) if f.name not in ("policy_given", "discounts")]):
-                raise unknown("setting", key, names)
-            if key == "costs":
-                pair = _prices(value, self.discounts is not None), self.prices()
-                new, old = (prices and prices.as_mapping() for prices in pair)
-            else:
-                new, old = _plain(key, value), getattr(self, key)
-            if key == "features" and new is None and self.costs is not None:
-                continue
-            if key == "arms" and set(new or ()) == set(old or ()):
-                continue
-            if not self._is_its_policy(new) if key == "policy" else new != old:
-                raise InputError(
-                    f"This agent was made with {key}={quoted(old)[1:-1]}, not {quoted(new)[1:-1]}. "
-                    f"Leave `{key}` out to use the stored value, or open a new file."
-                )
+            if key not in self.names():
+                raise unknown("setting", key, self.names())
+            if (conflict := self._conflict(key, value)) and (created is None or created._conflict(key, value)):
+                other = "change it with `configure`" if key in CHANGEABLE else "open a new file"
+                has = "was made with" if getattr(created or self, key) == getattr(self, key) else "now has"
+                raise InputError(f"This agent {has} {conflict}. Leave `{key}` out to use the stored value, or {other}.")
+
+    def _conflict(self, key: str, value: Any) -> str | None:
+        if key == "costs":
+            pair = prices_in(value, self.discounts is not None), self.prices()
+            new, old = (prices and prices.as_mapping() for prices in pair)
+        else:
+            new, old = _plain(key, value), getattr(self, key)
+        if key == "features" and new is None and self.costs is not None:
+            return None
+        if key == "arms" and set(new or ()) == set(old or ()):
+            return None
+        if self._is_its_policy(new) if key == "policy" else new == old:
+            return None
+        return f"{key}={quoted(old)[1:-1]}, not {quoted(new)[1:-1]}"
+
+    def _check(self) -> None:
+        if self.features is None and self.is_priced():
+            what = "`reward_per_cost`" if self.budget is None else "A budget"
+            raise InputError(f"{what} needs `features`: the names of all that could be read, or their number.")
+        if self.default_reward is not None and self.expire_after is None:
+            raise InputError("`default_reward` is what an expired decision earns, so it needs `expire_after`.")
+        if self.combine != "first" and self.expire_after is None:
+            raise InputError("Rewards are combined until their decision expires, so `combine` needs `expire_after`.")
 
     def _is_its_policy(self, spec: Any) -> bool:
         """Whether a spec says what was said at the start, or spells out what that came to.
@@ -110,7 +154,8 @@ def _same(new: Any, old: Any) -> bool:
     return pack(new) == pack(old)
 
 
-def _prices(given: Any, discounts: bool = True) -> PriceList | None:
+def prices_in(given: Any, discounts: bool = True) -> PriceList | None:
+    """The prices in a mapping, a file or a frame."""
     if given is None or type(given) is dict:
         return None if given is None else PriceList.of(given)
     from sparsebandits.files.costs import is_table, read_costs  # spares Polars' import until it is needed
@@ -121,7 +166,7 @@ def _prices(given: Any, discounts: bool = True) -> PriceList | None:
 def _plain(key: str, value: Any) -> Any:
     if key == "policy":
         return registry.resolve("policy", value)
-    if value is None and key not in ("explore", "max_pending"):
+    if value is None and key not in ("explore", "max_pending", "combine"):
         return None
     if key == "arms":
         return clean_names(value, "arm", limits.ARMS)
@@ -136,5 +181,5 @@ def _plain(key: str, value: Any) -> Any:
     if key == "expire_after" and isinstance(value, dt.timedelta):
         return (checked(key, value.total_seconds(), Annotated[float, Gt(0)]),)
     hints = {"seed": Seed, "explore": Share, "half_life": Annotated[Positive, Ge(1)]}
-    hints |= {"budget": NonNegative, "reward_per_cost": NonNegative}
+    hints |= {"budget": NonNegative, "reward_per_cost": NonNegative, "combine": Combine}
     return checked(key, value, hints.get(key, Count))

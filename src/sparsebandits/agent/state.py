@@ -9,7 +9,9 @@ import numpy as np
 from sparsebandits import registry
 from sparsebandits.agent.answers import Decision, Prediction
 from sparsebandits.agent.ledger import Ledger, Pending
-from sparsebandits.agent.settings import Settings
+from sparsebandits.agent.settings import PRICES, Settings
+from sparsebandits.agent.timeline import Timeline
+from sparsebandits.agent.usual_values import UsualValues
 from sparsebandits.core.basket import Basket
 from sparsebandits.core.errors import InputError, quoted, refusal
 from sparsebandits.core.records import Reading, Situation, records_in, spans_of
@@ -17,29 +19,30 @@ from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Mask, Name
 from sparsebandits.loop import buying
 from sparsebandits.loop.budget import paid_for
-from sparsebandits.loop.loop import UNASKED, LoggedReading, Loop, Turn
+from sparsebandits.loop.loop import Loop
 from sparsebandits.loop.order import Order
-from sparsebandits.loop.prices import priced
+from sparsebandits.loop.turns import UNASKED, LoggedReading, Turn
+from sparsebandits.numerics import background
 from sparsebandits.selection.affordable import affordable
 from sparsebandits.storage.archive import Snapshot
-from sparsebandits.storage.events import Decided, Event, Requested, Settled, Taught
+from sparsebandits.storage.events import Combined, Configured, Decided, Event, Requested, Settled, Taught
 
 
 class Call(NamedTuple):
-    """A decision to be made: its input, the request that it closes, and the finished order behind it."""
+    """A page of `top` decisions to be made: its input, the request that it closes, and the order behind it."""
 
     situation: Situation
     request: str | None = None
     order: Order | None = None
+    top: int = 1
 
 
 class AgentState(Stateful):
     """A loop, with the ledger of its decisions and its open requests."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        names = settings.features or []
-        problem = priced(settings.prices(), names, settings.budget, settings.reward_per_cost)
+        self.settings = self.created = settings
+        names, problem = settings.features or [], settings.terms()
         policy, kinds = registry.build("policy", settings.policy), settings.kinds
         try:
             self.loop = Loop(policy, problem, names, settings.seed, 0, settings.explore, settings.half_life, kinds)
@@ -55,6 +58,7 @@ class AgentState(Stateful):
         self.matrix_offset: int | None = None
         #: For each arm (None for anonymous ones): decisions, rewards, and their sum.
         self.tallies: dict[Name | None, list[float]] = {}
+        self.timeline, self.usual = Timeline(), UsualValues()
 
     def policy_name(self) -> str:
         """The policy's registered name, or its class's."""
@@ -63,6 +67,7 @@ class AgentState(Stateful):
 
     def snapshot(self) -> Snapshot:
         """Begin to store this state. What grows with the traffic is left to the snapshot's later steps."""
+        background.finish()
         names = self.loop.encoder.arm_names
         return Snapshot(self, [self.ledger.pending, self.requests, self.orders, *([names.features] if names else [])])
 
@@ -71,13 +76,31 @@ class AgentState(Stateful):
         match event:
             case Requested(token, reading, order):
                 self.enter(token, self.reading_for(order, reading), order)
-            case Decided(token, made_at, position, situation, request, reading):
-                turn = self.loop.decide(situation, self.requests[request] if request else UNASKED, position, reading)
-                self.issue(turn, situation, request, token, made_at, [])
+            case Decided(_, _, positions, situation, request, logged):
+                asked = self.requests[request] if request else UNASKED
+                self.issue(event, self.loop.fill_page(situation, asked, positions, logged), [])
+            case Combined(number, reward):
+                self.ledger.pending[number].reward = reward
             case Settled(number, reward, expired):
                 self.settle(number, reward, expired)
             case Taught():
                 self.teach(event)
+            case Configured(changes):
+                self.settings = self.configure(self.loop, changes)
+
+    def configure(self, loop: Loop, changes: dict[str, Any]) -> Settings:
+        """Make these changes in a loop, which may be a copy of its own, and give the settings that it then has."""
+        settings = dataclasses.replace(self.settings, **changes)
+        terms = settings.terms() if changes.keys() & PRICES else None
+        try:
+            if terms is not None:
+                loop.set_prices(terms, settings.features or [])
+            if "half_life" in changes:
+                loop.set_half_life(settings.half_life)
+        except InputError as error:
+            raise refusal(f"The policy {quoted(self.policy_name())}", error) from None
+        loop.explore = settings.explore
+        return settings
 
     def reading_for(self, order: Order | None, logged: LoggedReading | None = None) -> Reading | None:
         """Ask the policy for all of a decision's features, unless it has been asked or will go by the order."""
@@ -151,23 +174,32 @@ class AgentState(Stateful):
         """The default arms, and the other named ones that have been offered."""
         return list(dict.fromkeys((*(self.settings.arms or ()), *self.loop.encoder.known_arms())))
 
-    def issue(
-        self, turn: Turn, situation: Situation, request: str | None, token: str, now: float, bought: list[Name]
-    ) -> Decision:
-        """Enter the loop's turn in the ledger, and close its request."""
-        assert turn.arm is not None
-        if request is not None:
-            self._close(request)
-        if type(situation.context) is not dict or situation.arm_features is not None:
-            self._note_widths(situation)
-        chances = turn.probabilities
-        arms = range(len(chances)) if situation.arms is None else situation.arms
-        named = None if situation.arms is None else arms[turn.arm]
-        self.tallies.setdefault(named, [0, 0, 0.0])[0] += 1
-        id = self.ledger.issue(token, Pending(turn.example, turn.time, turn.offset, named, now))
-        cost = float(self.loop.problem.cost(self._positions(bought))) if bought else 0.0
-        offered = dict(zip(arms, chances, strict=True))
-        return Decision(id, arms[turn.arm], chances[turn.arm], offered, turn.exact, tuple(bought), cost)
+    def cost_of(self, bought: list[Name]) -> float:
+        """What these features cost, in this order."""
+        return float(self.loop.problem.cost(self._positions(bought))) if bought else 0.0
+
+    def issue(self, page: Decided, turns: list[Turn], bought: list[Name]) -> list[Decision]:
+        """Enter the loop's turns in the ledger, and close their request."""
+        situation, cost, decisions = page.situation, page.cost, []
+        if page.request is not None:
+            self._close(page.request)
+        self._note_input(situation)
+        offered = range(len(turns[0].probabilities)) if situation.arms is None else situation.arms
+        for slot, (turn, position) in enumerate(zip(turns, page.positions, strict=True)):
+            arm, arms = offered[position], offered if turn.left is None else [offered[left] for left in turn.left]
+            named = None if situation.arms is None else arm
+            self.tallies.setdefault(named, [0, 0, 0.0])[0] += 1
+            self.timeline.note_decision(page.made_at, named, cost)
+            id = self.ledger.issue(page.token, Pending(turn.example, turn.time, turn.offset, named, page.made_at))
+            chances = dict(zip(arms, turn.probabilities, strict=True))
+            decisions.append(Decision(id, arm, chances[arm], chances, turn.exact, tuple(bought), cost, slot))
+            bought, cost = [], 0.0
+        return decisions
+
+    def on_expiry(self, number: int) -> Settled:
+        """What becomes of a pending decision when its time is up."""
+        combined = self.ledger.pending[number].reward
+        return Settled(number, self.settings.default_reward if combined is None else combined, combined is None)
 
     def settle(self, number: int, reward: float | None, expired: bool) -> None:
         """Settle a pending decision. It stays pending if the policy refuses the reward."""
@@ -177,25 +209,27 @@ class AgentState(Stateful):
             self.ledger.expire(number)
         else:
             del self.ledger.pending[number]
+        if reward is not None:
             tally = self.tallies[pending.arm]
             tally[1] += 1
             tally[2] += reward
+            self.timeline.note_reward(number, reward)
 
     def teach(self, history: Taught) -> None:
-        """Learn the rows of a warm start, in their order. They all have the shape of the first."""
-        loop, count = self.loop, 0
+        """Learn the rows of a warm start, in their order."""
+        loop, rewards = self.loop, []
         loop.encoder.kinds.update(history.kinds)
-        first, _ = next(iter(history.rows))
-        has_records = isinstance(first.arm_features, list)
-        if has_records:
-            loop.scale_arms((situation for situation, _ in history.rows), history.features_read)
+        for situation, reward, read, _ in history.rows:
+            rewards.append(reward)
+            if isinstance(situation.arm_features, list):
+                loop.scale_arms(situation, read)
         if loop.outliers:
-            loop.outliers.expect(reward for _, reward in history.rows)
-        for situation, reward in history.rows:
-            loop.teach(situation, 0, reward, history.features_read, has_records)
-            count += 1
-        self._note_widths(first)
-        self.warmed += count
+            loop.outliers.expect(rewards)
+        for situation, reward, read, slot in history.rows:
+            loop.teach(situation, 0, reward, read, slot, isinstance(situation.arm_features, list))
+        for lesson in history.rows:  # last, since only the loop is put back if a row is refused
+            self._note_input(lesson.situation)
+        self.warmed += len(rewards)
 
     def predict(self, situation: Situation) -> dict[Name, Prediction]:
         """Each arm's prediction. Under prices, a feature that is not given counts as unread."""
@@ -223,7 +257,10 @@ class AgentState(Stateful):
         known = self.loop.encoder.features
         return [known[name] for name in names if name in known]
 
-    def _note_widths(self, situation: Situation) -> None:
+    def _note_input(self, situation: Situation) -> None:
+        self.usual.note(situation)
+        if type(situation.context) is dict and situation.arm_features is None:
+            return
         context, matrix = spans_of(situation)
         if context is not None:
             self.widths[0] = context[1]

@@ -10,59 +10,97 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from sparsebandits import registry
-from sparsebandits.agent.answers import Decision, Request
+from sparsebandits.agent import checks
+from sparsebandits.agent.answers import Decision, Request, Status
+from sparsebandits.agent.ceilings import Ceilings
+from sparsebandits.agent.inputs import clean_reward
 from sparsebandits.agent.restore import replayed
+from sparsebandits.agent.settings import PRICES
 from sparsebandits.agent.state import AgentState, Call
 from sparsebandits.core.errors import InputError
-from sparsebandits.loop.loop import UNASKED
 from sparsebandits.loop.order import Order
 from sparsebandits.loop.rehearsal import rehearse
+from sparsebandits.loop.turns import UNASKED
+from sparsebandits.numerics import background
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import archive
 from sparsebandits.storage.archive import Snapshot
-from sparsebandits.storage.events import Decided, Taught
+from sparsebandits.storage.events import Configured, Decided, Settled, Taught
 from sparsebandits.storage.journal import Journal
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Status = Literal["applied", "duplicate", "expired"]
 _AS_IT_IS = contextlib.nullcontext()
 
 
 class Transactions:
-    """Takes checked calls, under `lock`: each is applied in memory, then committed. If either fails, it reloads."""
+    """Calls are made within `with`. Each is checked, then applied in memory; the outermost `with` commits them.
 
-    def __init__(self, state: AgentState, journal: Journal | None = None) -> None:
+    If applying or committing fails, the state is `stale`, and is reloaded from the database.
+    """
+
+    def __init__(self, state: AgentState, journal: Journal | None = None, source: Path | None = None) -> None:
         self.state, self.journal = state, journal
+        #: The database that holds its log, even if this is only a copy of what is there.
+        self.source = journal.path if journal else source
         self.token = secrets.token_hex(6)
         self.lock = threading.RLock()
+        self.depth = 0
         self.closed = self.stale = False
+        self.ceilings: Ceilings | None = None
         #: Those that are under way. One that is dropped leaves by itself.
         self.snapshots: weakref.WeakSet[Snapshot] = weakref.WeakSet()
         #: Requests that were made for a decision whose look-up failed. The next takes one, so that none is wasted.
         self.spare: list[str] = []
         _alive.add(self)
-        if registry.is_built_in(state.settings.policy):
-            for is_priced in {False, state.loop.buyer() is not None}:
-                _rehearse(state.policy_name(), is_priced)
+        self.rehearse(state.loop.buyer() is not None)
 
     @classmethod
-    def open(cls, path: Path, make: Callable[[], AgentState], settings: Mapping[str, Any]) -> "Transactions":
+    def open(
+        cls, path: Path, make: Callable[[], AgentState], settings: Mapping[str, Any], sync: bool
+    ) -> "Transactions":
         """The agent in this database, which must agree with the settings; or else a new one."""
         if not path.exists():
             archive.pack(make())  # so that bad settings leave no file behind
         journal = Journal(path)
         try:
             state = replayed(journal.connection, path) if journal.version else make()
-            state.settings.check_agrees(settings)
+            state.settings.check_agrees(settings, state.created)
             journal.begin(state.snapshot, lambda: {id: state.loop.logged(r) for id, r in state.requests.items()})
+            if sync:
+                journal.start_syncing()
         except BaseException:
             journal.release()
             raise
         return cls(state, journal)
+
+    def __enter__(self) -> AgentState:
+        self.lock.acquire()
+        try:
+            state = self.current()
+        except BaseException:
+            self.lock.release()
+            raise
+        self.depth += 1
+        return state
+
+    def __exit__(self, *_: object) -> None:
+        self.depth -= 1
+        journal = None if self.depth else self.journal
+        try:
+            if journal and journal.accepted:
+                was_stale, self.stale = self.stale, True
+                journal.commit()
+                self.stale = was_stale
+                if not was_stale:
+                    journal.advance_snapshot(self.snapshot)
+        finally:
+            self.lock.release()
+        if journal and journal.flusher:  # outside the lock, so that one wait serves many threads
+            journal.flusher.flush()
 
     def current(self, writing: bool = True) -> AgentState:
         """The state, brought back into line with the database if a change failed half-way."""
@@ -73,10 +111,19 @@ class Transactions:
                 raise InputError(
                     "A durable agent cannot be used in a forked process. Keep it in the one that opened it."
                 )
+            if writing and self.journal.flusher:
+                self.journal.flusher.check()
             if self.stale:
+                assert not self.depth, "a group of calls must end at its first failure"
                 self.journal.rewind()
                 self.state, self.stale = replayed(self.journal.connection, self.journal.path), False
         return self.state
+
+    def rehearse(self, is_priced: bool) -> None:
+        """Pay for compiling and importing before any decision has to."""
+        if registry.is_built_in(self.state.settings.policy):
+            for priced in {False, is_priced}:
+                _rehearse(self.state.policy_name(), priced)
 
     def request(self, order: Order | None = None, stepwise: bool = False) -> Request:
         """Open a request: a plain one, or the next step of an order."""
@@ -87,28 +134,51 @@ class Transactions:
         self.spare = [id for id in self.spare if id in self.state.requests]
         return self.spare.pop() if self.spare else self.request().id
 
-    def decide(self, calls: list[Call], now: float) -> list[Decision]:
-        """Make these decisions."""
-        return self._change(list, map(self._decide, calls, [now] * len(calls)))
+    def check(self, calls: list[Call], now: float) -> None:
+        """Refuse these decisions unless all can be made."""
+        if self.ceilings:
+            for call in calls:
+                self.ceilings.check(self.state.loop.encoder, call.situation)
+        checks.check_decisions(self.state, calls, now)
 
-    def reward(self, number: int, reward: float, overdue: list[int], now: float) -> Status:
+    def decide(self, calls: list[Call]) -> list[Decision]:
+        """Make these decisions, or none of them."""
+        self.check(calls, now := time.time())
+        return self._change(list, (decision for call in calls for decision in self._decide(call, now)))
+
+    def reward(self, id: str, reward: float) -> Status:
         """Expire what is overdue, then credit this decision if it is still pending."""
+        state, now = self.state, time.time()
+        number, overdue = state.ledger.number_of(id), state.ledger.overdue(state.settings.expire_after, now)
+        checks.check_reward(state, number, overdue)
+        if state.settings.combine == "sum" and number in state.ledger.pending:
+            reward = clean_reward(reward + (state.ledger.pending[number].reward or 0.0))
         return self._change(self._reward, number, reward, overdue, now)
 
     def teach(self, history: Taught, rows: int, undoable: bool) -> None:
         """Learn a warm start. If it must be `undoable` and there is no database, the loop is copied first."""
-        before = copy.deepcopy(self.state.loop) if undoable and not self.journal else self.state.loop
+        before = self._copy(self.state.loop) if undoable and not self.journal else self.state.loop
         try:
             self._change(self._teach, history, rows)
         except BaseException:
             self.state.loop = before
             raise
 
+    def configure(self, given: Mapping[str, Any]) -> None:
+        """Change settings. Those that a policy may refuse are first tried on a copy."""
+        state = self.state
+        changes = state.settings.changes(given, state.loop.encoder.names)
+        if changes.keys() & {"half_life", *PRICES}:
+            with one_thread:
+                state.configure(trial := self._copy(state.loop), changes)
+            self.rehearse(trial.buyer() is not None)
+        self._change(self._configure, changes)
+
     def packed(self) -> bytes:
         """The state as it is now, as bytes. Other threads get their turns while it is written."""
         with self.lock:
             self.current(writing=False)
-            snapshot = self._snapshot()
+            snapshot = self.snapshot()
         while True:
             with self.lock:
                 if not snapshot.advance():
@@ -119,7 +189,13 @@ class Transactions:
     def copied(self) -> AgentState:
         """A copy of the state as it is now, whatever a plug-in keeps in it."""
         with self.lock:
-            return copy.deepcopy(self.current(writing=False))
+            return self._copy(self.current(writing=False))
+
+    def snapshot(self) -> Snapshot:
+        """Begin a snapshot, which is then told of whatever is about to change."""
+        snapshot = self.state.snapshot()
+        self.snapshots.add(snapshot)
+        return snapshot
 
     def close(self) -> None:
         """Take a last snapshot, and let the database go."""
@@ -127,20 +203,18 @@ class Transactions:
             if self.journal and not self.closed and self.journal.process == os.getpid():
                 self.closed = True
                 try:
-                    if not self.stale:
-                        self.journal.advance_snapshot(self._snapshot, closing=True)
+                    if not (self.stale or self.journal.noted):
+                        self.journal.advance_snapshot(self.snapshot, closing=True)
                 finally:
                     self.journal.release()
 
     def _change(self, step: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
-        journal = self.journal
-        self.stale = journal is not None
+        self.stale = self.journal is not None
         with one_thread if self.state.loop.policy.uses_blas else _AS_IT_IS:
             result = step(*arguments, **keywords)
-        if journal:
-            journal.commit()
+        if self.journal:
+            self.journal.accept()
             self.stale = False
-            journal.advance_snapshot(self._snapshot)
         return result
 
     def _request(self, order: Order | None, stepwise: bool) -> Request:
@@ -153,36 +227,33 @@ class Transactions:
             self.journal.note_request(id, state.loop.logged(reading), order, time.time())
         return Request(id, tuple(state.requested_names(id)))
 
-    def _decide(self, call: Call, now: float) -> Decision:
-        state, settings, (situation, request, order) = self.state, self.state.settings, call
+    def _decide(self, call: Call, now: float) -> list[Decision]:
+        state, rule, (situation, request, order, top) = self.state, self.state.settings.expire_after, call
         bought = order.bought if order else None if request is None else state.requested_names(request)
         reading = UNASKED if request is None else self._kept(state.requests[request])
-        turn = state.loop.decide(situation, reading, None, state.read_for(call))
-        # What this decision expires is learned before it is issued, so that a refusal issues nothing.
-        overdue = [] if settings.expire_after is None else state.ledger.overdue(settings.expire_after, now, 1)
-        for number in overdue:
-            self._settle(number, settings.default_reward, True)
-        decision = state.issue(turn, situation, request, self.token, now, bought or [])
+        turns = state.loop.fill_page(situation, reading, [None] * top, state.read_for(call))
+        logged = state.loop.logged(turns[0].reading) if self.journal else None
+        positions = [turn.position() for turn in turns]
+        page = Decided(self.token, now, positions, situation, request, logged, state.cost_of(bought or []))
         if self.journal:
-            assert turn.arm is not None
-            event = Decided(self.token, now, turn.arm, situation, request, state.loop.logged(turn.reading))
-            self.journal.note_decision(
-                state.ledger.issued, event, turn.probabilities, turn.exact, bought, decision.cost
-            )
-            self.journal.note_rewards(overdue, settings.default_reward, True, now)
-        return decision
+            self.journal.note_page(state.ledger.issued + 1, page, turns, bought)
+        # What these decisions expire is learned before they are issued, so that a refusal issues nothing.
+        for number in () if rule is None else state.ledger.overdue(rule, now, top):
+            self._settle(state.on_expiry(number), now)
+        return state.issue(page, turns, bought or [])
 
     def _reward(self, number: int, reward: float, overdue: list[int], now: float) -> Status:
-        ledger, default = self.state.ledger, self.state.settings.default_reward
+        ledger, is_combined = self.state.ledger, self.state.settings.combine != "first"
         for late in overdue:
-            self._settle(late, default, True)
-        if self.journal:
-            self.journal.note_rewards(overdue, default, True, now)
+            self._settle(self.state.on_expiry(late), now)
         if number not in ledger.pending:
-            return "expired" if ledger.has_expired(number) else "duplicate"
-        self._settle(number, reward, False)
-        if self.journal:
-            self.journal.note_rewards([number], reward, False, now)
+            return "expired" if is_combined or ledger.has_expired(number) else "duplicate"
+        if is_combined:
+            self._kept(ledger.pending[number]).reward = reward
+            if self.journal:
+                self.journal.note_combined(number, reward)
+        else:
+            self._settle(Settled(number, reward, False), now)
         return "applied"
 
     def _teach(self, history: Taught, rows: int) -> None:
@@ -190,17 +261,23 @@ class Transactions:
         if self.journal:
             self.journal.note_warm_start(history, rows, self.state.ledger.issued, time.time())
 
-    def _settle(self, number: int, reward: float | None, expired: bool) -> None:
-        self._kept(self.state.ledger.pending[number])
-        self.state.settle(number, reward, expired)
+    def _configure(self, changes: dict[str, Any]) -> None:
+        self.state.apply(Configured(changes))
+        if self.journal:
+            self.journal.note_changes(changes, self.state.ledger.issued)
 
-    def _snapshot(self) -> Snapshot:
-        snapshot = self.state.snapshot()
-        self.snapshots.add(snapshot)
-        return snapshot
+    def _settle(self, settled: Settled, now: float) -> None:
+        self._kept(self.state.ledger.pending[settled.number])
+        self.state.settle(*settled)
+        if self.journal:
+            self.journal.note_reward(*settled, now)
+
+    def _copy(self, part: T) -> T:
+        background.finish()
+        return copy.deepcopy(part)
 
     def _kept(self, item: T) -> T:
-        """An item that the policy is about to get, and may change, once every snapshot has it as it was."""
+        """An item that is about to change, or that the policy may change, once every snapshot has it as it was."""
         for snapshot in self.snapshots or ():
             snapshot.keep(item)
         return item
@@ -217,7 +294,7 @@ _alive: weakref.WeakSet[Transactions] = weakref.WeakSet()
 def _after_fork() -> None:
     """A child issues its own ids and makes its own draws. The thread that held a lock is not there to free it."""
     for agent in _alive:
-        agent.token, agent.lock = secrets.token_hex(6), threading.RLock()
+        agent.token, agent.lock, agent.depth = secrets.token_hex(6), threading.RLock(), 0
         agent.state.loop.reseed()
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,11 +14,13 @@ import polars as pl
 from sparsebandits import registry
 from sparsebandits.agent.checks import check_widths
 from sparsebandits.agent.inputs import InputParser, clean_names
+from sparsebandits.agent.log_frame import entries_in, feature_of, is_log
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core import limits
 from sparsebandits.core.cells import matched
-from sparsebandits.core.errors import InputError, listed, notices, quoted
-from sparsebandits.core.records import JOINT_MODEL, Situation
+from sparsebandits.core.errors import InputError, listed, notices, quoted, warn_once
+from sparsebandits.core.policy import BuyingPolicy
+from sparsebandits.core.records import JOINT_MODEL, Situation, records_in
 from sparsebandits.core.seeds import stream
 from sparsebandits.core.types import Name
 from sparsebandits.features.encoder import Encoder
@@ -25,24 +28,118 @@ from sparsebandits.files.arms import read_arms
 from sparsebandits.files.columns import ColumnParser
 from sparsebandits.files.tables import Table, read_table
 from sparsebandits.storage.database import is_database
-from sparsebandits.storage.events import Taught
+from sparsebandits.storage.events import Lesson
+from sparsebandits.storage.history import Entry
 
 # Past this many rows a warm start takes long enough to be interrupted.
 _QUICK_ROWS = 1000
 
 
-class PastRows:
-    """A table of contexts, arms and rewards, checked in full before any of it is learned."""
+class History(ABC):
+    """Past decisions, checked in full before any of them is learned. `kinds` are those that were given."""
+
+    kinds: dict[Name, str]
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Lesson]: ...
+
+    def is_sure_to_finish(self, state: AgentState) -> bool:
+        """Whether nothing can stop it half-way: no Ctrl-C, no plug-in's refusal, no limit that was not checked."""
+        settings = state.settings
+        return len(self) <= _QUICK_ROWS and settings.half_life is None and registry.is_built_in(settings.policy)
+
+    def check(self, state: AgentState, plays: Mapping[Name | None, int]) -> None:
+        """Refuse what the agent could not take. `plays` counts the rows of each arm; None, of those with features."""
+        loop = state.loop
+        for name, kind in self.kinds.items():
+            if loop.encoder.has_guessed(name) or loop.encoder.kinds.get(name, kind) != kind:
+                raise InputError(f"{quoted(name)} has been met, so its kind is settled. Give `kinds` to a new agent.")
+        tried = list(itertools.islice(self, _QUICK_ROWS))
+        check_widths(state, [lesson.situation for lesson in tried])
+        rewards: Counter[int] = Counter()
+        if state.settings.half_life is None:  # else old rows make room as they fade
+            for place, (arm, count) in enumerate(plays.items()):
+                model = JOINT_MODEL if arm is None else loop.encoder.model_of(arm)
+                rewards[len(loop.encoder.arm_numbers) + place if model is None else model] += count
+        loop.check_room([(lesson.situation, loop.reading_of(lesson.features_read)) for lesson in tried], rewards)
+
+
+def history_in(
+    state: AgentState, source: Any, arm: Name, reward: Name, drop: Sequence[Name], items: Any, kinds: Any
+) -> History:
+    """The rows of a table, or of an agent's log."""
+    if isinstance(source, str | os.PathLike) and is_database(Path(source)):
+        raise InputError(f"{source} is a database. A warm start takes a table, such as `Agent.load(path).log()`.")
+    if not isinstance(items, Mapping | None):
+        raise InputError("`arm_features` must map each arm to its features.")
+    table = read_table(source, [arm, reward])
+    if not is_log(table):
+        numbered = not hasattr(source, "columns") and hasattr(source, "shape")
+        return TableRows(state, table, numbered, arm, reward, drop, items, kinds)
+    if items or arm != "arm":
+        raise InputError("An agent's log has its own arms and their features, so it takes no `arm` or `arm_features`.")
+    return LoggedRows(state, table, reward, drop, kinds)
+
+
+class LoggedRows(History):
+    """The rows of an agent's log that have a reward, in their order."""
+
+    def __init__(self, state: AgentState, table: Table, reward: Name, drop: Sequence[Name], kinds: Any) -> None:
+        encoder, given = state.loop.encoder, table.kinds(kinds)
+        self.kinds = {feature_of(column): kind for column, kind in given.items()}
+        own = {
+            column: encoder.kinds[name]
+            for column in table.frame.columns
+            if (name := feature_of(column)) in encoder.kinds
+        }
+        entries = entries_in(table, reward, drop, own | given)[0]
+        self.lessons = [_lesson(state, entry, entry.reward) for entry in entries if entry.reward is not None]
+        if not self.lessons:
+            raise InputError(f"{table.source} has no row with a reward.")
+        if unsettled := len(entries) - len(self):
+            notices.info(f"Left out {unsettled:,} decisions that have no reward.")
+        situations = [lesson.situation for lesson in self.lessons]
+        check_widths(state, situations)
+        self.check(state, Counter(s.arms[0] if s.arms and s.arm_features is None else None for s in situations))
+
+    def __len__(self) -> int:
+        return len(self.lessons)
+
+    def __iter__(self) -> Iterator[Lesson]:
+        return iter(self.lessons)
+
+
+def _lesson(state: AgentState, entry: Entry, reward: float) -> Lesson:
+    """Under prices only what is there was read, and only a policy that buys can take what is not for sale."""
+    (offered, place), read = entry.offered(), entry.read()
+    situation = offered.among([place])
+    if state.loop.problem.is_priced:
+        read = state.names_given(situation) if read is None else read
+        if not isinstance(state.loop.policy, BuyingPolicy):
+            for record in records_in(situation):
+                for name in record.keys() - state.loop.encoder.features.keys():
+                    warn_once(f"{quoted(name)} is ignored, since this policy takes only the agent's `features`.")
+                    del record[name]  # type: ignore[attr-defined]
+    return Lesson(situation, reward, read, entry.slot)
+
+
+class TableRows(History):
+    """A table of contexts, arms and rewards. If it is `numbered`, it was an array."""
 
     def __init__(
-        self, state: AgentState, source: Any, arm: Name, reward: Name, drop: Sequence[Name], items: Any, kinds: Any
+        self,
+        state: AgentState,
+        table: Table,
+        numbered: bool,
+        arm: Name,
+        reward: Name,
+        drop: Sequence[Name],
+        items: Any,
+        kinds: Any,
     ) -> None:
-        if isinstance(source, str | os.PathLike) and is_database(Path(source)):
-            raise InputError(f"{source} is a database. A warm start takes a table: a frame, or a CSV or Parquet file.")
-        if not isinstance(items, Mapping | None):
-            raise InputError("`arm_features` must map each arm to its features.")
-        table = read_table(source, [arm, reward])
-        numbered = not hasattr(source, "columns") and hasattr(source, "shape")
         features = _features_in(table, numbered, state.loop.encoder)
         kinds = _kinds_among(features, state.loop.encoder) | table.kinds(kinds)
         table = table.without(drop)
@@ -60,26 +157,18 @@ class PastRows:
         # A table is often sorted, which would mislead whatever learns as it goes. Only a half-life needs its order.
         is_timed = state.settings.half_life is not None
         self.order = np.arange(len(self)) if is_timed else stream(0, "warm start").permutation(len(self))
-        self._check(state)
+        plays = dict[Name | None, int](zip(self.arms, np.bincount(self.played).tolist(), strict=False))
+        self.check(state, plays if self.items is None else {None: len(self)})
 
     def __len__(self) -> int:
         return len(self.played)
 
-    def __iter__(self) -> Iterator[tuple[Situation, float]]:
+    def __iter__(self) -> Iterator[Lesson]:
         rows = self.frame[self.order].iter_rows() if self.names else [()] * len(self)
         for cells, played, reward in zip(rows, self.played[self.order].tolist(), self.rewards[self.order], strict=True):
             context = np.array(cells, dtype=np.float64) if self.is_vector else dict(zip(self.names, cells, strict=True))
             features = None if self.items is None else self.items[played : played + 1]
-            yield Situation(context, [self.arms[played]], features), reward
-
-    def event(self) -> Taught:
-        """The warm start, as it is learned and logged."""
-        return Taught(self, self.features_read, self.kinds)
-
-    def is_sure_to_finish(self, state: AgentState) -> bool:
-        """Whether nothing can stop it half-way: no Ctrl-C, no plug-in's refusal, no limit that was not checked."""
-        settings = state.settings
-        return len(self) <= _QUICK_ROWS and settings.half_life is None and registry.is_built_in(settings.policy)
+            yield Lesson(Situation(context, [self.arms[played]], features), reward, self.features_read)
 
     def _read_outcomes(self, parser: ColumnParser, arm: str, reward: str, known: list[Name]) -> None:
         self.arms, self.played = read_arms(parser, arm, known, required=True)
@@ -97,9 +186,6 @@ class PastRows:
         self.frame = parser.features([c for c, name in features.items() if is_open or name in encoder.features])
         self.names = [features[column] for column in self.frame.columns]
         self.kinds = {features[column]: parser.kinds[column] for column in self.frame.columns if column in parser.kinds}
-        for name, kind in self.kinds.items():
-            if encoder.has_guessed(name) or encoder.kinds.get(name, kind) != kind:
-                raise InputError(f"{quoted(name)} has been met, so its kind is settled. Give `kinds` to a new agent.")
 
     def _features_of_arms(self, state: AgentState, items: Mapping[Any, Any]) -> Any:
         """A record or a row for each of `arms`. One that `items` lacks has all its features missing."""
@@ -125,17 +211,6 @@ class PastRows:
         else:
             given.update(*self.items or ())
         return [name for name in declared if name in given]
-
-    def _check(self, state: AgentState) -> None:
-        loop = state.loop
-        tried = [situation for situation, _ in itertools.islice(self, _QUICK_ROWS)]
-        check_widths(state, tried[:1])
-        rewards: Counter[int] = Counter()
-        if state.settings.half_life is None:  # else old rows make room as they fade
-            for place, count in enumerate(np.bincount(self.played).tolist()):
-                model = loop.encoder.model_of(self.arms[place]) if self.items is None else JOINT_MODEL
-                rewards[len(loop.encoder.arm_numbers) + place if model is None else model] += count
-        loop.check_room([(situation, loop.reading_of(self.features_read)) for situation in tried], rewards)
 
 
 def _features_in(table: Table, numbered: bool, encoder: Encoder) -> dict[str, Name]:

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
+import json
 import textwrap
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ from typer import Argument, Exit, Option, Typer
 import sparsebandits as sb
 from sparsebandits.cli.options import OWN_FOLDER, Dates, Decimal, Drop, Jobs, Kinds, Out, Plugins, Scheduler, Seed
 from sparsebandits.core.errors import printable, quoted
+from sparsebandits.core.limits import SERVED_ARMS, SERVED_FEATURES
 
 app = Typer(
     help="Contextual bandits for problems with many features, few of which matter.",
@@ -170,6 +172,7 @@ def evaluate(
             help="A policy's name, fixed:ARM, or a saved agent's file. By default auto and uniform.",
         ),
     ] = None,
+    slot: Annotated[int | None, Option(metavar="N", help="Of ranked pages, judge only this slot, from 0.")] = None,
     decimal: Decimal = None,
     dates: Dates = None,
     kinds: Kinds = None,
@@ -187,6 +190,7 @@ def evaluate(
         probability=probability,
         drop=drop or (),
         policies=list(dict.fromkeys(policy or ())),
+        slot=slot,
         decimal=decimal,
         dates=dates,
         kinds=_by_column(kinds),
@@ -206,11 +210,33 @@ def report(folder: Annotated[Path, Argument(metavar="DIR", help="A results folde
 @app.command()
 def inspect(
     agent: Annotated[Path, Argument(metavar="AGENT", help="A saved agent, or an agent's database.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON in the place of text.")] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write a page too, as report.html in this folder.")] = None,
     plugins: Plugins = None,
 ) -> None:
     """Show what an agent has done and learned."""
     _load(plugins)
-    print(sb.inspect(agent))
+    found = sb.inspect(agent, out=out)
+    print(json.dumps(found.as_json(), indent=1) if as_json else found)
+
+
+@app.command()
+def serve(
+    agent: Annotated[Path, Argument(metavar="AGENT", help="An agent's database, which is made if it is not there.")],
+    settings: Annotated[Path | None, Option(metavar="FILE", help="Agent's arguments, in TOML or JSON.")] = None,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs SPARSEBANDITS_KEY.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", help="The port; 0 takes a free one.")] = 8080,
+    max_features: Annotated[
+        int, Option(metavar="N", help="The most feature names that callers may add.")
+    ] = SERVED_FEATURES,
+    max_arms: Annotated[int, Option(metavar="N", help="The most arms in a call, or by name alone.")] = SERVED_ARMS,
+    plugins: Plugins = None,
+) -> None:
+    """Serve a durable agent over HTTP."""
+    _load(plugins)
+    sb.serve(agent, settings, host=host, port=port, max_features=max_features, max_arms=max_arms)
 
 
 @app.command("list")

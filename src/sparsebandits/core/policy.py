@@ -82,6 +82,9 @@ class OffsetPolicy(Policy):
     def try_again(self, model: int) -> None:
         """Hear that this model's arm has paid so much that the reward is set aside until it does so again."""
 
+    def heed_prices(self) -> None:
+        """Hear that the problem's budget or prices have changed."""
+
 
 class BuyingPolicy(Policy):
     """A policy whose next feature depends on the values so far. Under prices it is asked this, and not to `request`.

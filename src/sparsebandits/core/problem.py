@@ -24,6 +24,8 @@ class Problem(Stateful):
 
     Under prices only the first `for_sale` features can be bought; later ones have only ever been in hand. Once
     one feature of a group is bought, the others of that group cost their `discounted` price.
+
+    `slot_columns` belong to no feature, and say how far down a ranked page an arm stands. A plug-in gets none.
     """
 
     features: int = 0
@@ -37,6 +39,7 @@ class Problem(Stateful):
     groups: Indices | None = None
     discounted: Vector | None = None
     for_sale: int | None = None
+    slot_columns: Indices = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
     @classmethod
     def numeric(cls, features: int, arms: int | None = None, horizon: int | None = None) -> "Problem":

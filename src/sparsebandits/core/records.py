@@ -1,7 +1,7 @@
 """What passes between the loop and a policy in one round."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,18 @@ class Situation:
     context: Record | Vector | Sparse | None = None
     arms: Sequence[Name] | None = None
     arm_features: Matrix | Sparse | list[Record] | None = None
+
+    def size(self) -> int:
+        """The number of arms on offer."""
+        rows: Any = self.arm_features if self.arms is None else self.arms
+        return int(rows.shape[0]) if hasattr(rows, "shape") else len(rows)
+
+    def among(self, positions: list[int]) -> "Situation":
+        """The same, with only these of its arms."""
+        arms, features = self.arms and [self.arms[position] for position in positions], self.arm_features
+        if isinstance(features, list):
+            return Situation(self.context, arms, [features[position] for position in positions])
+        return Situation(self.context, arms, None if features is None else features[positions])
 
 
 def records_in(situation: Situation) -> list[Record]:
@@ -120,6 +132,12 @@ class Offer:
             return np.arange(len(rows) + 1) * rows.shape[1], self.columns, rows.ravel()
         return rows.indptr.astype(np.intp), self.columns[rows.indices], rows.data
 
+    def among(self, positions: list[int]) -> "Offer":
+        """A copy with only these of its arms."""
+        if self.models is None:
+            return replace(self, rows=self.rows[positions])
+        return replace(self, rows=self.rows.copy(), models=self.models[positions])
+
     def example(self, arm: int, note: Any = None) -> Example:
         """A copy of what this arm looked like."""
         row, model = (arm, JOINT_MODEL) if self.models is None else (0, int(self.models[arm]))
@@ -135,6 +153,9 @@ class OffsetOffer(Offer):
     """Arms whose rewards are `offsets` plus what the joint model says. That model is taught only the rest."""
 
     offsets: Vector
+
+    def among(self, positions: list[int]) -> "OffsetOffer":
+        return replace(self, rows=self.rows[positions], offsets=self.offsets[positions])
 
 
 @dataclass(eq=False)

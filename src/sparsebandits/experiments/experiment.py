@@ -22,7 +22,7 @@ from sparsebandits.core.policy import Policy
 from sparsebandits.core.types import NonNegative, Seed
 from sparsebandits.environments.table import LabelledTable
 from sparsebandits.experiments import identity
-from sparsebandits.experiments.grammar import Variant, at, read_document, variants
+from sparsebandits.experiments.grammar import Variant, at, variants
 from sparsebandits.experiments.revisions import (
     HAVE_TEXTBOOKS,
     Revision,
@@ -33,6 +33,7 @@ from sparsebandits.experiments.revisions import (
 )
 from sparsebandits.experiments.trial import Arena
 from sparsebandits.files.costs import is_table, read_costs
+from sparsebandits.files.documents import read_document
 from sparsebandits.files.tables import read_table
 from sparsebandits.loop.budget import feature_names
 from sparsebandits.loop.prices import PriceList, priced

@@ -13,10 +13,11 @@ import polars as pl
 
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.experiments.experiment import Experiment, check_format, pairs_of
-from sparsebandits.experiments.grammar import at, read_document
+from sparsebandits.experiments.grammar import at
 from sparsebandits.experiments.revisions import Revision, agree, described, first_revision, way_to_go_on
 from sparsebandits.experiments.trial import Outcome
 from sparsebandits.files.atomic import make_folder, write_atomically
+from sparsebandits.files.documents import read_document
 
 DOCUMENT = "experiment.json"
 #: A folder within a folder, in which `auto` read every feature of the same problem.

@@ -18,7 +18,8 @@ from sparsebandits.core.problem import Problem
 from sparsebandits.core.seeds import stream
 from sparsebandits.experiments.diagnostics import checkpoints, final_beliefs, progress
 from sparsebandits.loop.budget import feature_names, paid_for
-from sparsebandits.loop.loop import Loop, Turn
+from sparsebandits.loop.loop import Loop
+from sparsebandits.loop.turns import Turn
 from sparsebandits.numerics import jit
 
 PROBE = -1

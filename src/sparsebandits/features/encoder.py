@@ -15,7 +15,7 @@ from sparsebandits.core.records import JOINT_MODEL, Offer, Reading, Situation, r
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Block, Indices, Mask, Name, Record, Span, Sparse
 from sparsebandits.features.arm_names import DENSE_NAMES, ArmNames
-from sparsebandits.features.layout import Layout, entries
+from sparsebandits.features.layout import Layout, entries, side_by_side
 from sparsebandits.features.matrix_encoder import MatrixEncoder
 from sparsebandits.features.products import Products
 from sparsebandits.features.ranges import Ranges
@@ -65,6 +65,12 @@ class Encoder(Stateful):
         self.standing: StandingOffer | None = None
         problem.features = len(names)
 
+    def declare(self, names: Sequence[Name]) -> None:
+        """Take these for the agent's features. They begin with those that it has met."""
+        for name in names[len(self.names) :]:
+            self._add_features([name])
+        self.declared = len(names)
+
     def meet(self, situation: Situation) -> None:
         """Number the features that are new, sorted by name so that their order never matters."""
         records = records_in(situation)
@@ -111,7 +117,7 @@ class Encoder(Stateful):
             return found
 
         if context is None:
-            rows, columns = functools.reduce(_side_by_side, (side for side, _ in sides()))
+            rows, columns = functools.reduce(side_by_side, (side for side, _ in sides()))
             return Offer(rows, columns, self.problem.width, None, reading)
         values, _, held = entries(*context)
         layout = layouts.get(held.tobytes())
@@ -256,16 +262,6 @@ class Encoder(Stateful):
         if span[1] <= self.declared:
             return np.arange(*span)
         return np.array([self.features.get(name, NO_FEATURE) for name in range(*span)], dtype=np.intp)
-
-
-def _side_by_side(left: Block, right: Block) -> Block:
-    """Two blocks as one, with its columns rising."""
-    columns = np.concatenate([left[1], right[1]])
-    order = columns.argsort(kind="stable")
-    if isinstance(left[0], np.ndarray) and isinstance(right[0], np.ndarray):
-        return np.hstack([left[0], right[0]]).take(order, axis=1), columns[order]
-    rows = scipy.sparse.hstack([scipy.sparse.csr_array(left[0]), scipy.sparse.csr_array(right[0])], format="csr")
-    return rows[:, order].sorted_indices(), columns[order]
 
 
 def _after_a_one(row: Sparse, columns: Indices, constant: np.intp) -> Block:

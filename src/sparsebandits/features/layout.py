@@ -65,3 +65,13 @@ def entries(rows: Sparse, columns: Indices) -> tuple[Vector, Indices, Indices]:
         return cells[held], arm, columns[place]
     found = rows.tocoo()
     return found.data, found.row.astype(np.intp), columns[found.col]
+
+
+def side_by_side(left: Block, right: Block) -> Block:
+    """Two blocks as one, with its columns rising."""
+    columns = np.concatenate([left[1], right[1]])
+    order = columns.argsort(kind="stable")
+    if isinstance(left[0], np.ndarray) and isinstance(right[0], np.ndarray):
+        return np.hstack([left[0], right[0]]).take(order, axis=1), columns[order]
+    rows = scipy.sparse.hstack([scipy.sparse.csr_array(left[0]), scipy.sparse.csr_array(right[0])], format="csr")
+    return rows[:, order].sorted_indices(), columns[order]

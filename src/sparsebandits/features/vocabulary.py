@@ -1,11 +1,14 @@
 """Which levels and words earn a column. All is bounded, so that identifiers cannot widen the rows without end."""
 
+import zlib
+
 from sparsebandits.core.stateful import Stateful
 
 EAGER_LEVELS = 16
 SIGHTINGS = 8
 MOST_LEVELS = 256
 MOST_SPELLINGS = 4096
+_LONGEST_SIGHTING = 256
 #: The words of one feature that can have a column, where the policy's rows are dense and where they are sparse.
 DENSE_WORDS, SPARSE_WORDS = 256, 2048
 
@@ -27,6 +30,8 @@ class Levels(Stateful):
     def _sighted(self, level: str | None) -> int:
         if len(self.sightings) >= MOST_SPELLINGS:
             self.sightings.clear()
+        if level is not None and len(level) > _LONGEST_SIGHTING:
+            level = str(zlib.crc32(level.encode(errors="replace")))
         self.sightings[level] = self.sightings.get(level, 0) + 1
         return self.sightings[level]
 

@@ -30,17 +30,23 @@ def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
         if mode is not None:
             draft.chmod(mode)
         draft.replace(target)
-        if durable and os.name == "posix":
-            folder = os.open(target.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        if durable:
+            sync_folder(target.parent)
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def sync_folder(path: Path) -> None:
+    """Put a folder's list of files on the disk, where the system allows that."""
+    if os.name == "posix":
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def make_folder(path: Path) -> None:

@@ -2,13 +2,11 @@
 
 import bisect
 import copy
-import enum
 import functools
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +14,7 @@ from sparsebandits.core import limits
 from sparsebandits.core.basket import Basket
 from sparsebandits.core.policy import BuyingPolicy, OffsetPolicy, Policy
 from sparsebandits.core.problem import Problem
-from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, OffsetOffer, Probe, Reading, Situation
+from sparsebandits.core.records import JOINT_MODEL, Choice, Offer, OffsetOffer, Probe, Reading, Situation
 from sparsebandits.core.seeds import stream
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Name, Random, Vector
@@ -24,50 +22,15 @@ from sparsebandits.exploration.distributions import with_floor
 from sparsebandits.features.arm_names import DENSE_NAMES, ArmNames
 from sparsebandits.features.encoder import Encoder
 from sparsebandits.features.vocabulary import DENSE_WORDS, SPARSE_WORDS
-from sparsebandits.loop import buying
+from sparsebandits.loop import buying, slots
 from sparsebandits.loop.budget import within_budget
 from sparsebandits.loop.offsets import Offsets
 from sparsebandits.loop.outliers import Outliers
+from sparsebandits.loop.turns import UNASKED, LoggedReading, Played, Turn, Unasked
 from sparsebandits.numerics.linear import lengthened
 
 # Forgetting costs a refactorisation, so it is done in steps of this share of a half-life.
 _FADE_STEP = 1 / 8
-
-
-class Unasked(enum.Enum):
-    """Stands for the reading of a decision that had no request, so that the policy is asked then."""
-
-    UNASKED = enum.auto()
-
-
-UNASKED = Unasked.UNASKED
-
-
-class LoggedReading(NamedTuple):
-    """A reading by the names of its features, or None for all of them."""
-
-    features: list[Name] | None
-    note: Any = None
-
-
-@dataclass(eq=False)
-class Played(Stateful):
-    """All that learning will need of a decision. `time` is the loop's clock, and `offset` the arm's."""
-
-    example: Example
-    time: int
-    offset: float
-
-
-@dataclass(eq=False)
-class Turn(Played):
-    """One decision. A probe has no `arm`, and its example is the point. If the loop took steps, it has `bought`."""
-
-    arm: int | None
-    probabilities: list[float]
-    exact: bool
-    reading: Reading | None
-    bought: list[int] | None
 
 
 class Loop(Stateful):
@@ -103,17 +66,29 @@ class Loop(Stateful):
         self.rng = stream(seed, "arm", trial)
         self.explore = explore
         self.time = 0
-        self.fade_every = max(round(half_life * _FADE_STEP), 1) if half_life else 0
-        self.fade_factor = 0.5 ** (self.fade_every / half_life) if half_life else 1.0
 
         self.policy = copy.deepcopy(policy)
         self.policy_rng: Random = stream(seed, "policy", trial)
         self.policy.start(problem, self.policy_rng)
+        self.set_half_life(half_life)
+        self._check_keeps_to_budget()
+
+    def set_half_life(self, half_life: float | None) -> None:
+        """Forget at this pace from now on."""
         if half_life:
             self.policy.fade(1.0)
-        if problem.budget is not None and self.buyer() is None:
-            # A trial run on a copy, so that a refusal comes at once.
-            within_budget(copy.deepcopy(self.policy).request(), problem)
+        self.fade_every = max(round(half_life * _FADE_STEP), 1) if half_life else 0
+        self.fade_factor = 0.5 ** (self.fade_every / half_life) if half_life else 1.0
+
+    def set_prices(self, terms: Problem, names: Sequence[Name]) -> None:
+        """Buy these features on the terms of another problem from now on."""
+        self.encoder.declare(names)
+        for term in ("budget", "costs", "reward_per_cost", "groups", "discounted"):
+            setattr(self.problem, term, getattr(terms, term))
+        self.problem.for_sale = len(names) if terms.is_priced else None
+        if isinstance(self.policy, OffsetPolicy):
+            self.policy.heed_prices()
+        self._check_keeps_to_budget()
 
     def buyer(self) -> BuyingPolicy | None:
         """The policy, if it buys a step at a time and reading is not free."""
@@ -138,14 +113,18 @@ class Loop(Stateful):
         is_joint = JOINT_MODEL in map(self.encoder.model_of, situation.arms)
         return None if is_joint else functools.partial(self.preview, situation)
 
-    def decide(
+    def decide(self, situation: Situation, reading: Reading | Unasked | None = UNASKED) -> Turn:
+        """Play one round on the `reading` of an earlier request."""
+        return self.fill_page(situation, reading, [None], None)[0]
+
+    def fill_page(
         self,
         situation: Situation,
-        reading: Reading | Unasked | None = UNASKED,
-        played: int | None = None,
-        logged: LoggedReading | None = None,
-    ) -> Turn:
-        """Play one round on the `reading` of an earlier request. A replay says which arm was `played`."""
+        reading: Reading | Unasked | None,
+        played: Sequence[int | None],
+        logged: LoggedReading | None,
+    ) -> list[Turn]:
+        """Read once, then play a round for each slot among the arms that are left. A replay says what was `played`."""
         self.encoder.meet(situation)
         bought = None
         if reading is not UNASKED:
@@ -155,21 +134,16 @@ class Loop(Stateful):
             reading, bought = Reading(basket.read()), basket.bought
         else:
             reading = self.request(logged)
-        offer = self._offer(situation, reading, learn=True)
-        offer.waiting = self.waiting
-        choice = self.policy.decide(offer)
-        if isinstance(choice, Probe):
-            example = Offer.of(np.asarray(choice.point, dtype=np.float64)[None]).example(0, choice.note)
-            return Turn(example, self._tick(), 0.0, None, [0.0] * offer.arms, True, reading, bought)
-        chances = self._chances(choice, offer)
-        running = list(itertools.accumulate(chances))
-        arm = bisect.bisect(running, self.rng.random() * running[-1])
-        arm = arm if played is None else played
-        offset = offer.offsets.item(arm) if isinstance(offer, OffsetOffer) else 0.0
-        example = offer.example(arm, choice.note)
-        self.waiting = lengthened(self.waiting, example.model + 2)
-        self.waiting[example.model + 1] += 1
-        return Turn(example, self._tick(), offset, arm, chances, choice.exact, reading, bought)
+        offer = self._offer(situation, reading, len(played) - 1, learn=True)
+        if len(played) == 1:
+            return [self._turn(slots.placed(self.problem, offer, 0), played[0], bought)]
+        turns, left = [], list(range(offer.arms))
+        for slot, position in enumerate(played):
+            place = None if position is None else left.index(position)
+            turns.append(turn := self._turn(slots.placed(self.problem, offer.among(left), slot), place, bought))
+            assert turn.arm is not None
+            turn.left, left = left, left[: turn.arm] + left[turn.arm + 1 :]
+        return turns
 
     def learn(self, played: Played, reward: float | None) -> None:
         """Credit a reward to its decision. None says that there will be none."""
@@ -180,23 +154,28 @@ class Loop(Stateful):
             self.waiting[line] = max(self.waiting[line] - 1, 0)
 
     def teach(
-        self, situation: Situation, arm: int, reward: float, read: Iterable[Name] | None, scaled: bool = False
+        self,
+        situation: Situation,
+        arm: int,
+        reward: float,
+        read: Iterable[Name] | None,
+        slot: int = 0,
+        scaled: bool = False,
     ) -> None:
         """Learn from a decision that someone else made, having `read` these features or else all."""
         self.encoder.meet(situation)
-        offer = self._offer(situation, self.reading_of(read), True, scaled)
+        offer = slots.placed(self.problem, self._offer(situation, self.reading_of(read), slot, True, scaled), slot)
         offset = offer.offsets.item(arm) if isinstance(offer, OffsetOffer) else 0.0
         self._credit(Played(offer.example(arm), self._tick(), offset), reward)
 
-    def scale_arms(self, situations: Iterable[Situation], read: Iterable[Name] | None) -> None:
-        """Fix the scales of the arms' features before these are taught as `scaled`, so that order cannot skew them."""
-        for situation in situations:
-            self.encoder.meet(situation)
-            self.encoder.scale_arms(situation, self.reading_of(read))
+    def scale_arms(self, situation: Situation, read: Iterable[Name] | None) -> None:
+        """Learn the scales of the arms' features before they are taught as `scaled`, so that order cannot skew them."""
+        self.encoder.meet(situation)
+        self.encoder.scale_arms(situation, self.reading_of(read))
 
-    def preview(self, situation: Situation, reading: Reading | None = None) -> Offer:
+    def preview(self, situation: Situation, reading: Reading | None = None, slot: int = 0) -> Offer:
         """The offer for a round that is not played. Changes nothing."""
-        return self._offer(situation, reading, learn=False)
+        return slots.placed(self.problem, self._offer(situation, reading, 0, learn=False), slot)
 
     def request_among(self, situation: Situation, read: Iterable[Name] | None) -> Reading | None:
         """What the policy wants read, so far as a log that `read` these features has it. It tries nothing out."""
@@ -261,11 +240,37 @@ class Loop(Stateful):
         if self.offsets is not None and example.model != JOINT_MODEL:
             self.offsets.rewarded.add(example.model)
 
-    def _offer(self, situation: Situation, reading: Reading | None, learn: bool, scaled: bool = False) -> Offer:
+    def _check_keeps_to_budget(self) -> None:
+        """A trial run on a copy, so that a refusal comes at once."""
+        if self.problem.budget is not None and self.buyer() is None:
+            within_budget(copy.deepcopy(self.policy).request(), self.problem)
+
+    def _offer(
+        self, situation: Situation, reading: Reading | None, last_slot: int, learn: bool, scaled: bool = False
+    ) -> Offer:
         offer = self.encoder.encode(situation, reading, learn, scaled)
+        if last_slot and isinstance(self.policy, OffsetPolicy):  # a plug-in was promised no other columns
+            slots.reach(self.problem, last_slot, self.policy.most_columns)
+            offer.width = self.problem.width
         if offer.models is not None or self.offsets is None:
             return offer
         return self.offsets.added(offer, situation, self.encoder, self.policy, learn)
+
+    def _turn(self, offer: Offer, played: int | None, bought: list[int] | None) -> Turn:
+        offer.waiting = self.waiting
+        choice = self.policy.decide(offer)
+        if isinstance(choice, Probe):
+            example = Offer.of(np.asarray(choice.point, dtype=np.float64)[None]).example(0, choice.note)
+            return Turn(example, self._tick(), 0.0, None, [0.0] * offer.arms, True, offer.reading, bought)
+        chances = self._chances(choice, offer)
+        running = list(itertools.accumulate(chances))
+        arm = bisect.bisect(running, self.rng.random() * running[-1])
+        arm = arm if played is None else played
+        offset = offer.offsets.item(arm) if isinstance(offer, OffsetOffer) else 0.0
+        example = offer.example(arm, choice.note)
+        self.waiting = lengthened(self.waiting, example.model + 2)
+        self.waiting[example.model + 1] += 1
+        return Turn(example, self._tick(), offset, arm, chances, choice.exact, offer.reading, bought)
 
     def _chances(self, choice: Any, offer: Offer) -> list[float]:
         if not isinstance(choice, Choice):

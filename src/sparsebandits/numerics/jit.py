@@ -36,9 +36,9 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
             numba.extending.register_jitable(_nrt=False, **options)(_helpers.pop())
         built: Callable[P, R]
         try:
-            built = numba.njit(cache=True, **options)(function)
+            built = numba.njit(cache=True, nogil=True, **options)(function)
         except RuntimeError:
-            built = numba.njit(**options)(function)
+            built = numba.njit(nogil=True, **options)(function)
         return built
 
     ready: Callable[P, R] | None = None

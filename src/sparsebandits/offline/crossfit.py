@@ -24,6 +24,9 @@ def cross_fit(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> Matr
     """
     order = stream(seed, "folds").permutation(len(log))
     halves = order[: len(log) // 2], order[len(log) // 2 :]
+    if log.pages is not None:  # the slots of a page share a visitor, so they stay together
+        is_first = (stream(seed, "pages").permutation(log.pages[-1] + 1) % 2 == 0)[log.pages[order]]
+        halves = order[is_first], order[~is_first]
     folds = [(halves[1 - i][:MOST_TRAINING_ROWS], np.sort(halves[i])) for i in range(2)]
     if jobs > 1 and len(log) >= _ROWS_WORTH_A_PROCESS:
         from joblib import Parallel, delayed
@@ -44,16 +47,14 @@ def _score(log: Log, targets: Sequence[Target], seed: int, training: Indices, ro
             model if isinstance(t, Learner) and t.spec == model.spec else t.trained(log, training) for t in targets
         ]
         scored = np.empty((len(rows), 1 + 2 * len(targets)))
-        for line, ((situation, read), played) in enumerate(
-            zip(log.situations(rows), log.played[rows].tolist(), strict=True)
-        ):
-            offer = model.offer(situation, read)
+        for line, (row, played) in enumerate(zip(log.situations(rows), log.played[rows].tolist(), strict=True)):
+            offer = model.offer(row)
             predicted = model.loop.policy.predict(offer)
             assert predicted is not None
             values = predicted[0]
             found = [values[played]]
             for target in ready:
-                chances = model.choose(offer) if target is model else target.chances(situation, read, len(values))
+                chances = model.choose(offer) if target is model else target.chances(row, len(values))
                 found += (np.nan, np.nan) if chances is None else (chances[played], chances.dot(values))
             scored[line] = found
     return scored

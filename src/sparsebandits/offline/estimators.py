@@ -9,18 +9,22 @@ import math
 import numpy as np
 from scipy.special import stdtrit
 
-from sparsebandits.core.types import Vector
+from sparsebandits.core.types import Indices, Vector
 from sparsebandits.numerics.intervals import Interval
 
 
-def average(terms: Vector) -> Interval:
-    """The mean and its 95% interval.
+def average(terms: Vector, pages: Indices | None = None) -> Interval:
+    """The mean and its 95% interval. Rows of one of the `pages` count as one.
 
     Large weights put the variance in a few rows, so it is itself uncertain. Student's quantile allows for
     that, with the degrees of freedom that the terms' kurtosis gives (Satterthwaite 1946).
     """
-    count, mean = len(terms), float(terms.mean())
+    mean = float(terms.mean())
     deviations = terms - mean
+    if pages is not None:
+        sums = np.bincount(np.unique(pages, return_inverse=True)[1], deviations)
+        deviations = np.asarray(sums * (len(sums) / len(terms)), dtype=np.float64)
+    count = len(deviations)
     size = float(np.abs(deviations).max())
     if count < 2 or size == 0:
         return Interval(mean, *((math.nan, math.nan) if count < 2 else (mean, mean)))
@@ -30,17 +34,17 @@ def average(terms: Vector) -> Interval:
     return Interval(mean, mean - margin, mean + margin)
 
 
-def inverse_propensity(weights: Vector, rewards: Vector) -> Interval:
+def inverse_propensity(weights: Vector, rewards: Vector, pages: Indices | None = None) -> Interval:
     """IPS: the mean of w r."""
-    return average(weights * rewards)
+    return average(weights * rewards, pages)
 
 
-def self_normalised(weights: Vector, rewards: Vector) -> Interval:
+def self_normalised(weights: Vector, rewards: Vector, pages: Indices | None = None) -> Interval:
     """SNIPS: Σ w r / Σ w (Swaminathan and Joachims 2015), with an interval by the delta method."""
     if not weights.any():
         return Interval(math.nan, math.nan, math.nan)
     value = float(weights @ rewards / weights.sum())
-    return Interval(value, *average(value + weights * (rewards - value) / weights.mean())[1:])
+    return Interval(value, *average(value + weights * (rewards - value) / weights.mean(), pages)[1:])
 
 
 def doubly_robust_terms(weights: Vector, rewards: Vector, expected: Vector, fitted: Vector) -> Vector:

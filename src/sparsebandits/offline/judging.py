@@ -74,15 +74,16 @@ def judge(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> tuple[li
 def _judged(label: str, log: Log, rows: Mask, chances: Vector, expected: Vector, fitted: Vector) -> Judgement:
     rewards, weights = log.rewards[rows], chances / np.maximum(log.probabilities[rows], 1e-100)
     corrected = estimators.doubly_robust_terms(weights, rewards, expected, fitted)
+    pages = None if log.pages is None else log.pages[rows]
     estimates = {
-        "ips": estimators.inverse_propensity(weights, rewards),
-        "snips": estimators.self_normalised(weights, rewards),
-        "dm": estimators.average(expected),
-        "dr": estimators.average(corrected),
+        "ips": estimators.inverse_propensity(weights, rewards, pages),
+        "snips": estimators.self_normalised(weights, rewards, pages),
+        "dm": estimators.average(expected, pages),
+        "dr": estimators.average(corrected, pages),
     }
     effective = estimators.effective_rows(weights)
     judgement = Judgement(
-        label, len(rewards), effective, estimates, estimators.average(corrected - rewards), float(rewards.mean())
+        label, len(rewards), effective, estimates, estimators.average(corrected - rewards, pages), float(rewards.mean())
     )
     if effective < FEWEST_EFFECTIVE_ROWS:
         judgement.caveats.append(

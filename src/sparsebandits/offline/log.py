@@ -2,27 +2,40 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsebandits.agent.log_frame import entries_in
 from sparsebandits.agent.restore import replayed
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core import limits
 from sparsebandits.core.cells import matched
 from sparsebandits.core.errors import InputError, unknown
-from sparsebandits.core.records import Situation
+from sparsebandits.core.records import Situation, records_in, spans_of
 from sparsebandits.core.types import Indices, Name, Vector
 from sparsebandits.files.arms import read_arms
 from sparsebandits.files.columns import ColumnParser, Dates, Decimal
-from sparsebandits.files.tables import read_table
+from sparsebandits.files.tables import Table
 from sparsebandits.storage import database
-from sparsebandits.storage.situations import situation_from
+from sparsebandits.storage.history import Entry, decisions_in
 
 _MOST_ARMS = 10_000
-Logged = tuple[Situation, list[Name] | None]
+_RANKED = (
+    "These are ranked pages. An estimate is for one slot, given the arms that the logger put above it, "
+    "and not for a page that the policy would fill by itself."
+)
+_POOLED = " All slots are averaged here; --slot N judges one."
+
+
+class Logged(NamedTuple):
+    """What was on offer in a row, the features that were read where not all were, and its place on the page."""
+
+    situation: Situation
+    read: list[Name] | None = None
+    slot: int = 0
 
 
 class Log(ABC):
@@ -36,6 +49,8 @@ class Log(ABC):
     features: Sequence[Name] = ()
     kinds: dict[Any, str]
     ids: Sequence[str] = ()
+    #: Where rows are slots, the page of each.
+    pages: Indices | None = None
     remarks: list[str]
 
     def __len__(self) -> int:
@@ -43,7 +58,7 @@ class Log(ABC):
 
     @abstractmethod
     def situations(self, rows: Indices) -> Iterator[Logged]:
-        """What was on offer in these rows, and the features that were read where not all were."""
+        """What was on offer in these rows."""
 
 
 class TableLog(Log):
@@ -51,7 +66,7 @@ class TableLog(Log):
 
     def __init__(
         self,
-        source: Any,
+        table: Table,
         arm: Name,
         reward: Name,
         probability: Name,
@@ -62,7 +77,6 @@ class TableLog(Log):
         agents: Sequence[AgentState],
     ) -> None:
         """The arms and kinds of `agents` that are to be judged hold for the table too."""
-        table = read_table(source, [arm, reward, probability])
         try:
             arm, reward, probability = table.find(arm), table.find(reward), table.find(probability)
         except InputError as error:
@@ -91,47 +105,80 @@ class TableLog(Log):
 
     def situations(self, rows: Indices) -> Iterator[Logged]:
         contexts: Any = self.frame[rows].iter_rows(named=True) if self.frame.width else [{}] * len(rows)
-        return ((Situation(context, self.arms), None) for context in contexts)
+        return (Logged(Situation(context, self.arms)) for context in contexts)
 
 
-class DatabaseLog(Log):
-    """The settled decisions of a durable agent, which may be running."""
+class AgentLog(Log):
+    """The settled decisions of a durable agent, which had `features` declared and has met those that are `known`."""
 
-    def __init__(self, path: Path, drop: Sequence[Name], kinds: Mapping[Name, str]) -> None:
-        with database.reading(path) as connection:
-            state = replayed(connection, path)
-            self.features, known = state.settings.features or (), state.loop.encoder.names
-            total = connection.execute("SELECT count(*) FROM decisions").fetchone()[0]
-            rows = connection.execute(
-                "SELECT id, position, probability, reward, exact, features_read, context, arms, arm_features "
-                "FROM decisions JOIN rewards USING (number) WHERE reward IS NOT NULL ORDER BY number"
-            ).fetchall()
-        if not rows:
-            raise InputError(f"{path} has no decision with a reward yet.")
-        self.ids, played, chances, rewards, exact, *_ = zip(*rows, strict=True)
-        self.played, self.probabilities, self.rewards = np.array(played), np.array(chances), np.array(rewards)
-        self.inputs = [row[5:] for row in rows]
-        offers = dict.fromkeys(row[7] for row in rows if row[7] is not None)
+    def __init__(
+        self,
+        source: str,
+        entries: Iterable[Entry],
+        features: Sequence[Name],
+        known: Sequence[Name],
+        drop: Sequence[Name],
+        kinds: Mapping[Name, str],
+        slot: int | None,
+    ) -> None:
+        decided = [entry for entry in entries if entry.probability is not None and slot in (None, entry.slot)]
+        self.entries = [entry for entry in decided if entry.reward is not None]
+        if not self.entries:
+            raise InputError(f"{source} has no decision with a reward {'yet' if slot is None else f'in slot {slot}'}.")
+        columns = dict(zip(Entry._fields, zip(*self.entries, strict=True), strict=True))
+        self.ids, self.features = columns["id"] if all(columns["id"]) else (), features
+        self.played = np.array([e.position - sum(above < e.position for above in e.above) for e in self.entries])
+        self.probabilities, self.rewards = np.array(columns["probability"]), np.array(columns["reward"])
+        offers = filter(None, dict.fromkeys(columns["arms"]))
         self.arms = list(dict.fromkeys(arm for offer in offers for arm in json.loads(offer)))
         self.drop, named = set(matched(drop, known).values()), matched(list(kinds), known)
-        self.kinds = state.loop.encoder.kinds | {named[name]: kind for name, kind in kinds.items()}
+        self.kinds = {named[name]: kind for name, kind in kinds.items()}
         for name in {*self.drop, *named.values()} - set(known):
             raise unknown("feature", name, known)
-        self.remarks = _unsettled(total - len(rows), total)
-        if not all(exact):
+        self.remarks = _unsettled(len(decided) - len(self), len(decided))
+        if not all(columns["exact"]):
             self.remarks.append(
                 "The logging policy could only estimate its probabilities, so the weights are approximate."
             )
+        if any(columns["slot"]):
+            self.pages = np.cumsum(np.diff(columns["slot"], prepend=-1) <= 0)
+            self.remarks.append(_RANKED + (_POOLED if len(set(columns["slot"])) > 1 else ""))
+
+    @classmethod
+    def of_database(cls, path: Path, drop: Sequence[Name], kinds: Mapping[Name, str], slot: int | None) -> "AgentLog":
+        """From its database, while it may be running."""
+        with database.reading(path) as connection:
+            state = replayed(connection, path)
+            encoder, features = state.loop.encoder, state.settings.features or ()
+            log = cls(str(path), decisions_in(connection), features, encoder.names, drop, kinds, slot)
+        log.kinds = encoder.kinds | log.kinds
+        return log
+
+    @classmethod
+    def of_table(
+        cls, table: Table, reward: Name, drop: Sequence[Name], kinds: Mapping[Name, str], slot: int | None
+    ) -> "AgentLog":
+        """From what `Agent.log` gave."""
+        columns = {str(name): kind for name, kind in kinds.items()}
+        entries, features = entries_in(table, reward, (), columns)
+        known = dict.fromkeys(features)
+        for entry in entries if drop or kinds else ():
+            situation = entry.offered()[0]
+            known.update(dict.fromkeys(name for record in records_in(situation) for name in record))
+            known.update(
+                dict.fromkeys(n for span in spans_of(situation) if span and not features for n in range(*span))
+            )
+        return cls(table.source, entries, features, list(known), drop, kinds, slot)
 
     def situations(self, rows: Indices) -> Iterator[Logged]:
         for row in rows.tolist():
-            read, *parts = self.inputs[row]
-            situation = situation_from(*parts)
+            entry = self.entries[row]
+            situation = entry.offered()[0]
             if self.drop:
                 first = getattr(situation.context, "shape", (0,))[-1]
                 situation.context = self._dropped(situation.context, 0)
                 situation.arm_features = self._dropped(situation.arm_features, first)
-            yield situation, None if read is None else json.loads(read)
+            yield Logged(situation, entry.read(), entry.slot)
 
     def _dropped(self, part: Any, first: int) -> Any:
         """A context or the arms' features, with the dropped ones taken out, or made 0 in an array."""

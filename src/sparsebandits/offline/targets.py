@@ -1,6 +1,7 @@
 """The policies that a log can be asked about."""
 
 import copy
+import dataclasses
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -16,11 +17,11 @@ from sparsebandits.agent.state import AgentState
 from sparsebandits.core.cells import level_of, matched
 from sparsebandits.core.errors import InputError, notices, quoted, refusal, unknown
 from sparsebandits.core.problem import Problem
-from sparsebandits.core.records import Offer, Situation
+from sparsebandits.core.records import Offer
 from sparsebandits.core.types import Indices, Mask, Name, Vector
 from sparsebandits.exploration.distributions import even
 from sparsebandits.loop.loop import Loop
-from sparsebandits.offline.log import Log, TableLog
+from sparsebandits.offline.log import Log, Logged, TableLog
 
 _FIXED = "fixed:"
 
@@ -39,7 +40,7 @@ class Target(ABC):
         return np.ones(len(log), dtype=bool)
 
     @abstractmethod
-    def chances(self, situation: Situation, read: list[Name] | None, arms: int) -> Vector | None:
+    def chances(self, row: Logged, arms: int) -> Vector | None:
         """The chance of each offered arm; None if it cannot act here."""
 
 
@@ -48,7 +49,7 @@ class UniformTarget(Target):
 
     label = "uniform"
 
-    def chances(self, situation: Situation, read: list[Name] | None, arms: int) -> Vector:
+    def chances(self, row: Logged, arms: int) -> Vector:
         return even(arms)
 
 
@@ -64,11 +65,11 @@ class FixedArm(Target):
         self.arm = found[0]
         self.label = f"{_FIXED}{self.arm}"
 
-    def chances(self, situation: Situation, read: list[Name] | None, arms: int) -> Vector | None:
-        if situation.arms is None or self.arm not in situation.arms:
+    def chances(self, row: Logged, arms: int) -> Vector | None:
+        if self.arm not in (offered := row.situation.arms or ()):
             return None
         chances = np.zeros(arms)
-        chances[situation.arms.index(self.arm)] = 1.0
+        chances[offered.index(self.arm)] = 1.0
         return chances
 
 
@@ -77,16 +78,16 @@ class LoopTarget(Target):
 
     loop: Loop
 
-    def offer(self, situation: Situation, read: list[Name] | None) -> Offer:
+    def offer(self, row: Logged) -> Offer:
         """What the policy asks for, so far as the log has it."""
-        return self.loop.preview(situation, self.loop.request_among(situation, read))
+        return self.loop.preview(row.situation, self.loop.request_among(row.situation, row.read), row.slot)
 
     def choose(self, offer: Offer) -> Vector:
         """The chances for an encoded offer."""
         return np.array(self.loop.chances(offer))
 
-    def chances(self, situation: Situation, read: list[Name] | None, arms: int) -> Vector:
-        return self.choose(self.offer(situation, read))
+    def chances(self, row: Logged, arms: int) -> Vector:
+        return self.choose(self.offer(row))
 
 
 class Learner(LoopTarget):
@@ -102,8 +103,8 @@ class Learner(LoopTarget):
     def trained(self, log: Log, rows: Indices) -> "Learner":
         taught = copy.deepcopy(self)
         played, rewards = log.played[rows].tolist(), log.rewards[rows].tolist()
-        for (situation, read), arm, reward in zip(log.situations(rows), played, rewards, strict=True):
-            taught.loop.teach(situation, arm, reward, read)
+        for (situation, read, slot), arm, reward in zip(log.situations(rows), played, rewards, strict=True):
+            taught.loop.teach(situation, arm, reward, read, slot)
         return taught
 
 
@@ -127,11 +128,11 @@ class SavedAgent(LoopTarget):
         numbers = [self.ledger.find(id) for id in log.ids] or [None] * len(log)
         return np.array([number is None or number in self.ledger.pending for number in numbers])
 
-    def chances(self, situation: Situation, read: list[Name] | None, arms: int) -> Vector:
-        context = situation.context
+    def chances(self, row: Logged, arms: int) -> Vector:
+        context = row.situation.context
         if self.names and isinstance(context, dict):
             context = {self.names[name]: cell for name, cell in context.items()}
-        return super().chances(Situation(context, situation.arms, situation.arm_features), read, arms)
+        return super().chances(row._replace(situation=dataclasses.replace(row.situation, context=context)), arms)
 
 
 def state_of(given: Any) -> AgentState | None:

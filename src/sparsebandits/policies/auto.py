@@ -27,11 +27,24 @@ class Auto(SpikeSlab, BuyingPolicy):
     uses_blas = True
 
     def start(self, problem: Problem, rng: Random) -> None:
-        super().start(problem, rng)
+        self.begin(problem, rng)
         self.own, self.joint = (Mixture(problem, rng, self.learner, joint) for joint in (False, True))
-        self.search, self.buyer = None, Buyer(problem, rng) if problem.is_priced else None
+        self.buyer: Buyer | None = None
         #: The rows that others decided, since its own last decision.
         self.taught = 0
+        self.heed_prices()
+
+    def heed_prices(self) -> None:
+        self.own.infer_unread(self.problem.is_priced)
+        if not self.problem.is_priced:
+            self.buyer, self.learner.unseen = None, 0
+        elif self.buyer is None:
+            self.buyer = Buyer(self.problem, self.rng)
+            # What it has learned so far is like a warm start, in which everything was read.
+            self.buyer.reads, self.buyer.rounds = self.rounds_read(), self.learner.count
+            self.taught = round(self.own.count)
+        else:
+            self.buyer.heed_prices()
 
     def next_features(self, basket: Basket, offer: Offer | None) -> Indices:
         assert self.buyer is not None and self.own.profiles is not None

@@ -42,12 +42,28 @@ class SpikeSlab(OffsetPolicy):
         self.width = width
 
     def start(self, problem: Problem, rng: Random) -> None:
+        self.begin(problem, rng)
+        self.heed_prices()
+
+    def begin(self, problem: Problem, rng: Random) -> None:
+        """Get ready for all but prices."""
         super().start(problem, rng)
         self.learner = SparseLearner(problem, rng)
-        everything_fits = problem.covers(problem.cost(problem.cheapest_order(problem.on_sale())))
-        self.search = None if everything_fits else FeatureSearch(problem, rng)
+        self.search: FeatureSearch | None = None
         #: The rewards that each named arm has had, less those that it is owed.
         self.counts: Vector = np.zeros(0)
+
+    def heed_prices(self) -> None:
+        problem, earlier = self.problem, self.search
+        self.search, self.learner.unseen = None, 0
+        if not problem.covers(problem.cost(problem.cheapest_order(problem.on_sale()))):
+            self.search = FeatureSearch(problem, self.rng)
+            self.search.reads += self.rounds_read() if earlier is None else np.nan_to_num(earlier.reads, posinf=0)
+            self.search.rounds = self.learner.count if earlier is None else earlier.rounds
+
+    def rounds_read(self) -> Vector:
+        """For each feature, in how many rewarded rounds it has been read, where all that was given was."""
+        return self.problem.per_feature(np.full(self.problem.width, self.learner.count))
 
     def request(self) -> Reading | None:
         if self.search is None:

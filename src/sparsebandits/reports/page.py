@@ -6,8 +6,13 @@ from pathlib import Path
 import jinja2
 
 from sparsebandits.files.atomic import make_folder, write_atomically
+from sparsebandits.reports.charts import Chart
 from sparsebandits.reports.style import Picture
 from sparsebandits.reports.text_table import TextTable
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("sparsebandits.reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
 
 
 @dataclass
@@ -18,6 +23,7 @@ class Section:
     text: list[str] = field(default_factory=list)
     tables: list[TextTable] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
 
 
 @dataclass
@@ -32,13 +38,11 @@ class Page:
 
     def html(self, template: str = "page.html") -> str:
         """The page; "body.html" gives just its content, for a notebook."""
-        loader = jinja2.PackageLoader("sparsebandits.reports")
-        pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        return pages.get_template(template).render(page=self)
+        return _TEMPLATES.get_template(template).render(page=self)
 
     def write(self, folder: Path) -> None:
         """Write report.html, and every figure as PNG and PDF."""
-        make_folder(folder / "figures")
+        make_folder(folder / "figures" if any(section.pictures for section in self.sections) else folder)
         for section in self.sections:
             for picture in section.pictures:
                 write_atomically(folder / "figures" / f"{picture.name}.png", picture.png)

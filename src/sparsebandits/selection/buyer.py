@@ -36,7 +36,7 @@ class Stakes(NamedTuple):
 class Buyer(Stateful):
     """A feature is bought if its gain now, and the worth of learning about it, come to more than its price.
 
-    Only `count` and `fade` change it.
+    Asking what to buy does not change it.
     """
 
     def __init__(self, problem: Problem, rng: Random) -> None:
@@ -44,10 +44,13 @@ class Buyer(Stateful):
         self.seed = int(rng.integers(2**31))
         self.reads: Vector = np.zeros(problem.features)
         self.rounds = 0.0
-        costs = Basket(problem, None).costs
+        self.heed_prices()
+
+    def heed_prices(self) -> None:
+        """Settle what a unit of cost is worth where the user has not said."""
+        costs = Basket(self.problem, None).costs
         costs = costs[np.isfinite(costs)]
-        room = min(costs.sum(), problem.budget or math.inf) or 1.0
-        #: What a unit of cost is worth where the user has not said.
+        room = min(costs.sum(), self.problem.budget or math.inf) or 1.0
         self.least_rate = float(constants.WHOLE_BUDGET * (costs.max(initial=0) or 1.0) / room**2)
 
     def count(self, features: Indices) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sparsebandits.core.errors import InputError
 from sparsebandits.files.atomic import replacing
-from sparsebandits.storage import database
+from sparsebandits.storage import database, schema
 
 
 def back_up(source: Path, target: Path) -> None:
@@ -14,7 +14,7 @@ def back_up(source: Path, target: Path) -> None:
     if target.exists() and target.samefile(source):
         raise InputError(f"{target} is the agent's own database. Choose another name for the backup.")
     with database.reading(source) as connection:
-        _check_replaceable(target, _first_id(connection))
+        _check_replaceable(target, _origin(connection))
         with (
             replacing(target, durable=True) as draft,
             database.explained(target),
@@ -24,16 +24,16 @@ def back_up(source: Path, target: Path) -> None:
             copy.execute("UPDATE writer SET state = 'closed'")
 
 
-def _check_replaceable(target: Path, first_id: str | None) -> None:
+def _check_replaceable(target: Path, origin: str | None) -> None:
     """An earlier backup may be replaced, but not a database that holds anything else."""
     if database.has_wal(target):
         raise InputError(f"{target} has a -wal file, so it is in use or was not closed. Choose another name.")
     if target.exists() and database.is_database(target):
         with database.reading(target) as held:
-            if _first_id(held) not in (None, first_id):
+            if _origin(held) != origin and held.execute("SELECT 1 FROM decisions").fetchone():
                 raise InputError(f"{target} is another agent's database, whose log would be lost. Choose another name.")
 
 
-def _first_id(connection: sqlite3.Connection) -> str | None:
-    found: str | None = connection.execute("SELECT (SELECT id FROM decisions ORDER BY number LIMIT 1)").fetchone()[0]
-    return found
+def _origin(connection: sqlite3.Connection) -> str | None:
+    is_first = schema.version_of(connection) == 1
+    return None if is_first else str(connection.execute("SELECT origin FROM writer").fetchone()[0])

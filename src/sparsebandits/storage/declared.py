@@ -7,19 +7,22 @@ is `stored=attribute` where the two differ. docs/formats.md says what each kind 
 # fmt: off
 TYPES: dict[str, tuple[str, str]] = {
     "agent": ("agent.state:AgentState", """settings loop ledger requests orders requested warmed widths matrix_offset
-        tallies"""),
+        tallies created timeline usual"""),
     "settings": ("agent.settings:Settings", """arms policy policy_given seed features budget costs explore expire_after
-        default_reward max_pending half_life kinds reward_per_cost discounts"""),
+        default_reward max_pending half_life kinds reward_per_cost discounts combine"""),
     "ledger": ("agent.ledger:Ledger", "issued pending first_numbers tokens expired_bits expired"),
-    "pending": ("agent.ledger:Pending", "arm made_at"),
+    "pending": ("agent.ledger:Pending", "arm made_at reward"),
+    "timeline": ("agent.timeline:Timeline", "first span periods"),
+    "period": ("agent.timeline:Period", "began_at decisions rewards total cost arms"),
+    "usual-values": ("agent.usual_values:UsualValues", "seen rows"),
 
     "loop": ("loop.loop:Loop", """problem encoder rng explore time fade_every fade_factor policy policy_rng offsets
         outliers waiting"""),
     "outliers": ("loop.outliers:Outliers", "low high count held"),
-    "played": ("loop.loop:Played", "example time offset"),
+    "played": ("loop.turns:Played", "example time offset"),
     "offsets": ("loop.offsets:Offsets", "rewarded carry_level blank"),
     "problem": ("core.problem:Problem", """features arms horizon budget costs box owners reward_per_cost groups
-        discounted for_sale"""),
+        discounted for_sale slot_columns"""),
     "order": ("loop.order:Order", "context arms arm_features held ticket bought asked earlier"),
     "reading": ("core.records:Reading", "features note"),
     "example": ("core.records:Example", "values columns width model reading note arm weight"),
@@ -70,7 +73,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "column-moments": ("models.sparse.column_moments:ColumnMoments", "sums full_rows"),
     "terms": ("models.sparse.terms:Terms", "numbers shapes columns"),
     "recent-rows": ("models.sparse.recent_rows:RecentRows", """starts columns values partial models rewards weights
-        factors fresh cells"""),
+        factors fresh batches batched cells"""),
     "evidence": ("models.sparse.evidence:Evidence", "terms grams rows"),
     "support-posterior": ("models.sparse.posterior:SupportPosterior", """problem rng support ratio=slab
         typical_ratio=typical_slab noise sweeps terms weights inclusion feature_inclusion energies=squared_weights"""),
@@ -80,7 +83,8 @@ TYPES: dict[str, tuple[str, str]] = {
     "common-factor": ("models.sparse.factor:CommonFactor", "products squares"),
 
     "mixture": ("models.mixture.mixture:Mixture", """window sparse effects curved profiles experts stacking shuffling
-        weights count reviewed fitted queue unscored rewards upsets chances"""),
+        weights count reviewed fitted queue unscored rewards upsets chances draft"""),
+    "draft": ("models.mixture.draft:Draft", "mixture is_begun later faded"),
     "window": ("models.mixture.window:Window", "problem rng rows moments priorities seen new"),
     "stacking": ("models.mixture.stacking:Stacking", "products rows squares"),
     "shuffling": ("models.mixture.shuffling:Shuffling", "problem rng losses"),

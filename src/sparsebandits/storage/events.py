@@ -1,12 +1,12 @@
 """The facts that a durable agent logs, and that replay applies."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Name
-from sparsebandits.loop.loop import LoggedReading
 from sparsebandits.loop.order import Order
+from sparsebandits.loop.turns import LoggedReading
 
 
 class Requested(NamedTuple):
@@ -18,14 +18,22 @@ class Requested(NamedTuple):
 
 
 class Decided(NamedTuple):
-    """A decision was made. Its `reading` is None where format 1 did not log it."""
+    """A page of decisions was made, most often of one. Its `reading` is None where format 1 did not log it."""
 
     token: str
     made_at: float
-    position: int
+    positions: list[int]
     situation: Situation
     request: str | None
     reading: LoggedReading | None
+    cost: float
+
+
+class Combined(NamedTuple):
+    """A decision that stays open has had rewards, which come to this."""
+
+    number: int
+    reward: float
 
 
 class Settled(NamedTuple):
@@ -36,15 +44,26 @@ class Settled(NamedTuple):
     expired: bool
 
 
-class Taught(NamedTuple):
-    """A warm start: situations of one arm each with their rewards, which can be gone through more than once.
+class Lesson(NamedTuple):
+    """A row of a warm start: a situation of one arm. `features_read` is None unless some features were unread."""
 
-    `features_read` is None unless some features were unread. `kinds` are those that were given.
-    """
-
-    rows: Iterable[tuple[Situation, float]]
+    situation: Situation
+    reward: float
     features_read: list[Name] | None
+    slot: int = 0
+
+
+class Taught(NamedTuple):
+    """A warm start, whose rows can be gone through more than once. `kinds` are those that were given."""
+
+    rows: Iterable[Lesson]
     kinds: dict[Name, str]
 
 
-Event = Requested | Decided | Settled | Taught
+class Configured(NamedTuple):
+    """These fields of the settings were changed."""
+
+    changes: dict[str, Any]
+
+
+Event = Requested | Decided | Combined | Settled | Taught | Configured

@@ -1,6 +1,7 @@
 """Writing a durable agent's steps to its database."""
 
 import contextlib
+import itertools
 import json
 import os
 import sqlite3
@@ -10,19 +11,24 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+from pydantic_core import to_json
 
 from sparsebandits.core.errors import InputError, notices, warn_once
-from sparsebandits.loop.loop import LoggedReading
 from sparsebandits.loop.order import Order
+from sparsebandits.loop.turns import LoggedReading, Turn
+from sparsebandits.numerics import background
 from sparsebandits.storage import database, schema
 from sparsebandits.storage.archive import Snapshot
-from sparsebandits.storage.events import Decided, Taught
+from sparsebandits.storage.events import Decided, Lesson, Taught
+from sparsebandits.storage.flushing import Flusher
 from sparsebandits.storage.situations import as_json, order_cells, pack_note
 
 # A snapshot is due after this many events, or more where it is large, so that it costs each event little.
 _EVENTS_A_SNAPSHOT = 2000
 _SNAPSHOT_BYTES_AN_EVENT = 4000
-_BYTES_A_PIECE = 2**18
+_BYTES_A_PIECE = 2**16
+_NEW_DECISION = """INSERT INTO decisions (number, id, made_at, arm, position, slot, probability, exact, probabilities,
+    features_read, request, context, arms, arm_features, bought, cost) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
 
 
 def _locked(path: Path) -> contextlib.AbstractContextManager[object]:
@@ -52,6 +58,9 @@ class Journal:
         self.path = path.absolute()
         self.process = os.getpid()
         self.noted: list[tuple[str, Iterable[tuple[Any, ...]]]] = []
+        #: How many of those notes belong to calls that have succeeded.
+        self.accepted = 0
+        self.flusher: Flusher | None = None
         #: The events since the last snapshot was begun, and how many of them have yet to pay a step of it.
         self.events = self.unpaid = 0
         self.due = _EVENTS_A_SNAPSHOT
@@ -75,8 +84,10 @@ class Journal:
         with database.explained(self.path):
             if self.version:  # a new one's tables go into the file itself, which is thereby never blank
                 connection.execute("PRAGMA journal_mode = WAL")
+            else:
+                connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             if self.version < schema.FORMAT:
-                with self._transaction():
+                with self.transaction():
                     schema.upgrade(connection)
                     rows = (_request_row(id, reading, None, None) for id, reading in open_requests().items())
                     connection.executemany("INSERT OR IGNORE INTO requests VALUES (?,?,?,?,?,?,?,?)", rows)
@@ -86,16 +97,25 @@ class Journal:
                     notices.info(f"{self.path} is now in format {schema.FORMAT}, which earlier versions cannot open.")
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = NORMAL")
-            # So that the file by itself shows that it has a log: see `database._check_needs_no_wal`.
-            connection.execute("UPDATE writer SET state = 'opening'")
-            connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            connection.execute("UPDATE writer SET state = 'open'")
+        self.checkpoint("opening", "PASSIVE")
         self.held.callback(_mark_closed, connection)
         self.rewind()
 
+    def checkpoint(self, state: str, mode: str) -> None:
+        """Fold the log into the file, which then shows that it has a log: see `database._check_needs_no_wal`."""
+        with database.explained(self.path):
+            self.connection.execute("UPDATE writer SET state = ?", (state,))
+            self.connection.execute(f"PRAGMA wal_checkpoint({mode})")
+            self.connection.execute("UPDATE writer SET state = 'open'")
+
+    def start_syncing(self) -> None:
+        """Count the commits from now on, for `flusher` to put on the disk."""
+        self.flusher = Flusher(self.path)
+        self.held.callback(self.flusher.close)
+
     def rewind(self) -> None:
         """Forget whatever is not committed."""
-        self.noted, self.snapshot_steps = [], None
+        self.noted, self.accepted, self.snapshot_steps = [], 0, None
         with database.explained(self.path):
             self.connection.rollback()
             self.events, self.unpaid = self.connection.execute("SELECT count(*) FROM events").fetchone()[0], 0
@@ -106,41 +126,44 @@ class Journal:
         self.noted.append(("INSERT INTO requests VALUES (?,?,?,?,?,?,?,?)", [row]))
         self._note_event("request", row[0], None, pack_note(reading.note))
 
-    def note_decision(
-        self, number: int, event: Decided, chances: list[float], exact: bool, bought: Sequence[Any] | None, cost: float
-    ) -> None:
-        """A decision was made. The event has its reading, whether or not a request named it."""
-        situation, position, reading = event.situation, event.position, event.reading
+    def note_page(self, first: int, event: Decided, turns: list[Turn], bought: Sequence[Any] | None) -> None:
+        """Decisions were made, from this number on. The event has its reading, whether or not a request named it."""
+        situation, reading, rows = event.situation, event.reading, []
         assert reading is not None
-        arm = position if situation.arms is None else situation.arms[position]
         features = _listed(reading.features)
-        row = (
-            *(number, f"{event.token}-{number}", event.made_at, arm, position, chances[position], exact),
-            *(json.dumps(chances), event.request, None if bought is None else features),
-            *(as_json(situation.context), _listed(situation.arms), as_json(situation.arm_features)),
-            *(_listed(bought), cost),
-        )
-        self.noted.append((f"INSERT INTO decisions VALUES ({','.join('?' * len(row))})", [row]))
-        self._note_event("decide", number, features, None if event.request else pack_note(reading.note))
+        given = as_json(situation.context), _listed(situation.arms), as_json(situation.arm_features)
+        once: tuple[Any, ...] = (event.request, *given, _listed(bought), event.cost)
+        for slot, (turn, position) in enumerate(zip(turns, event.positions, strict=True)):
+            arm, chances = position if situation.arms is None else situation.arms[position], turn.probabilities
+            facts = (first + slot, f"{event.token}-{first + slot}", event.made_at, arm, position, slot)
+            odds = (chances[turn.arm or 0], turn.exact, to_json(chances).decode())
+            rows.append((*facts, *odds, None if bought is None else features, *once))
+            once = (None,) * 5 + (0.0,)
+        self.noted.append((_NEW_DECISION, rows))
+        note = None if event.request else pack_note(reading.note)
+        self._note_event("decide", first + len(rows) - 1, features, note, len(rows))
 
-    def note_rewards(self, numbers: Sequence[int], reward: float | None, expired: bool, now: float) -> None:
-        """These decisions were settled."""
-        for number in numbers:
-            self.noted.append(("INSERT INTO rewards VALUES (?,?,?,?)", [(number, reward, expired, now)]))
-            self._note_event("expire" if expired else "reward", number)
+    def note_reward(self, number: int, reward: float | None, expired: bool, now: float) -> None:
+        """This decision was settled."""
+        self.noted.append(("INSERT INTO rewards VALUES (?,?,?,?)", [(number, reward, expired, now)]))
+        self._note_event("expire" if expired else "reward", number)
+
+    def note_combined(self, number: int, reward: float) -> None:
+        """The rewards of this decision now come to so much."""
+        self._note_event("combine", number, None, pack_note(reward))
+
+    def note_changes(self, changes: dict[str, Any], decisions: int) -> None:
+        """Settings were changed, after this many decisions."""
+        self._note_event("configure", decisions, None, pack_note(changes))
 
     def note_warm_start(self, event: Taught, count: int, decisions: int, now: float) -> None:
         """This many rows were learned, after this many decisions."""
         with database.explained(self.path):
             number = self._highest("number", "warm_starts") + 1
-        facts = (number, now, decisions, _listed(event.features_read), json.dumps(list(event.kinds.items())))
-        rows = (
-            (number, row, arm, reward, as_json(situation.context), as_json(situation.arm_features))
-            for row, (situation, reward) in enumerate(event.rows, 1)
-            for arm in situation.arms or ()
-        )
-        self.noted.append(("INSERT INTO warm_starts VALUES (?,?,?,?,?)", [facts]))
-        self.noted.append(("INSERT INTO warm_start_rows VALUES (?,?,?,?,?,?)", rows))
+        facts = (number, now, decisions, json.dumps(list(event.kinds.items())))
+        rows = ((number, row, *_lesson_cells(lesson)) for row, lesson in enumerate(event.rows, 1))
+        self.noted.append(("INSERT INTO warm_starts VALUES (?,?,?,?)", [facts]))
+        self.noted.append(("INSERT INTO warm_start_rows VALUES (?,?,?,?,?,?,?,?)", rows))
         self._note_event("warm start", number, count=count)
 
     def _note_event(
@@ -150,25 +173,39 @@ class Journal:
         self.events += count
         self.unpaid += count
 
+    def accept(self) -> None:
+        """Mark all that has been noted as fit to commit."""
+        self.accepted = len(self.noted)
+
     def commit(self) -> None:
-        """Write all that was noted, or none of it."""
-        if self.noted:
-            noted, self.noted = self.noted, []
-            with database.explained(self.path), self._transaction():
-                for statement, rows in noted:
-                    self.connection.executemany(statement, rows)
+        """Write all that was accepted, or none of it."""
+        accepted, self.noted, self.accepted = self.noted[: self.accepted], [], 0
+        grouped: dict[str, list[Iterable[tuple[Any, ...]]]] = {}
+        for statement, rows in accepted:
+            grouped.setdefault(statement, []).append(rows)
+        with self.transaction():
+            for statement, parts in grouped.items():
+                self.connection.executemany(statement, itertools.chain.from_iterable(parts))
+        if self.flusher:
+            self.flusher.made += 1
+
+    def restart_snapshot(self) -> None:
+        """Make a snapshot of all the events so far due at once."""
+        if self.events or self.snapshot_steps:
+            self.snapshot_steps, self.due = None, 0
 
     def advance_snapshot(self, snapshot: Callable[[], Snapshot], closing: bool = False) -> None:
         """Shorten the next reopening. If that fails nothing is lost, since the events are committed."""
         steps, self.unpaid = self.unpaid, 0
-        if closing and (self.events or self.snapshot_steps):
-            self.snapshot_steps, self.due = None, 0
-        if self.snapshot_steps is None and self.events < self.due:
+        if closing:
+            self.restart_snapshot()
+        # Unless it is wanted at once, a snapshot lets a refit end first.
+        if self.snapshot_steps is None and self.due and (self.events < self.due or background.is_busy()):
             return
         # Put back only if all goes well, since a step that was rolled back leaves a hole.
         work, self.snapshot_steps = self.snapshot_steps, None
         try:
-            with database.explained(self.path), self._transaction():
+            with self.transaction():
                 if work is None:
                     self.events, self.due = 0, _EVENTS_A_SNAPSHOT
                     work = self._steps_of(snapshot())
@@ -177,6 +214,14 @@ class Journal:
         except (OSError, InputError) as error:
             cause = error.__cause__ or error
             warn_once(f"No snapshot could be written to {self.path}. Nothing is lost, but reopening slows. ({cause})")
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Statements that take effect together."""
+        with database.explained(self.path):
+            self.connection.execute("BEGIN IMMEDIATE")
+            with self.connection:
+                yield
 
     def _steps_of(self, snapshot: Snapshot) -> Iterator[None]:
         """Store a snapshot of the events so far. Its first step must come before any further event."""
@@ -207,13 +252,15 @@ class Journal:
     def _highest(self, column: str, table: str) -> int:
         return self.connection.execute(f"SELECT max({column}) FROM {table}").fetchone()[0] or 0
 
-    def _transaction(self) -> sqlite3.Connection:
-        self.connection.execute("BEGIN IMMEDIATE")
-        return self.connection
-
 
 def _listed(names: Sequence[Any] | None) -> str | None:
     return None if names is None else json.dumps(names)
+
+
+def _lesson_cells(lesson: Lesson) -> tuple[Any, ...]:
+    situation, reward, read, slot = lesson
+    arm = situation.arms and situation.arms[0]
+    return arm, reward, as_json(situation.context), as_json(situation.arm_features), _listed(read), slot
 
 
 def _request_row(id: str, reading: LoggedReading, order: Order | None, now: float | None) -> tuple[Any, ...]:

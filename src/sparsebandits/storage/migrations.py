@@ -60,13 +60,19 @@ def _to_2(agent: Stored, objects: list[Stored]) -> None:
         else:
             part.type = _TYPES_OF_1.get(part.type) or re.sub("(?<=[a-z])(?=[A-Z])", "-", part.type).lower()
         if part.type == "pending":
-            part.fields["offset"] = 0.0
+            part.fields |= {"offset": 0.0, "reward": None}
+        if part.type == "recent-rows":
+            part.fields |= {"batches": [], "batched": 0}
         if part.type == "sparse-learner":
             part.fields["resting"] = False
         if part.type == "problem":
             part.fields |= dict.fromkeys(("reward_per_cost", "groups", "discounted", "for_sale"))
+            part.fields["slot_columns"] = np.zeros(0, dtype=np.int64)
 
-    agent.fields |= {"loop": agent.fields.pop("player"), "orders": {}}
+    agent.fields |= {"loop": agent.fields.pop("player"), "orders": {}, "created": agent.fields["settings"]}
+    first = agent.fields["ledger"].fields["issued"] + 1
+    agent.fields["timeline"] = Stored("timeline", {"first": first, "span": 1, "periods": []})
+    agent.fields["usual"] = Stored("usual-values", {"seen": 0, "rows": {}})
     settings, loop = agent.fields["settings"].fields, agent.fields["loop"].fields
     spec, policy, encoder = settings["policy"], loop["policy"], loop["encoder"].fields
     if isinstance(spec, dict) and isinstance(policy.type, dict):
@@ -74,6 +80,7 @@ def _to_2(agent: Stored, objects: list[Stored]) -> None:
     # It goes on as spike-slab, and still answers to what it was made as.
     settings["policy_given"] = {"type": "auto"} if spec == {"type": "auto", "width": 0.6} else spec
     settings |= {"policy": _auto_as_spike_slab(spec), "kinds": None, "reward_per_cost": None, "discounts": None}
+    settings["combine"] = "first"
     loop |= {"policy_rng": policy.fields.get("rng"), "offsets": None, "outliers": None, "waiting": np.zeros(1)}
 
     # It keeps its encoding: a name is a category among the arm's features, and no value is taken apart or drawn in.

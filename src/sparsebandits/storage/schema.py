@@ -5,9 +5,8 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
-from sparsebandits.core.records import Situation
-from sparsebandits.loop.loop import LoggedReading
-from sparsebandits.storage.events import Decided, Event, Requested, Settled, Taught
+from sparsebandits.loop.turns import LoggedReading
+from sparsebandits.storage.events import Combined, Configured, Decided, Event, Lesson, Requested, Settled, Taught
 from sparsebandits.storage.situations import note_from, order_from, situation_from
 
 APPLICATION = 0x53424E44  # "SBND"
@@ -38,17 +37,21 @@ _STEPS = (
             progress TEXT, context TEXT, arms TEXT, arm_features TEXT)""",
         "ALTER TABLE decisions ADD COLUMN bought TEXT",
         "ALTER TABLE decisions ADD COLUMN cost REAL",
+        "ALTER TABLE decisions ADD COLUMN slot INTEGER NOT NULL DEFAULT 0",
         """CREATE TABLE warm_starts (
-            number INTEGER PRIMARY KEY, made_at REAL NOT NULL, after_decision INTEGER NOT NULL,
-            features_read TEXT, kinds TEXT NOT NULL)""",
+            number INTEGER PRIMARY KEY, made_at REAL NOT NULL, after_decision INTEGER NOT NULL, kinds TEXT NOT NULL)""",
         """CREATE TABLE warm_start_rows (
-            warm_start INTEGER NOT NULL, row INTEGER NOT NULL, arm NOT NULL, reward REAL NOT NULL,
-            context TEXT, arm_features TEXT, PRIMARY KEY (warm_start, row))""",
-        "CREATE TABLE writer (state TEXT NOT NULL)",
-        "INSERT INTO writer VALUES ('closed')",
+            warm_start INTEGER NOT NULL, row INTEGER NOT NULL, arm, reward REAL NOT NULL, context TEXT,
+            arm_features TEXT, features_read TEXT, slot INTEGER NOT NULL, PRIMARY KEY (warm_start, row))""",
+        """CREATE TABLE replies (
+            key BLOB NOT NULL UNIQUE, call BLOB NOT NULL, reply BLOB NOT NULL, made_at REAL NOT NULL)""",
+        "CREATE TABLE writer (state TEXT NOT NULL, origin TEXT NOT NULL)",
+        "INSERT INTO writer VALUES ('closed', hex(randomblob(8)))",
     ),
 )
 FORMAT = len(_STEPS)
+#: The offer of a warm start's row, as `decisions.arms` would have it.
+OWN_ARM = "CASE WHEN arm IS NOT NULL THEN json_array(arm) END"
 
 
 def version_of(connection: sqlite3.Connection) -> int:
@@ -85,24 +88,36 @@ def events_since(connection: sqlite3.Connection) -> Iterator[Event]:
             id, features, *order = _row(connection, columns, "requests", number)
             yield Requested(_token(id), _reading(features, note), order_from(*order))
         elif kind == "decide":
-            columns = "id, made_at, position, request, features_read, context, arms, arm_features"
-            id, made_at, position, request, features_read, *parts = _row(connection, columns, "decisions", number)
-            reading = (request and _reading(features_read, None)) if is_first else _reading(text, note)
-            yield Decided(_token(id), made_at, position, situation_from(*parts), request, reading)
+            yield _page(connection, number, None if is_first else _reading(text, note))
         elif kind == "warm start":
             yield _warm_start(connection, number)
+        elif kind == "combine":
+            yield Combined(number, note_from(note))
+        elif kind == "configure":
+            yield Configured(note_from(note))
         else:
             yield Settled(number, *_row(connection, "reward, expired", "rewards", number))
 
 
+def _page(connection: sqlite3.Connection, last: int, reading: LoggedReading | None) -> Decided:
+    """The page that ends with this decision. Its first row holds its input. Format 1 had no `reading` in the event."""
+    first = last - (_row(connection, "slot", "decisions", last)[0] if reading else 0)
+    columns = f"id, made_at, request, features_read, {'cost' if reading else 0.0}, context, arms, arm_features"
+    id, made_at, request, features_read, cost, *parts = _row(connection, columns, "decisions", first)
+    positions = [_row(connection, "position", "decisions", number)[0] for number in range(first, last + 1)]
+    reading = reading or (request and _reading(features_read, None))
+    return Decided(_token(id), made_at, positions, situation_from(*parts), request, reading, cost)
+
+
 def _warm_start(connection: sqlite3.Connection, number: int) -> Taught:
-    features, kinds = _row(connection, "features_read, kinds", "warm_starts", number)
-    query = "SELECT arm, reward, context, arm_features FROM warm_start_rows WHERE warm_start = ? ORDER BY row"
-    rows: list[tuple[Situation, float]] = [
-        (situation_from(context, json.dumps([arm]), arm_features), reward)
-        for arm, reward, context, arm_features in connection.execute(query, (number,))
+    (kinds,) = _row(connection, "kinds", "warm_starts", number)
+    query = f"""SELECT context, {OWN_ARM}, arm_features, reward, features_read, slot
+        FROM warm_start_rows WHERE warm_start = ? ORDER BY row"""
+    rows = [
+        Lesson(situation_from(*parts), reward, read and json.loads(read), slot)
+        for *parts, reward, read, slot in connection.execute(query, (number,))
     ]
-    return Taught(rows, features and json.loads(features), dict(json.loads(kinds)))
+    return Taught(rows, dict(json.loads(kinds)))
 
 
 def _row(connection: sqlite3.Connection, columns: str, table: str, number: int) -> Any:

@@ -4,10 +4,12 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import polars as pl
+from annotated_types import Ge
 
+from sparsebandits.agent.log_frame import is_log
 from sparsebandits.core.cells import clean_kinds
 from sparsebandits.core.errors import InputError, notices, quoted
 from sparsebandits.core.types import Name, Seed
@@ -16,10 +18,11 @@ from sparsebandits.experiments.identity import frame_digest
 from sparsebandits.experiments.runner import Jobs
 from sparsebandits.files.atomic import make_folder, write_atomically
 from sparsebandits.files.columns import Dates, Decimal
+from sparsebandits.files.tables import read_table
 from sparsebandits.numerics.intervals import Interval
 from sparsebandits.offline.estimators import average
 from sparsebandits.offline.judging import Judgement, judge
-from sparsebandits.offline.log import DatabaseLog, Log, TableLog
+from sparsebandits.offline.log import AgentLog, Log, TableLog
 from sparsebandits.offline.targets import state_of, target_for
 from sparsebandits.registry import checked
 from sparsebandits.reports.evaluation_report import evaluation_page, evaluation_tables
@@ -90,15 +93,16 @@ def evaluate(
     decimal: Decimal | None = None,
     dates: Dates | None = None,
     kinds: Mapping[Any, str] | None = None,
+    slot: int | None = None,
     out: Place | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Evaluation:
-    """Estimate what other policies would have earned on a log: an agent's database, or a table.
+    """Estimate what other policies would have earned on a log: an agent's database, its `log()`, or a table.
 
     A table's other columns, less `drop`, are the context. Each of `policies` is a policy's name, spec or
     object, "fixed:ARM", an Agent, or a saved agent's file; by default they are auto and uniform. A column whose
-    kind in `kinds` is "number", "category", "text" or "date" is read as that.
+    kind in `kinds` is "number", "category", "text" or "date" is read as that. Of ranked pages, `slot` picks one place.
     """
     from joblib import cpu_count
 
@@ -107,24 +111,30 @@ def evaluate(
         _check_free(Path(out))
     is_file = isinstance(log, str | os.PathLike)
     judged = [(given, state_of(given)) for given in several(policies) or ("auto", "uniform")]
-    kinds = clean_kinds(kinds)
+    kinds, slot = clean_kinds(kinds), checked("slot", slot, Annotated[int, Ge(0)] | None)
     rows: Log
     if is_file and is_database(Path(log)):
         if (arm, reward, probability) != ("arm", "reward", "probability"):
             raise InputError(f"{log} is an agent's database, so it needs no --arm, --reward or --probability.")
-        rows = DatabaseLog(Path(log), several(drop), kinds)
+        rows = AgentLog.of_database(Path(log), several(drop), kinds, slot)
     elif is_file and _is_saved_agent(Path(log)):
         raise InputError(f"{log} is a saved agent, which keeps no log. Judge it on one with --policy {log}.")
+    elif is_log(table := read_table(log, [arm, reward, probability])):
+        if (arm, probability) != ("arm", "probability"):
+            raise InputError("This is an agent's log, so it needs no --arm or --probability.")
+        rows = AgentLog.of_table(table, reward, several(drop), kinds, slot)
+    elif slot is not None:
+        raise InputError("Only an agent's database or log has slots. Leave out --slot.")
     else:
         agents = [state for _, state in judged if state is not None]
-        rows = TableLog(log, arm, reward, probability, several(drop), decimal, dates, kinds, agents)
+        rows = TableLog(table, arm, reward, probability, several(drop), decimal, dates, kinds, agents)
     targets = [target_for(given, state, rows, seed) for given, state in judged]
     labels = ["logged", *(target.label for target in targets)]
     if repeated := next((label for label in labels if labels.count(label) > 1), None):
         raise InputError(f'Two policies are labelled {quoted(repeated)}. Give each spec its own "label".')
 
     name = Path(log).name if is_file else "a log"
-    evaluation = Evaluation(name, average(rows.rewards), len(rows), *judge(rows, targets, seed, jobs))
+    evaluation = Evaluation(name, average(rows.rewards, rows.pages), len(rows), *judge(rows, targets, seed, jobs))
     for warning in evaluation.warnings:
         notices.warning(warning)
     if out is not None:

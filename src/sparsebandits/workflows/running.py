@@ -14,9 +14,9 @@ from sparsebandits.core.errors import notices, unknown
 from sparsebandits.core.types import Name
 from sparsebandits.experiments.experiment import Experiment, Source, load
 from sparsebandits.experiments.folder import EVERYTHING, safe_name
-from sparsebandits.experiments.grammar import read_document
 from sparsebandits.experiments.runner import completed
 from sparsebandits.files.columns import Dates, Decimal
+from sparsebandits.files.documents import read_document
 from sparsebandits.workflows.results import Place, Results
 
 STUDIES = ("feature-selection", "subspace")

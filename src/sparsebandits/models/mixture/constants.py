@@ -8,6 +8,9 @@ GROWTH = 1.12
 LEAST_STEP, MOST_STEP = 3, 2048
 #: From this many rows a refit is long enough to feel, so each waits for a reward of its own.
 STAGGER_FROM = 60
+#: From this many rows a review is made on a draft, which is taken up so many rewards later. A service can then
+#: work on it beside its decisions, and has a second for that at 250 rewards a second.
+DRAFT_FROM, DRAFT_ROWS = 8192, 256
 #: An expert without weight refits at the first growth, and one whose share is below LOST at the second.
 BENCH_GROWTH, LOST_GROWTH, LOST = 1.5, 2.5, 0.02
 #: Before this many rows, an expert that is behind has more likely not yet found its features than lost.

@@ -79,12 +79,13 @@ class Curved(Expert):
         return _tasks_by_arm(window, rewards)
 
     def _inputs(self, window: Window) -> Terms:
-        """One term for each column of a feature; of too many, those in use and those that explain the most."""
+        """A term for each column of a feature or a slot; of too many, those in use and those that explain most."""
         terms = window.moments.terms(None, alike=False)
         is_twin = terms.numbers & 1 == 1
         unwanted = np.roll(is_twin, -1) if self.regressor.wants_tamed else is_twin
         owners = window.problem.owners[:, terms.columns]
-        terms = terms.take(np.flatnonzero(~unwanted & (owners[0] != NO_FEATURE) & (owners[1] == NO_FEATURE)))
+        is_input = (owners[0] != NO_FEATURE) | np.isin(terms.columns, window.problem.slot_columns)
+        terms = terms.take(np.flatnonzero(~unwanted & is_input & (owners[1] == NO_FEATURE)))
         room = min(constants.MOST_INPUTS, constants.INPUT_CELLS // len(window))
         if len(terms) <= room:
             return terms

@@ -1,5 +1,6 @@
 """Experts, weighed by their forecasts so far."""
 
+import copy
 import math
 
 import numpy as np
@@ -10,6 +11,7 @@ from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Mask, Random, Vector
 from sparsebandits.models.mixture import constants
 from sparsebandits.models.mixture.curved import Curved
+from sparsebandits.models.mixture.draft import Draft
 from sparsebandits.models.mixture.effects import Effects
 from sparsebandits.models.mixture.expert import Expert
 from sparsebandits.models.mixture.forest import Forest
@@ -22,11 +24,13 @@ from sparsebandits.models.mixture.stacking import Stacking
 from sparsebandits.models.mixture.subspace_process import SubspaceProcess
 from sparsebandits.models.mixture.window import Window
 from sparsebandits.models.sparse.learner import SparseLearner
-from sparsebandits.numerics.linear import lengthened
+from sparsebandits.numerics import background
+from sparsebandits.numerics.linear import lengthened, resized
 from sparsebandits.numerics.threads import one_thread
 
 _SPARSE, _EFFECTS, _CURVED = 0, 1, slice(2, None)
 _RULED_OUT = -1e9
+_REVIEWED = "window effects curved profiles stacking shuffling weights reviewed fitted unscored chances"
 
 
 class Mixture(Stateful):
@@ -44,8 +48,8 @@ class Mixture(Stateful):
         else:
             guide = OneWinner(KernelMachine(), rng)
             self.curved += [OneWinner(Forest(), rng, guide), guide]
-        self.profiles = Profiles(self.sparse, rng) if problem.is_priced and not joint else None
-        self.experts: list[Expert] = [self.sparse, self.effects, *self.curved, *filter(None, [self.profiles])]
+        self.profiles: Profiles | None = None
+        self.experts = self._listed()
         self.stacking = Stacking(len(self.experts))
         self.shuffling = Shuffling(problem, rng)
         self.weights = [1.0] + [0.0] * (len(self.experts) - 1)
@@ -61,6 +65,25 @@ class Mixture(Stateful):
         self.upsets = 0.0
         #: For each feature, how surely it matters to the effects or to a curved expert, as of the last refit.
         self.chances: Vector = np.zeros(0)
+        self.draft: Draft | None = None
+
+    def infer_unread(self, wanted: bool) -> None:
+        """Take on the expert that prices call for, or let it go."""
+        if wanted == (self.profiles is not None):
+            return
+        self._take_up_draft()
+        self.profiles = Profiles(self.sparse, self.window.rng) if wanted else None
+        self.experts = self._listed()
+        size = len(self.experts)
+        self.stacking, self.fitted, self.queue = Stacking(size), resized(self.fitted, (size,)), []
+        self.weights = resized(np.array(self.weights), (size,)).tolist()
+        self.weights[_SPARSE] += round(1 - sum(self.weights), 9)
+        if self.window.unsettled():
+            self.step()
+        elif len(self.window):
+            self.queue = [size - 1] * wanted
+        while self.queue:
+            self.step()
 
     def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
         """The experts' forecasts, blended. Where one has no view of an arm, a linear one stands in."""
@@ -87,35 +110,49 @@ class Mixture(Stateful):
 
     def trust(self) -> float:
         """From 0 to 1, how well the outsiders' failures have borne out that one arm wins."""
-        return min(max(-self.upsets / constants.TRUSTED, 0.0), 1.0)
+        return min(max(-self.upsets / constants.TRUSTED, 0.0), 1.0) * self._may_have_one_winner()
 
     def update(self, example: Example, reward: float) -> None:
         """Learn one reward."""
         if example.reading is None and len(held := example.values.nonzero()[0]) < len(example.values):
             example.values, example.columns = example.values[held], example.columns[held]
-        self.window.add(example, reward)
         is_young = False
         if example.model != JOINT_MODEL:
             self.rewards = lengthened(self.rewards, example.model + 2)
             is_young = self._has_young_arms() and self.rewards[example.model] < constants.YOUNG_ARM
             self.rewards[example.model] += 1
+        if self.draft is None:
+            self.window.add(example, reward)
+        else:
+            self.draft.later.append((copy.copy(example), reward, is_young))
         self.sparse.update(example, reward, scored=not is_young)
         self.effects.update(example, reward, wanted=is_young or self.weights[_EFFECTS] > 0)
         self.count += 1
         step = min(self.reviewed * (constants.GROWTH - 1) + constants.LEAST_STEP, constants.MOST_STEP)
-        if self.queue or self.count >= self.reviewed + step or self.window.rows.is_full():
-            with one_thread:
-                if self.queue:
-                    self.experts[self.queue.pop()].refit(self.window)
-                else:
-                    self._review()
-                while self.queue and len(self.window) < constants.STAGGER_FROM:
-                    self.experts[self.queue.pop()].refit(self.window)
-            if not self.queue:
-                # To the effects, that a feature was read is itself a sign, where that depends on the other features.
-                self.chances = np.maximum(
-                    self.effects.relevance() * (self.profiles is None), self.shuffling.relevance()
-                )
+        if self.draft is not None:
+            if len(self.draft.later) >= constants.DRAFT_ROWS:
+                self._take_up_draft()
+            elif not background.is_busy():
+                background.finish()
+                self.draft.advance()
+        elif self.queue or self.count >= self.reviewed + step or self.window.rows.is_full():
+            if self.queue or self.window.seen < constants.DRAFT_FROM:
+                self.step()
+            else:
+                self._begin_draft()
+
+    def step(self) -> None:
+        """Review, or make the next refit that the last review called for."""
+        with one_thread:
+            if self.queue:
+                self.experts[self.queue.pop()].refit(self.window)
+            else:
+                self._review()
+            while self.queue and len(self.window) < constants.STAGGER_FROM:
+                self.experts[self.queue.pop()].refit(self.window)
+        if not self.queue:
+            # To the effects, that a feature was read is itself a sign, where that depends on the other features.
+            self.chances = np.maximum(self.effects.relevance() * (self.profiles is None), self.shuffling.relevance())
 
     def hear_of_outsider(self, reward: float, favourite: float) -> None:
         """Count the reward of an arm that was played though the `favourite` was expected to pay more (Wald 1945)."""
@@ -128,6 +165,7 @@ class Mixture(Stateful):
 
     def leave_history(self, rows: float) -> None:
         """Hear that the last rows were another's. They read more, so they do not show who can forecast from less."""
+        self._take_up_draft()
         if (
             self.profiles is not None
             and self.profiles.model is not None
@@ -135,7 +173,7 @@ class Mixture(Stateful):
         ):
             self.stacking.fade(0.0)
             self.weights = [float(expert is self.profiles) for expert in self.experts]
-            self.unscored = len(self.window.rows.fresh)
+            self.unscored = self.window.unsettled()
 
     def fade(self, factor: float) -> None:
         """Multiply the weight of every row."""
@@ -147,6 +185,45 @@ class Mixture(Stateful):
         self.reviewed *= factor
         self.upsets *= factor
         self.fitted *= factor
+        if self.draft is not None:
+            self.draft.fade(factor)
+
+    def _listed(self) -> list[Expert]:
+        return [self.sparse, self.effects, *self.curved, *filter(None, [self.profiles])]
+
+    def _begin_draft(self) -> None:
+        """The draft takes the window, and a copy of all else that a review looks at."""
+        window, learner = self.window, self.sparse.learner
+        frozen = copy.copy(learner)
+        copies: dict[int, object] = {id(window): window, id(learner): frozen}
+        self.window = Window(window.problem, window.rng)
+        self.window.seen = window.seen
+        frozen.working, frozen.posterior, window.problem, window.rng = copy.deepcopy(
+            (learner.working, learner.posterior, window.problem, window.rng), copies
+        )
+        copies[id(self.window)] = window
+        self.draft, self.sparse.made = Draft(copy.deepcopy(self, copies)), []
+        background.begin(self.draft.finish)
+
+    def _take_up_draft(self) -> None:
+        if (draft := self.draft) is None:
+            return
+        background.finish()
+        draft.finish()
+        reviewed, problem, self.draft = draft.mixture, self.window.problem, None
+        reviewed.fade(draft.faded)
+        vars(self).update({part: getattr(reviewed, part) for part in _REVIEWED.split()})
+        self.window.problem = self.effects.terms.problem = self.shuffling.problem = problem
+        self.sparse.learner.resting, self.experts = reviewed.sparse.learner.resting, self._listed()
+        if self.profiles is not None:
+            self.profiles.sparse = self.sparse
+        for example, reward, is_young in draft.later:
+            self.window.add(example, reward)
+            self.effects.update(example, reward, wanted=is_young or self.weights[_EFFECTS] > 0)
+
+    def _may_have_one_winner(self) -> bool:
+        """On a page even the right arm can go unseen."""
+        return self.upsets <= constants.REFUTED and not len(self.window.problem.slot_columns)
 
     def _has_young_arms(self) -> bool:
         """Whether there are rows enough to say more of an arm than its own first few do."""
@@ -165,7 +242,7 @@ class Mixture(Stateful):
         if searchers.any():
             self.shuffling.test(self.curved[searchers.argmax()], self.window)
         if self.profiles is not None:
-            self.profiles.one_winner = self.upsets <= constants.REFUTED and len(self.curved[-1].terms) > 0
+            self.profiles.one_winner = self._may_have_one_winner() and len(self.curved[-1].terms) > 0
             self.profiles.relevance = self.shuffling.relevance()
         if self.window.rows.is_full():
             leaving = self.window.leaving()
@@ -196,7 +273,7 @@ class Mixture(Stateful):
         starts = np.zeros(len(self.experts))
         starts[_EFFECTS if self.effects.has_floor() else _SPARSE] = constants.LINEAR_START
         is_one_winner = np.array([expert.one_winner for expert in self.experts])
-        if self.upsets > constants.REFUTED:
+        if not self._may_have_one_winner():
             starts[is_one_winner] = _RULED_OUT
         elif (is_one_winner & ~is_silent).any():
             starts[_CURVED] = np.where(is_one_winner[_CURVED], 1, -1) * constants.ONE_WINNER_START * self.trust()

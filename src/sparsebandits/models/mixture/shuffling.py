@@ -30,7 +30,7 @@ class Shuffling(Stateful):
         if not len(expert.terms) or len(rows) < 2:
             return
         owners = self.problem.owners[0, expert.terms.columns]
-        worth = np.bincount(owners, expert.regressor.importance())
+        worth = np.bincount(owners + 1, expert.regressor.importance())[1:]  # a slot is no feature
         features = np.argsort(-worth, kind="stable")[: min(constants.SHUFFLED_FEATURES, np.count_nonzero(worth))]
         rows = rows[self.rng.permutation(len(rows))[: len(rows) // 2 * 2]]
         points, tried = window.matrix(expert.terms, rows), []

@@ -36,11 +36,14 @@ class Window(Stateful):
         own.note = None
         self.rows.add(own, reward)
 
+    def unsettled(self) -> int:
+        """How many rows have been added since the last `settle`."""
+        return len(self.rows) - len(self)
+
     def settle(self) -> None:
         """Take in the rows that were added. Early ones get priority, since only they tried the arms that lost."""
-        examples = self.rows.settle()
-        self.moments.add_examples(examples, self.problem.width)
-        self.new = len(examples)
+        self.new = self.unsettled()
+        self.rows.settle(self.moments, self.problem.width)
         order = self.seen + 1 + np.arange(self.new)
         self.priorities = np.append(self.priorities, 1 / (np.sqrt(order) * (1 - self.rng.random(self.new))))
         self.seen += self.new

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from sparsebandits.core.records import Example
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Matrix, Sparse, Vector
 from sparsebandits.models.sparse.terms import FACTOR_TERM, Terms
@@ -25,20 +24,11 @@ class ColumnMoments(Stateful):
     def add(self, rows: Matrix | Sparse, columns: Indices, width: int, partial: bool) -> None:
         """Count rows that hold these columns."""
         if isinstance(rows, np.ndarray):
-            self._add_cells(columns, rows.ravel(), width, 0 if partial else len(rows))
+            self.add_cells(columns, rows.ravel(), width, 0 if partial else len(rows))
         else:
-            self._add_cells(columns[rows.indices], rows.data, width, rows.shape[0])
+            self.add_cells(columns[rows.indices], rows.data, width, rows.shape[0])
 
-    def add_examples(self, examples: list[Example], width: int) -> None:
-        """Count the rows of these examples."""
-        if examples:
-            columns, values = (
-                np.concatenate([e.columns for e in examples]),
-                np.concatenate([e.values for e in examples]),
-            )
-            self._add_cells(columns, values, width, sum(example.reading is None for example in examples))
-
-    def _add_cells(self, columns: Indices, values: Vector, width: int, full_rows: int) -> None:
+    def add_cells(self, columns: Indices, values: Vector, width: int, full_rows: int) -> None:
         """Count cells; `full_rows` of the rows that they came from were zero in all other columns."""
         self.sums = lengthened(self.sums, width)
         self.full_rows += full_rows

@@ -133,7 +133,7 @@ class SparseLearner(Stateful):
     def _refit(self, joint: bool) -> None:
         """Sample the support afresh, from the archive and the recent rows."""
         history, posterior = self.history, self.posterior
-        self.moments.add_examples([e for e in history.settle() if e.note is None], self.problem.width)
+        history.settle(self.moments, self.problem.width)
         self._restandardise()
         loadings = None if self.factor is None else self.factor.loadings()
         everything = (self.moments.terms(loadings, alike=self.models == 1) if self.scale else Terms.none()).joined(

@@ -1,0 +1,43 @@
+"""Bounds on how far callers can make an agent grow. Whatever has a name is kept for good."""
+
+from typing import NamedTuple
+
+from sparsebandits.core import limits
+from sparsebandits.core.records import Situation, records_in, spans_of
+from sparsebandits.features.encoder import Encoder
+
+NAME_LENGTH = 256
+
+
+class Ceilings(NamedTuple):
+    """The most `features` beyond the declared ones, and the most `arms` that come by name alone."""
+
+    features: int
+    arms: int
+
+    def check(self, encoder: Encoder, situation: Situation) -> None:
+        """Refuse a situation that would pass either. One that brings nothing new always passes."""
+        records, parts = records_in(situation), [part.met for part in (encoder.contexts, encoder.arm_records) if part]
+        names = set().union(*records).difference(encoder.features)
+        for span in spans_of(situation):
+            if span is not None and span not in encoder.positions and span[1] > encoder.declared:
+                names.update(position for position in range(*span) if position not in encoder.features)
+        # Each position in a list of numbers is a column of its own.
+        items = {
+            (name, place)
+            for record in records
+            if list in map(type, record.values())
+            for name, cell in record.items()
+            if isinstance(cell, list) and str not in map(type, cell)
+            for place in range(len(cell))
+        }
+        if new := len(names) + len(items.difference(*parts) if items else ()):
+            held = max(len(encoder.names), *map(len, parts), 0) - encoder.declared
+            advice = "Names are kept for good, so send what varies as a value. Or raise --max-features."
+            limits.at_most("new feature names", held + new, self.features, advice)
+        arms = [arm for arm in set(situation.arms or ()).difference(encoder.arm_numbers) if not encoder.model_of(arm)]
+        if arms and situation.arm_features is None:
+            advice = "Give arms that come and go some features. Or raise --max-arms."
+            limits.at_most("arms known by name alone", len(encoder.arm_numbers) + len(arms), self.arms, advice)
+        for name in (*names, *arms):
+            limits.at_most("characters in a name", len(str(name)), NAME_LENGTH)

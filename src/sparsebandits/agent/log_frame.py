@@ -1,0 +1,187 @@
+"""A durable agent's log as a frame, and such a frame as a log again.
+
+A context's features are the frame's columns and stand nowhere else, so that dropping one, or a row, removes its values.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sparsebandits.agent.inputs import InputParser
+from sparsebandits.agent.settings import Settings
+from sparsebandits.core import limits
+from sparsebandits.core.cells import clean_record
+from sparsebandits.core.errors import InputError
+from sparsebandits.core.types import Name
+from sparsebandits.files.columns import ColumnParser
+from sparsebandits.files.tables import Table
+from sparsebandits.storage import database
+from sparsebandits.storage.history import Entry, decisions_in, warm_start_rows_in
+from sparsebandits.storage.situations import as_json, situation_from
+
+VERSION = 1
+_OWN: dict[str, Any] = {
+    "id": pl.String,
+    "made_at": pl.Float64,
+    "arm": pl.String,
+    "probability": pl.Float64,
+    "reward": pl.Float64,
+    "reward_so_far": pl.Float64,
+    "expired": pl.Boolean,
+    "slot": pl.Int64,
+    "cost": pl.Float64,
+    "exact": pl.Boolean,
+    "bought": pl.String,
+    "features_read": pl.String,
+    "offer": pl.String,
+}
+_PREFIX = "context."
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+
+
+def log_of(path: Path, settings: Settings, so_far: Mapping[str, float]) -> pl.DataFrame:
+    """All that a database has logged, oldest first. `so_far` has the rewards of decisions that are still open."""
+    with database.reading(path) as connection:
+        entries = sorted([*warm_start_rows_in(connection), *decisions_in(connection)], key=lambda e: e.made_at or 0)
+    declared = settings.features or []
+    names = declared if declared != list(range(len(declared))) else []
+    records, offers, arms = (
+        zip(*(_taken_apart(entry, names) for entry in entries), strict=True) if entries else ((),) * 3
+    )
+    features = dict.fromkeys(name for record in records for name in record)
+    limits.at_most("cells in the log", len(entries) * len(features), limits.TABLE_CELLS, "Prune it first.")
+    columns = [_column(_heading(name), [record.get(name) for record in records], offers) for name in features]
+    own = {field: [getattr(entry, field) for entry in entries] for field in _OWN if field in Entry._fields}
+    own["reward_so_far"] = [so_far.get(entry.id or "") for entry in entries]
+    own["offer"] = [_offer(entry, offer) for entry, offer in zip(entries, offers, strict=True)]
+    is_numbered = bool(arms) and str not in map(type, arms)
+    own["arm"] = list(arms if is_numbered else map(str, arms))
+    types = _OWN | {"arm": pl.Int64} if is_numbered else _OWN
+    frame = pl.DataFrame([pl.Series(name, own[name], kind, strict=False) for name, kind in types.items()] + columns)
+    frame = frame.with_columns((pl.col("made_at") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
+    return frame.drop("reward_so_far") if settings.combine == "first" else frame
+
+
+def is_log(table: Table) -> bool:
+    """Whether a table came from `log_of`."""
+    return "offer" in table.frame.columns and str(table.frame["offer"][0]).startswith('{"version":')
+
+
+def entries_in(
+    table: Table, reward: Name, drop: Sequence[Name], kinds: Mapping[str, str]
+) -> tuple[list[Entry], list[Name]]:
+    """The rows of such a table, less some features; and the names of the positions in its arrays, if they have any."""
+    frame, parser, reward = table.frame, ColumnParser(table, "point", kinds=kinds), table.find(reward)
+    dropped = {table.find(name) for name in drop}
+    headings = [name for name in frame.columns if name not in {*_OWN, *dropped, reward}]
+    is_text, absent = table.separator is not None, [None] * len(frame)
+    cells = [(parser.values(name) if is_text else frame[name]).to_list() for name in headings]
+    numbers = [
+        parser.numbers(name).to_list() if name in frame.columns else absent
+        for name in ("probability", "exact", reward, "slot", "cost")
+    ]
+    texts = [frame[name].cast(pl.String) if name in frame.columns else absent for name in ("id", "features_read")]
+    features, gone = list(map(feature_of, headings)), set(map(feature_of, dropped))
+    entries, names, played = [], list[Name](), frame[table.find("arm")].cast(pl.String)
+    rows = zip(frame["offer"], played, *numbers, *texts, *cells, strict=True)
+    for row, (text, arm, probability, exact, paid, slot, cost, id, read, *values) in enumerate(rows):
+        try:
+            offer = json.loads(text)
+            if offer["version"] > VERSION:
+                raise InputError("It is from a newer sparsebandits. Upgrade to read it.")
+            record = {name: cell for name, cell in zip(features, values, strict=True) if cell is not None}
+            for name in record.keys() & map(feature_of, offer.get("spelled", ())):
+                record[name] = json.loads(record[name]) if isinstance(record[name], str) else record[name]
+            parts = [
+                None if offer.get(key) is None else json.dumps(offer[key]) for key in ("context", "arms", "features")
+            ]
+            parts[0] = parts[0] or as_json(clean_record(record))
+            read = read and json.dumps([name for name in json.loads(read) if name not in gone])
+            facts = (id, None, probability, exact != 0, paid, None, int(slot or 0), cost, None, read)
+            entries.append(Entry(*facts, parts[0], parts[1], parts[2], offer["position"], tuple(offer["above"])))
+            names = offer.get("names", names)
+            _check(entries[-1], arm)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            cause = (
+                error if isinstance(error, InputError) else 'Its "offer" or "features_read" is not as `log()` wrote it.'
+            )
+            raise InputError(f"{table.source}, row {table.rows[row]}: {cause}") from None
+    return entries, names
+
+
+def feature_of(heading: str) -> Name:
+    """The feature that a column stands for."""
+    return int(heading) if _INTEGER.fullmatch(heading) else heading.removeprefix(_PREFIX)
+
+
+def _heading(name: Name) -> str:
+    """A feature's name, unless that would be taken for a number, a column of our own, or a pattern of Polars'."""
+    if isinstance(name, int):
+        return str(name)
+    is_taken = name in _OWN or name in ("", "*") or name.startswith((_PREFIX, "^")) or _INTEGER.fullmatch(name)
+    return _storable(_PREFIX + name if is_taken else name)
+
+
+def _storable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _taken_apart(entry: Entry, names: list[Name]) -> tuple[dict[Name, Any], dict[str, Any], Name]:
+    """The context by name; what the offer must hold beside its arms; and the arm that was played."""
+    context: Any = situation_from(entry.context, None, None).context
+    offer: dict[str, Any] = {"version": VERSION, "position": entry.position, "above": entry.above}
+    has_matrix = (entry.arm_features or "").startswith(('["array"', '["sparse"'))
+    if isinstance(context, np.ndarray) and not has_matrix:
+        context = {
+            n: cell for n, cell in zip(names or range(len(context)), context.tolist(), strict=False) if cell == cell
+        }
+    elif hasattr(context, "shape"):  # by name it would be encoded differently
+        context, offer["context"], has_matrix = None, json.loads(entry.context or ""), True
+    if has_matrix and names:
+        offer["names"] = names
+    return context or {}, offer, entry.position if entry.arms is None else json.loads(entry.arms)[entry.position]
+
+
+def _offer(entry: Entry, offer: dict[str, Any]) -> str:
+    text = json.dumps(offer, separators=(",", ":"))
+    return f'{text[:-1]},"arms":{entry.arms or "null"},"features":{entry.arm_features or "null"}}}'
+
+
+def _column(heading: str, cells: list[Any], offers: Sequence[dict[str, Any]]) -> pl.Series:
+    """A column of its cells' own type. Where they are mixed it is text, and a row's offer lists what was not."""
+    kinds = set(map(type, cells)) - {type(None)}
+    items = {type(item) for cell in cells if type(cell) is list for item in cell} - {type(None)}
+    largest = max((abs(cell) for cell in cells if type(cell) is int), default=0)
+    if kinds in ({bool}, {int}) and largest < 2**63:
+        return pl.Series(heading, cells)
+    if kinds <= {bool, int, float} and largest < 2**53:
+        return pl.Series(heading, [None if cell is None else float(cell) for cell in cells], pl.Float64)
+    if kinds == {list} and items == {str}:
+        return pl.Series(heading, [c and [item and _storable(item) for item in c] for c in cells], pl.List(pl.String))
+    if kinds == {list} and str not in items:
+        return pl.Series(heading, cells, pl.List(pl.Float64), strict=False)
+    for row, cell in enumerate(cells):
+        if not isinstance(cell, str | None):
+            cells[row] = json.dumps(cell)
+            offers[row].setdefault("spelled", []).append(heading)
+    return pl.Series(heading, [cell and _storable(cell) for cell in cells], pl.String)
+
+
+def _check(entry: Entry, arm: str | None) -> None:
+    """Hold a row to all that a live call is held to, since it may have been edited."""
+    situation, place = entry.offered()
+    features: Any = situation.arm_features
+    if situation.arms is not None and features is not None:
+        features = dict(zip(situation.arms, features, strict=True))
+    InputParser(None, None).situation(situation.context, situation.arms if features is None else features, None)
+    if entry.probability is not None and not 0 < entry.probability <= 1:
+        raise InputError("A probability must be above 0 and at most 1.")
+    if not (0 <= place < situation.size() and 0 <= entry.slot < limits.SLOTS):
+        raise ValueError
+    if str(entry.position if situation.arms is None else situation.arms[place]).strip() != (arm or "").strip():
+        raise InputError('Its "arm" is not the one that its "offer" says was played.')

@@ -1,0 +1,36 @@
+"""A decision that buys its features as it goes, through a caller's function."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from sparsebandits.agent import checks, ordering
+from sparsebandits.agent.answers import Decision
+from sparsebandits.agent.state import Call
+from sparsebandits.agent.transactions import Transactions
+from sparsebandits.numerics.threads import one_thread
+
+
+def buy_and_decide(
+    transactions: Transactions, context: Any, arms: Any, look_up: Callable[[Any], Any], top: int | None
+) -> list[Decision]:
+    """`look_up` runs outside the lock, and nothing is learned or issued until all its answers are in."""
+    with transactions as state, one_thread:
+        checks.check_has_features(state)
+        order, default = ordering.opened(state, context, arms), state.settings.arms
+        ordering.check_can_look_up(state, order, look_up)
+        transactions.check([ordering.paged(Call(order.situation(default), None, order), top)], time.time())
+        request = None if state.loop.buyer() else transactions.spare_request()
+        order = state.first_step(order, state.requests.get(request or ""), stepwise=True)
+    try:
+        while order.asked:
+            order = ordering.looked_up(order, look_up)
+            with transactions.lock, one_thread:
+                order = transactions.current().next_step(order)
+        with transactions as state:
+            call = Call(order.situation(default), request if request in state.requests else None, order)
+            return transactions.decide([ordering.paged(call, top)])
+    except BaseException:
+        with transactions.lock:
+            transactions.spare += filter(None, [request])
+        raise

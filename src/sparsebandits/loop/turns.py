@@ -1,0 +1,54 @@
+"""What the loop takes from a log, and gives back of a decision."""
+
+import enum
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sparsebandits.core.records import Example, Reading
+from sparsebandits.core.stateful import Stateful
+from sparsebandits.core.types import Name
+
+
+class Unasked(enum.Enum):
+    """Stands for the reading of a decision that had no request, so that the policy is asked then."""
+
+    UNASKED = enum.auto()
+
+
+UNASKED = Unasked.UNASKED
+
+
+class LoggedReading(NamedTuple):
+    """A reading by the names of its features, or None for all of them."""
+
+    features: list[Name] | None
+    note: Any = None
+
+
+@dataclass(eq=False)
+class Played(Stateful):
+    """All that learning will need of a decision. `time` is the loop's clock, and `offset` the arm's."""
+
+    example: Example
+    time: int
+    offset: float
+
+
+@dataclass(eq=False)
+class Turn(Played):
+    """One decision. A probe has no `arm`, and its example is the point. If the loop took steps, it has `bought`.
+
+    Below the first slot of a page, `arm` and `probabilities` go by the positions that were `left` in the offer.
+    """
+
+    arm: int | None
+    probabilities: list[float]
+    exact: bool
+    reading: Reading | None
+    bought: list[int] | None
+    left: list[int] | None = None
+
+    def position(self) -> int:
+        """Where its arm stood in the whole offer."""
+        assert self.arm is not None
+        return self.arm if self.left is None else self.left[self.arm]

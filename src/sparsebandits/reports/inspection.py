@@ -1,0 +1,157 @@
+"""What an agent has done and learned, as a record, as text and as JSON."""
+
+import datetime as dt
+import itertools
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from sparsebandits.agent.state import AgentState
+from sparsebandits.core.errors import printable
+from sparsebandits.core.types import Name
+from sparsebandits.reports.text_table import TextTable, number
+
+SHOWN_FEATURES, SHOWN_ARMS, _ARMS_OVER_TIME = 15, 50, 4
+_SETTINGS = ("budget", "reward_per_cost", "explore", "half_life", "expire_after", "default_reward", "combine")
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """What an agent has done and learned. Printing gives a summary, and a notebook shows a page.
+
+    `arms` maps each arm to its decisions, its rewards and their mean; None stands for the rows of matrices.
+    `pending` holds ids, oldest first. `history` has a mapping for each of up to 32 equal runs of decisions: when it
+    `began_at`, its `first` decision's number, its `decisions`, `rewards`, `mean_reward` and `mean_cost`, and
+    the arms' `shares`. The default rewards of expired decisions count as rewards.
+    """
+
+    policy: str
+    settings: dict[str, object]
+    decisions: int
+    expired: int
+    warm_start_rows: int
+    pending: list[str]
+    arms: dict[Name | None, tuple[int, int, float | None]]
+    relevance: dict[Name, float]
+    rewarded: int = 0
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        """The same as plain data, with `pending` as a count. Arms stand in lists, so that they keep their types."""
+        arms = [dict(zip(_ARM_KEYS, (arm, *tally), strict=True)) for arm, tally in self.arms.items()]
+        history = [
+            period
+            | {"began_at": period["began_at"].isoformat()}
+            | {"shares": [{"arm": arm, "share": share} for arm, share in period["shares"].items()]}
+            for period in self.history
+        ]
+        relevance = {str(name): value for name, value in self.relevance.items()}
+        return vars(self) | {
+            "pending": self.decisions - self.rewarded - self.expired,
+            "arms": arms,
+            "history": history,
+            "features": list(self.relevance),
+            "relevance": relevance,
+        }
+
+    def _repr_html_(self) -> str:
+        from sparsebandits.reports.agent_report import agent_page  # spares Matplotlib's import until it is needed
+
+        return agent_page(self, "An agent").html("body.html")
+
+    def __repr__(self) -> str:
+        blocks = ["\n".join(map(printable, headlines(self)))]
+        blocks += [str(table) for table in (*tables(self), over_time(self)) if table.rows]
+        if self.pending:
+            blocks.append(printable("Oldest pending: " + ", ".join(self.pending[:5])))
+        return "\n\n".join(blocks)
+
+
+_ARM_KEYS = ("arm", "decisions", "rewards", "mean_reward")
+
+
+def inspection_of(state: AgentState, most_pending: int | None = None) -> Inspection:
+    """An agent as it is now, with at most so many of its pending ids."""
+    ledger, settings, timeline = state.ledger, state.settings, state.timeline
+    shown = {key: value for key in _SETTINGS if (value := getattr(settings, key)) not in (None, "first")}
+    if isinstance(settings.expire_after, tuple):
+        shown["expire_after"] = f"{settings.expire_after[0]:g} s"
+    tallies: dict[Name | None, list[float]] = {arm: [0, 0, 0.0] for arm in settings.arms or ()}
+    tallies |= state.tallies
+    history = [
+        {
+            "began_at": dt.datetime.fromtimestamp(period.began_at, dt.UTC),
+            "first": timeline.first + place * timeline.span,
+            "decisions": period.decisions,
+            "rewards": period.rewards,
+            "mean_reward": period.total / period.rewards if period.rewards else None,
+            "mean_cost": period.cost / period.decisions,
+            "shares": {arm: count / period.decisions for arm, count in period.arms.items()},
+        }
+        for place, period in enumerate(timeline.periods)
+    ]
+    return Inspection(
+        state.policy_name(),
+        shown,
+        ledger.issued,
+        ledger.expired,
+        state.warmed,
+        [ledger.id_of(number) for number in itertools.islice(ledger.pending, most_pending)],
+        {arm: (int(made), int(paid), total / paid if paid else None) for arm, (made, paid, total) in tallies.items()},
+        state.relevance(),
+        ledger.issued - ledger.expired - len(ledger.pending),
+        history,
+    )
+
+
+def headlines(found: Inspection) -> list[str]:
+    """The settings, and the counts."""
+    waiting = found.decisions - found.rewarded - found.expired
+    counts = (
+        f"{found.decisions:,} decisions: {found.rewarded:,} rewarded, {waiting:,} pending, {found.expired:,} expired"
+    )
+    counts += f"; and {found.warm_start_rows:,} rows of warm start" if found.warm_start_rows else ""
+    return [f"Policy {found.policy}" + "".join(f", {key} {value}" for key, value in found.settings.items()), counts]
+
+
+def tables(found: Inspection) -> tuple[TextTable, TextTable]:
+    """The most played arms, and the most relevant features."""
+    arms = TextTable("", ["arm", "decisions", "rewards", "mean reward"])
+    for arm, (made, paid, mean) in most_played(found).items():
+        arms.rows.append([arm_label(arm), f"{made:,}", f"{paid:,}", number(mean)])
+    features = TextTable("", ["feature", "relevance"])
+    features.rows = [[str(name), f"{r:.2f}"] for name, r in itertools.islice(found.relevance.items(), SHOWN_FEATURES)]
+    for table, total in ((arms, len(found.arms)), (features, len(found.relevance))):
+        if total > len(table.rows):
+            table.rows.append([f"and {total - len(table.rows):,} more", *[""] * (len(table.header) - 1)])
+    return arms, features
+
+
+def most_played(found: Inspection) -> dict[Name | None, tuple[int, int, float | None]]:
+    """As many arms as a reader can take in."""
+    return dict(sorted(found.arms.items(), key=lambda item: -item[1][0])[:SHOWN_ARMS])
+
+
+def over_time(found: Inspection) -> TextTable:
+    """A row for each period."""
+    arms, has_costs = leading_arms(found, _ARMS_OVER_TIME), any(period["mean_cost"] for period in found.history)
+    header = ["from (UTC)", "decisions", "mean reward", *["mean cost"] * has_costs]
+    table = TextTable("Over time", header + [f"{arm_label(arm)[:24]} %" for arm in arms])
+    for period in found.history:
+        row = [f"{period['began_at']:%Y-%m-%d %H:%M:%S}", f"{period['decisions']:,}", number(period["mean_reward"])]
+        row += [number(period["mean_cost"])] * has_costs
+        table.rows.append(row + [f"{100 * period['shares'].get(arm, 0):.0f}" for arm in arms])
+    return table
+
+
+def leading_arms(found: Inspection, most: int) -> list[Name]:
+    """The named arms that were played most over the periods."""
+    plays: Counter[Any] = Counter()
+    for period in found.history:
+        plays.update({arm: share * period["decisions"] for arm, share in period["shares"].items() if arm is not None})
+    return [arm for arm, _ in plays.most_common(most)]
+
+
+def arm_label(arm: Name | None) -> str:
+    """An arm as people read it."""
+    return "(rows of a matrix)" if arm is None else str(arm)

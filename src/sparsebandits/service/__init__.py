@@ -1,0 +1,1 @@
+"""A durable agent over HTTP, and the client for it."""

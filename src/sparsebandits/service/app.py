@@ -1,0 +1,213 @@
+"""The routes."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
+
+import pydantic.json_schema
+from fastapi import FastAPI, Response
+from fastapi.responses import HTMLResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic_core import from_json, to_json
+from starlette.exceptions import HTTPException
+from starlette.types import Message, Receive, Scope, Send
+
+from sparsebandits import registry
+from sparsebandits.agent.agent import Agent
+from sparsebandits.core import limits
+from sparsebandits.core.errors import InputError, notices
+from sparsebandits.core.version import __version__
+from sparsebandits.reports.agent_report import agent_page
+from sparsebandits.reports.inspection import Inspection, inspection_of
+from sparsebandits.service import schema
+from sparsebandits.service.calls import ROUTES, answer
+from sparsebandits.service.guard import Guard
+from sparsebandits.service.metrics import Metrics
+from sparsebandits.service.refusal import Refusal
+from sparsebandits.service.writer import Keyed, Writer
+
+T = TypeVar("T")
+
+_JSON = "application/json"
+_MOST_BESIDE, _KEY_LENGTH, _BODY_SECONDS, _UNWELL_SECONDS = 8, 256, 10, 5
+_QUICK_BYTES = 2**15
+_PAGE_HEADERS = {
+    "Refresh": "10",
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
+}
+_KEY_HEADER = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "schema": {"type": "string", "maxLength": _KEY_LENGTH},
+    "description": "Repeated within 24 hours, the call has no second effect and gets the first reply.",
+}
+
+
+class Service:
+    """An ASGI application: the guard and the metrics, round FastAPI's routes.
+
+    FastAPI describes the POST routes, but they are answered here, since its dispatch would cost as much as a reward.
+    """
+
+    def __init__(self, agent: Agent, writer: Writer, name: str, key: str | None, most_arms: int) -> None:
+        self.agent, self.writer, self.name, self.most_arms = agent, writer, name, most_arms
+        self.guard, self.metrics = Guard(key), Metrics(self._look)
+        self.is_built_in = registry.is_built_in(writer.transactions.state.settings.policy)
+        #: How many jobs run beside the writer.
+        self.beside = 0
+        errors: dict[int | str, Any] = {status: {"model": schema.Error} for status in ("4XX", "503")}
+        # FastAPI's pages of documentation would load scripts from the internet.
+        api = FastAPI(title="sparsebandits", version=__version__, docs_url=None, redoc_url=None, responses=errors)
+        for method, route in ROUTES.items():
+            body = {"content": {_JSON: {"schema": {"$ref": f"#/components/schemas/{route.body.__name__}"}}}}
+            described = {"requestBody": body | {"required": True}, "parameters": [_KEY_HEADER]}
+            summary = (getattr(Agent, method).__doc__ or "").partition("\n")[0]
+            options: dict[str, Any] = {"response_model": route.reply, "openapi_extra": described}
+            api.post(f"/v1/{method}", operation_id=method, summary=summary, **options)(lambda: None)
+        api.get("/health", response_model=schema.Done)(self.health)
+        api.get("/v1/status", response_model=dict[str, Any])(self.status)
+        api.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})(self.figures)
+        api.get("/", response_class=HTMLResponse)(self.page)
+        for kind in (Refusal, InputError, OSError, HTTPException):
+            api.add_exception_handler(kind, lambda _, error: _refused(error))
+        self.api, self.paths = api, {"/openapi.json", *_completed(api.openapi(), key is not None)["paths"]}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, path = time.perf_counter(), scope["path"]
+
+        async def counted(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                self.metrics.count(
+                    path if path in self.paths else "other", message["status"], time.perf_counter() - began
+                )
+            await send(message)
+
+        headers, method = dict(scope["headers"]), path.removeprefix("/v1/")
+        response: Callable[[Scope, Receive, Send], Awaitable[None]] = self.api
+        try:
+            self.guard.check(scope["method"], path, headers)
+            if scope["method"] == "POST" and method in ROUTES:
+                response = Response(await self._answer(method, headers, receive), media_type=_JSON)
+        except Exception as error:
+            response = _refused(error)
+        await response(scope, receive, counted)
+
+    async def health(self) -> Response:
+        """Whether it is ready to decide."""
+        if time.monotonic() - self.writer.failed_at < _UNWELL_SECONDS:
+            raise Refusal(503, "The database has just failed to take a call.")
+        return Response(b'{"status":"ready"}', media_type=_JSON)
+
+    async def status(self) -> Response:
+        """Counts, arms, relevance and history, as `inspect --json` gives them."""
+        return Response(await self._beside(lambda: _dumped(self._look().as_json())), media_type=_JSON)
+
+    async def figures(self) -> Response:
+        """Figures for Prometheus."""
+        return Response(await self._beside(self.metrics.text), media_type=CONTENT_TYPE_LATEST)
+
+    async def page(self) -> Response:
+        """A page for people, which refreshes itself."""
+        html = await self._beside(lambda: agent_page(self._look(), f"The agent {self.name}").html())
+        return HTMLResponse(html.encode(errors="replace"), headers=_PAGE_HEADERS)
+
+    async def _answer(self, method: str, headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
+        data = await _body(headers, receive)
+        try:
+            body = from_json(data or b"{}")
+        except ValueError as error:
+            raise InputError(f"The body is not valid JSON, or nests too deeply: {error}.") from None
+        keyed = _keyed(headers.get(b"idempotency-key"), method, body)
+
+        def work() -> bytes:
+            return _dumped(answer(self.agent, method, body, self.most_arms))
+
+        if not ROUTES[method].is_long:
+            is_quick = self.is_built_in and method != "configure" and len(data) < _QUICK_BYTES
+            return await self.writer.call(work, keyed, is_quick)
+        if earlier := await self.writer.call(bytes, keyed, True):
+            return earlier
+        reply = await self._beside(work)
+        return await self.writer.call(lambda: reply, keyed, True)
+
+    async def _beside(self, work: Callable[[], T]) -> T:
+        if self.beside >= _MOST_BESIDE:
+            raise Refusal(429, "The service is busy with other long calls. Try again shortly.")
+        self.beside += 1
+        try:
+            return await asyncio.to_thread(work)
+        finally:
+            self.beside -= 1
+
+    def _look(self) -> Inspection:
+        transactions = self.writer.transactions
+        with transactions.lock:
+            return inspection_of(transactions.current(writing=False), most_pending=0)
+
+
+async def _body(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
+    data, deadline = b"", asyncio.get_running_loop().time() + _BODY_SECONDS
+    size, has_more = int(headers.get(b"content-length", 0)), True
+    while has_more and max(size, len(data)) <= limits.SERVED_BYTES:
+        message: Message = {}
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                message = await receive()
+        if message.get("type") != "http.request":
+            raise Refusal(408, "The body did not come in time.")
+        data, has_more = data + message["body"], message["more_body"]
+    if max(size, len(data)) > limits.SERVED_BYTES:
+        raise Refusal(413, f"The body is too large: the limit is {limits.SERVED_BYTES:,} bytes.")
+    return data
+
+
+def _keyed(key: bytes | None, method: str, body: Any) -> Keyed | None:
+    """A body is the same whatever its spacing and the order of its keys."""
+    if not key:
+        return None
+    limits.at_most("characters in the Idempotency-Key", len(key), _KEY_LENGTH)
+    call = (method + json.dumps(body, sort_keys=True)).encode()
+    return Keyed(*(hashlib.blake2b(part, digest_size=16).digest() for part in (key, call)))
+
+
+def _dumped(reply: Any) -> bytes:
+    return to_json(reply, inf_nan_mode="null")
+
+
+def _refused(error: Exception) -> Response:
+    """The reply to whatever went wrong. Only a fault of the policy's, or of ours, is a 500."""
+    status, message, headers = 400, str(error), dict[str, str]()
+    if isinstance(error, Refusal):
+        status = error.status
+    elif isinstance(error, HTTPException):
+        status, message = error.status_code, f"{error.detail}. /openapi.json lists the routes."
+        headers.update(error.headers or {})
+    elif isinstance(error, OSError):
+        status = 503
+        notices.warning(message)
+    elif not isinstance(error, InputError):
+        status, message = 500, f"The agent failed with a {type(error).__name__}. The service's log has the details."
+        logging.getLogger("uvicorn.error").error("A call failed.", exc_info=error)
+    if status == 401:
+        headers["WWW-Authenticate"] = 'Basic realm="sparsebandits"'
+    elif status in (429, 503):
+        headers["Retry-After"] = "1"
+    return Response(json.dumps({"error": message}), status, headers, _JSON)
+
+
+def _completed(document: dict[str, Any], has_key: bool) -> dict[str, Any]:
+    """The schema, with the bodies and the key, of which FastAPI has not been told."""
+    models: Any = [(route.body, "validation") for route in ROUTES.values()]
+    bodies = pydantic.json_schema.models_json_schema(models, ref_template="#/components/schemas/{model}")[1]["$defs"]
+    document["components"]["schemas"] |= bodies
+    if has_key:
+        schemes = {scheme: {"type": "http", "scheme": scheme} for scheme in ("bearer", "basic")}
+        document["components"]["securitySchemes"], document["security"] = schemes, [{name: []} for name in schemes]
+        document["paths"]["/health"]["get"]["security"] = []
+    return document

@@ -1,0 +1,122 @@
+"""From a route's JSON to a call of the agent, and from its answer back to JSON."""
+
+import datetime as dt
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from sparsebandits.agent.agent import Agent
+from sparsebandits.agent.answers import Decision
+from sparsebandits.agent.inputs import clean_names
+from sparsebandits.agent.settings import Settings
+from sparsebandits.core import limits
+from sparsebandits.core.errors import InputError, quoted, unknown
+from sparsebandits.registry import checked
+from sparsebandits.service import schema
+
+Json = dict[str, Any]
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+class Route(NamedTuple):
+    """A method of the agent. One that `is_long` takes the agent's lock in turns, and so runs beside the writer."""
+
+    body: type[BaseModel]
+    reply: type[BaseModel]
+    as_json: Callable[[Any], Json]
+    is_long: bool = False
+
+
+def _decision(decision: Decision) -> Json:
+    reply = {field: getattr(decision, field) for field in Decision.__slots__}
+    reply["probabilities"] = [{"arm": arm, "probability": chance} for arm, chance in decision.probabilities.items()]
+    return reply
+
+
+def _predictions(found: Mapping[Any, Any]) -> Json:
+    return {"predictions": [{"arm": arm, **prediction._asdict()} for arm, prediction in found.items()]}
+
+
+def _explanations(found: Mapping[Any, Any]) -> Json:
+    effects = [[{"feature": name, "effect": effect} for name, effect in own.items()] for own in found.values()]
+    return {"explanations": [{"arm": arm, "effects": own} for arm, own in zip(found, effects, strict=True)]}
+
+
+ROUTES = {
+    "decide": Route(schema.Decide, schema.Decision, _decision),
+    "reward": Route(schema.Reward, schema.Rewarded, lambda status: {"status": status}),
+    "rank": Route(schema.Rank, schema.Page, lambda page: {"decisions": list(map(_decision, page))}),
+    "request": Route(schema.Ask, schema.Request, lambda request: {"id": request.id, "features": request.features}),
+    "predict": Route(schema.Situation, schema.Predictions, _predictions),
+    "explain": Route(schema.Situation, schema.Explanations, _explanations, is_long=True),
+    "configure": Route(schema.Configure, schema.Done, lambda _: {"status": "configured"}),
+    "prune": Route(schema.Prune, schema.Pruned, lambda count: {"dropped": count}, is_long=True),
+}
+_KEYS = {name: set(route.body.model_fields) for name, route in ROUTES.items()}
+_KEYS["configure"] |= set(Settings.names())  # so that the agent says why the others cannot be changed
+_NEEDED = {
+    name: [key for key, field in r.body.model_fields.items() if field.is_required()] for name, r in ROUTES.items()
+}
+
+
+def answer(agent: Agent, method: str, body: Any, most_arms: int) -> Json:
+    """Call a method with the arguments that a body gives."""
+    if not isinstance(body, dict):
+        raise InputError('The body must be a JSON object, such as {"context": {"age": 64}}.')
+    for key in body.keys() - _KEYS[method]:
+        raise unknown("key", key, ROUTES[method].body.model_fields)
+    for key in _NEEDED[method]:
+        if key not in body:
+            raise InputError(f"The body needs {quoted(key)}.")
+    arguments, known = with_durations(body), agent._transactions.state.loop.encoder.features
+    if "context" in body:
+        arguments["context"] = _numbered(body["context"], known)
+    if isinstance(arms := body.get("arms"), list | dict):
+        limits.at_most("arms", len(arms), most_arms, "Raise --max-arms.")
+        arguments["arms"] = arms if method == "configure" else _offer(arms, known)
+    if "stepwise" in body:
+        checked("stepwise", body["stepwise"], bool)
+    if not isinstance(body.get("costs"), dict | None):  # text would name a file on this machine
+        raise InputError("`costs` must map the names of features to their prices.")
+    return ROUTES[method].as_json(getattr(agent, method)(**arguments))
+
+
+def with_durations(given: Mapping[str, Any]) -> Json:
+    """Arguments with a timedelta for each length of time, which JSON and TOML spell as {hours = 2}."""
+    arguments = dict(given)
+    for key in ("expire_after", "before"):
+        if isinstance(parts := given.get(key), dict):
+            for unit in parts.keys() - schema.Duration.model_fields.keys():
+                raise unknown("unit of time", unit, schema.Duration.model_fields)
+            try:
+                arguments[key] = dt.timedelta(**{unit: checked(unit, size, float) for unit, size in parts.items()})
+            except OverflowError:
+                raise InputError(f"`{key}` is too long a time.") from None
+    return arguments
+
+
+def _offer(arms: Any, known: Mapping[Any, int]) -> Any:
+    if isinstance(arms, dict):
+        return {arm: _numbered(features, known) for arm, features in arms.items()}
+    if dict not in map(type, arms):
+        return arms
+    if not all(type(arm) is dict and arm.keys() <= {"arm", "features"} for arm in arms):
+        raise InputError('In a list, each arm with features is like {"arm": 7, "features": {"price": 9.5}}.')
+    names, rows = [arm.get("arm") for arm in arms], [_numbered(arm.get("features") or {}, known) for arm in arms]
+    if names.count(None) == len(names):
+        return rows
+    if not any("features" in arm for arm in arms):
+        return names
+    return dict(zip(clean_names(names, "arm", limits.ARMS), rows, strict=True))
+
+
+def _numbered(features: Any, known: Mapping[Any, int]) -> Any:
+    """JSON's keys are text, so "3" stands for the agent's feature 3."""
+    if type(features) is not dict or features.keys() <= known.keys():
+        return features
+    return {
+        int(name) if name not in known and _INTEGER.fullmatch(name) and int(name) in known else name: value
+        for name, value in features.items()
+    }

@@ -1,0 +1,176 @@
+"""The bodies and replies of the routes, as the OpenAPI schema describes them. It is the agent that checks values."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sparsebandits.agent.answers import Status
+from sparsebandits.core.types import Count, Name, NonNegative, Share
+
+Features = Annotated[dict[str, Any] | list[Any] | None, Field(description="Values by name, or a vector of them.")]
+
+
+class Body(BaseModel):
+    """No other key is taken."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Arm(Body):
+    """An arm with its features. With no `arm` it is anonymous, and known by its position."""
+
+    arm: Name | None = None
+    features: Features = None
+
+
+class Situation(Body):
+    """A context, and the arms on offer if they are not the default ones."""
+
+    context: Features = Field(None, examples=[{"age": 64, "smoker": "no"}])
+    arms: list[Name] | list[Arm] | list[list[Any]] | dict[str, Features] | None = Field(None, examples=[["a", "b"]])
+
+
+class Decide(Situation):
+    """Under prices, `request` is the id of the request whose features the context holds."""
+
+    request: str | None = None
+
+
+class Rank(Decide):
+    """A page has `top` slots, or as many as there are arms."""
+
+    top: Count | None = Field(None, examples=[2])
+
+
+class Ask(Situation):
+    """If `stepwise`, give the values that a reply names, with its id as `after`, until a reply names none."""
+
+    stepwise: bool = False
+    after: str | None = None
+
+
+class Reward(Body):
+    """The reward of the decision with this `id`."""
+
+    id: str
+    reward: float | bool
+
+
+class Duration(Body):
+    """A length of time."""
+
+    days: float = 0
+    hours: float = 0
+    minutes: float = 0
+    seconds: float = 0
+
+
+class Configure(Body):
+    """A setting that is left out stays as it is, and null lifts it."""
+
+    arms: list[Name] | None = None
+    explore: Share = Field(0.02, examples=[0.1])
+    expire_after: Count | Duration | None = None
+    default_reward: float | bool | None = None
+    max_pending: Count = 100_000
+    half_life: Annotated[float, Field(ge=1)] | None = None
+    budget: NonNegative | None = None
+    costs: dict[str, NonNegative | dict[str, Any]] | None = None
+    reward_per_cost: NonNegative | None = None
+
+
+class Prune(Body):
+    """An ISO time, Unix seconds, or so long ago."""
+
+    before: str | float | Duration = Field(examples=[{"days": 90}])
+
+
+class Chance(BaseModel):
+    """The chance that an arm had."""
+
+    arm: Name
+    probability: float
+
+
+class Decision(BaseModel):
+    """The arm to play, and the id by which to send its reward."""
+
+    id: str
+    arm: Name
+    probability: float
+    probabilities: list[Chance]
+    exact: bool
+    read: list[Name]
+    cost: float
+    slot: int
+
+
+class Page(BaseModel):
+    """A decision for each slot."""
+
+    decisions: list[Decision]
+
+
+class Request(BaseModel):
+    """The features worth reading."""
+
+    id: str
+    features: list[Name]
+
+
+class Rewarded(BaseModel):
+    """What became of a reward."""
+
+    status: Status
+
+
+class Prediction(BaseModel):
+    """An arm's expected reward, and the standard deviation of that estimate where there is one."""
+
+    arm: Name
+    mean: float | None
+    uncertainty: float | None
+
+
+class Predictions(BaseModel):
+    """One for each arm."""
+
+    predictions: list[Prediction]
+
+
+class Effect(BaseModel):
+    """How far a feature moves the predicted reward, against its usual values."""
+
+    feature: Name
+    effect: float | None
+
+
+class Explanation(BaseModel):
+    """The largest effects come first."""
+
+    arm: Name
+    effects: list[Effect]
+
+
+class Explanations(BaseModel):
+    """One for each arm."""
+
+    explanations: list[Explanation]
+
+
+class Done(BaseModel):
+    """All is well."""
+
+    status: str
+
+
+class Pruned(BaseModel):
+    """How many decisions were dropped."""
+
+    dropped: int
+
+
+class Error(BaseModel):
+    """The call has had no effect."""
+
+    error: str

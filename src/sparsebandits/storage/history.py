@@ -1,0 +1,72 @@
+"""What a database holds of each decision, and of each row of a warm start."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sparsebandits.core.records import Situation
+from sparsebandits.core.types import Name
+from sparsebandits.storage import schema
+from sparsebandits.storage.situations import situation_from
+
+
+class Entry(NamedTuple):
+    """One row of a log, with its bulky parts still as JSON. That of a warm start has no `id` and no `probability`.
+
+    `position` is the arm's among all that were offered for the page, and `above` those of the slots before it.
+    """
+
+    id: str | None
+    made_at: float | None
+    probability: float | None
+    exact: bool | None
+    reward: float | None
+    expired: bool | None
+    slot: int
+    cost: float | None
+    bought: str | None
+    features_read: str | None
+    context: str | None
+    arms: str | None
+    arm_features: str | None
+    position: int
+    above: tuple[int, ...] = ()
+
+    def offered(self) -> tuple[Situation, int]:
+        """The arms that were left for its slot, and the position among them of the one that was played."""
+        whole = situation_from(self.context, self.arms, self.arm_features)
+        if not self.above:
+            return whole, self.position
+        left = [position for position in range(whole.size()) if position not in self.above]
+        return whole.among(left), left.index(self.position)
+
+    def read(self) -> list[Name] | None:
+        """The features that were read, where not all were."""
+        return None if self.features_read is None else list(json.loads(self.features_read))
+
+
+def decisions_in(connection: sqlite3.Connection) -> Iterator[Entry]:
+    """The decisions, in order. Only the first row of a page holds its input."""
+    later = "0, NULL, NULL" if schema.version_of(connection) == 1 else "slot, cost, bought"
+    query = f"""SELECT id, made_at, probability, exact, reward, expired, {later}, features_read, context, arms,
+        arm_features, position FROM decisions LEFT JOIN rewards USING (number) ORDER BY number"""
+    for row in connection.execute(query):
+        entry = Entry(*row)
+        if entry.slot == 0:
+            first, above = entry, list[int]()
+        else:
+            entry = entry._replace(
+                context=first.context, arms=first.arms, arm_features=first.arm_features, above=tuple(above)
+            )
+        above.append(entry.position)
+        yield entry
+
+
+def warm_start_rows_in(connection: sqlite3.Connection) -> Iterator[Entry]:
+    """The rows of all warm starts, as they were learned. Format 1 did not log them."""
+    if schema.version_of(connection) > 1:
+        query = f"""SELECT NULL, made_at, NULL, NULL, reward, 0, slot, NULL, NULL, features_read, context,
+            {schema.OWN_ARM}, arm_features, 0 FROM warm_start_rows JOIN warm_starts ON warm_start = number
+            ORDER BY warm_start, row"""
+        yield from (Entry(*row) for row in connection.execute(query))

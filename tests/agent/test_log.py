@@ -6,6 +6,7 @@ import threading
 import time
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
@@ -62,6 +63,30 @@ def test_a_log_reads_the_same_from_csv(tmp_path):
     assert_frame_equal(*(sb.evaluate(source, drop=["price"]).estimates for source in (log, tmp_path / "log.csv")))
 
 
+def test_text_stays_text_through_csv_and_overlapping_logs_count_once(tmp_path, caplog):
+    contexts = [{"v": v, "town": town, "n": 2.5, "ok": True} for v, town in (("1.10", "Ely"), ("1.1", "NA"))]
+    with sb.Agent.open(tmp_path / "a.db", ["a"], policy="uniform") as agent:
+        made, early = agent.decide_many(contexts), agent.log()
+        assert [agent.reward(decision.id, 1) for decision in made] == ["applied"] * 2
+        pl.concat([agent.log(), early]).write_csv(tmp_path / "log.csv")
+    for source in (tmp_path / "log.csv", pd.read_csv(tmp_path / "log.csv", dtype={"v": str}, keep_default_na=False)):
+        entries = entries_in(read_table(source), "reward", ())[0]
+        assert [(entry.offered()[0].context, entry.reward) for entry in entries] == [(c, 1) for c in contexts]
+    assert "2 rows that repeat" in caplog.text
+    sb.Agent().warm_start(pd.read_csv(tmp_path / "log.csv"))
+    with pytest.raises(sb.InputError, match='without its "offer"'):
+        sb.Agent().warm_start(early.drop("offer"))
+
+
+def test_an_idle_agents_log_shows_what_has_expired(tmp_path):
+    rule = {"combine": "sum", "expire_after": dt.timedelta(hours=1), "default_reward": 0}
+    with sb.Agent.open(tmp_path / "a.db", ["a"], policy="uniform", **rule) as agent:
+        agent.reward(agent.decide_many([{}, {}])[0].id, 3)
+        agent.configure(expire_after=dt.timedelta(microseconds=1))
+    found = sb.Agent.load(tmp_path / "a.db").log().select("reward", "reward_so_far", "expired")
+    assert found.rows() == [(3, None, False), (0, None, True)]
+
+
 NAMES = st.sampled_from(["x", "X", 0, "0", "reward", "context.reward", "offer", "*", "^a$", "", "a.b"])
 ATOMS = st.none() | st.booleans() | st.integers(-(2**70), 2**70) | st.floats(-1e9, 1e9) | st.text(max_size=4)
 
@@ -71,7 +96,7 @@ ATOMS = st.none() | st.booleans() | st.integers(-(2**70), 2**70) | st.floats(-1e
 def test_any_context_comes_back_from_the_frame_as_it_was_logged(tmp_path_factory, contexts):
     with sb.Agent.open(tmp_path_factory.mktemp("log") / "a.db", ["a"], policy="uniform") as agent:
         agent.decide_many(contexts)
-        entries, _ = entries_in(read_table(agent.log()), "reward", (), {})
+        entries, _ = entries_in(read_table(agent.log()), "reward", ())
     found = [entry.offered()[0].context for entry in entries]
     assert found == [{name: cell for name, cell in context.items() if cell is not None} for context in contexts]
 
@@ -152,8 +177,9 @@ def test_pruning_keeps_what_was_learned_and_what_is_open(tmp_path):
         assert agent.prune(time.time() + 1) == 7 and sb.inspect(path).decisions == 1207
         agent.decide(request=request)
         agent.backup(tmp_path / "copy.db")
-        with pytest.raises(sb.InputError, match="before"):
-            agent.prune("last week")
+        for slip in ("last week", 90, time.time() * 1000, dt.timedelta(days=-1)):
+            with pytest.raises(sb.InputError, match="before"):
+                agent.prune(slip)
 
 
 def test_pruning_beside_other_calls_loses_none_of_them(tmp_path):

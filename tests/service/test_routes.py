@@ -103,6 +103,9 @@ def test_mistakes_and_limits_get_a_4xx_and_change_nothing(serve):
         ("configure", {"costs": str(served.path), "budget": 1}, 400, "must map"),
         ("configure", {"policy": "auto"}, 400, "cannot be changed"),
         ("configure", {"expire_after": {"days": 1e300}}, 400, "too long"),
+        ("configure", {"expire_after": "2h"}, 400, '{"hours": 2}'),
+        ("prune", {"before": {}}, 400, "length of time"),
+        ("prune", {"before": {"months": 3}}, 400, "days, hours"),
         ("decide", None, 405, "Not Allowed"),
         ("nothing", {}, 404, "Not Found"),
     ):

@@ -276,8 +276,10 @@ class Agent:
             raise InputError("Only an agent from `Agent.open` keeps a log.")
         with self._transactions.lock:
             state = self._transactions.current(writing=False)
-            so_far = {state.ledger.id_of(n): p.reward for n, p in state.ledger.pending.items() if p.reward is not None}
-        return log_of(self._transactions.source, state.settings, so_far)
+            ledger, due = state.ledger, state.ledger.overdue(state.settings.expire_after, time.time())
+            so_far = {ledger.id_of(n): p.reward for n, p in ledger.pending.items() if p.reward is not None}
+            expired = {ledger.id_of(number): state.on_expiry(number) for number in due}
+        return log_of(self._transactions.source, state.settings, so_far, expired)
 
     def prune(self, before: dt.date | dt.timedelta | float) -> int:
         """Drop from the log the settled decisions made before this time, or this long ago, and say how many.

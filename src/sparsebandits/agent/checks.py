@@ -120,6 +120,8 @@ def _check_pending(state: AgentState, count: int, now: float) -> None:
     waiting = len(ledger.pending) + count - len(ledger.overdue(settings.expire_after, now, count))
     if isinstance(settings.expire_after, int):
         waiting = min(waiting, settings.expire_after)
+    if min(waiting, count) > settings.max_pending:
+        raise InputError(f"This call makes {count:,} decisions, but max_pending is {settings.max_pending:,}.")
     if waiting > settings.max_pending:
         raise InputError(
             f"{len(ledger.pending):,} decisions are waiting for rewards, and max_pending is "

@@ -16,11 +16,12 @@ from sparsebandits.agent.inputs import InputParser
 from sparsebandits.agent.settings import Settings
 from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_record
-from sparsebandits.core.errors import InputError
+from sparsebandits.core.errors import InputError, notices
 from sparsebandits.core.types import Name
 from sparsebandits.files.columns import ColumnParser
 from sparsebandits.files.tables import Table
 from sparsebandits.storage import database
+from sparsebandits.storage.events import Settled
 from sparsebandits.storage.history import Entry, decisions_in, warm_start_rows_in
 from sparsebandits.storage.situations import as_json, situation_from
 
@@ -41,13 +42,20 @@ _OWN: dict[str, Any] = {
     "offer": pl.String,
 }
 _PREFIX = "context."
+_TEXT = r'"text":\[("([^"\\]|\\.)*",?)+\]'
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 
-def log_of(path: Path, settings: Settings, so_far: Mapping[str, float]) -> pl.DataFrame:
-    """All that a database has logged, oldest first. `so_far` has the rewards of decisions that are still open."""
+def log_of(path: Path, settings: Settings, so_far: Mapping[str, float], due: Mapping[str, Settled]) -> pl.DataFrame:
+    """All that a database has logged, oldest first. `so_far` has the rewards of decisions that are still open.
+
+    Those that are `due` are shown as settled, since an idle agent gets no call in which to expire them.
+    """
     with database.reading(path) as connection:
         entries = sorted([*warm_start_rows_in(connection), *decisions_in(connection)], key=lambda e: e.made_at or 0)
+    for row, entry in enumerate(entries):
+        if entry.expired is None and (settled := due.get(entry.id or "")):
+            entries[row] = entry._replace(reward=settled.reward, expired=settled.expired)
     declared = settings.features or []
     names = declared if declared != list(range(len(declared))) else []
     records, offers, arms = (
@@ -57,7 +65,7 @@ def log_of(path: Path, settings: Settings, so_far: Mapping[str, float]) -> pl.Da
     limits.at_most("cells in the log", len(entries) * len(features), limits.TABLE_CELLS, "Prune it first.")
     columns = [_column(_heading(name), [record.get(name) for record in records], offers) for name in features]
     own = {field: [getattr(entry, field) for entry in entries] for field in _OWN if field in Entry._fields}
-    own["reward_so_far"] = [so_far.get(entry.id or "") for entry in entries]
+    own["reward_so_far"] = [so_far.get(entry.id or "") if entry.expired is None else None for entry in entries]
     own["offer"] = [_offer(entry, offer) for entry, offer in zip(entries, offers, strict=True)]
     is_numbered = bool(arms) and str not in map(type, arms)
     own["arm"] = list(arms if is_numbered else map(str, arms))
@@ -69,32 +77,41 @@ def log_of(path: Path, settings: Settings, so_far: Mapping[str, float]) -> pl.Da
 
 def is_log(table: Table) -> bool:
     """Whether a table came from `log_of`."""
+    if {"made_at", "features_read", "slot", "exact"} <= set(table.frame.columns) and "offer" not in table.frame.columns:
+        raise InputError(
+            f'{table.source} is an agent\'s log without its "offer" column, which says what the arms were.'
+        )
     return "offer" in table.frame.columns and str(table.frame["offer"][0]).startswith('{"version":')
 
 
-def entries_in(
-    table: Table, reward: Name, drop: Sequence[Name], kinds: Mapping[str, str]
-) -> tuple[list[Entry], list[Name]]:
+def entries_in(table: Table, reward: Name, drop: Sequence[Name]) -> tuple[list[Entry], list[Name]]:
     """The rows of such a table, less some features; and the names of the positions in its arrays, if they have any."""
-    frame, parser, reward = table.frame, ColumnParser(table, "point", kinds=kinds), table.find(reward)
+    frame, parser, reward = table.frame, ColumnParser(table, "point"), table.find(reward)
     dropped = {table.find(name) for name in drop}
     headings = [name for name in frame.columns if name not in {*_OWN, *dropped, reward}]
     is_text, absent = table.separator is not None, [None] * len(frame)
-    cells = [(parser.values(name) if is_text else frame[name]).to_list() for name in headings]
+    marked = "".join(frame["offer"].str.extract(_TEXT, 0).drop_nulls().unique()) if is_text else ""
+    numeric = {name: _numbers_in(frame[name]) for name in headings if is_text and json.dumps(name) not in marked}
+    cells = [(frame[name] if (found := numeric.get(name)) is None else found).to_list() for name in headings]
     numbers = [
         parser.numbers(name).to_list() if name in frame.columns else absent
         for name in ("probability", "exact", reward, "slot", "cost")
     ]
-    texts = [frame[name].cast(pl.String) if name in frame.columns else absent for name in ("id", "features_read")]
+    labels = [
+        [cell if cell and isinstance(cell, str) else None for cell in frame[name]] if name in frame.columns else absent
+        for name in ("id", "features_read")
+    ]
     features, gone = list(map(feature_of, headings)), set(map(feature_of, dropped))
     entries, names, played = [], list[Name](), frame[table.find("arm")].cast(pl.String)
-    rows = zip(frame["offer"], played, *numbers, *texts, *cells, strict=True)
+    rows = zip(frame["offer"], played, *numbers, *labels, *cells, strict=True)
     for row, (text, arm, probability, exact, paid, slot, cost, id, read, *values) in enumerate(rows):
         try:
             offer = json.loads(text)
             if offer["version"] > VERSION:
                 raise InputError("It is from a newer sparsebandits. Upgrade to read it.")
-            record = {name: cell for name, cell in zip(features, values, strict=True) if cell is not None}
+            record = {
+                name: cell for name, cell in zip(features, values, strict=True) if cell is not None and cell == cell
+            }
             for name in record.keys() & map(feature_of, offer.get("spelled", ())):
                 record[name] = json.loads(record[name]) if isinstance(record[name], str) else record[name]
             parts = [
@@ -111,7 +128,18 @@ def entries_in(
                 error if isinstance(error, InputError) else 'Its "offer" or "features_read" is not as `log()` wrote it.'
             )
             raise InputError(f"{table.source}, row {table.rows[row]}: {cause}") from None
-    return entries, names
+    return _once_each(entries), names
+
+
+def _once_each(entries: list[Entry]) -> list[Entry]:
+    """Joined logs may overlap. Of a decision's rows, one with a reward is kept."""
+    kept: dict[object, Entry] = {}
+    for row, entry in enumerate(entries):
+        if entry.id not in kept or entry.reward is not None:
+            kept[entry.id or row] = entry
+    if repeats := len(entries) - len(kept):
+        notices.warning(f"Left out {repeats:,} rows that repeat the id of another.")
+    return list(kept.values())
 
 
 def feature_of(heading: str) -> Name:
@@ -169,7 +197,18 @@ def _column(heading: str, cells: list[Any], offers: Sequence[dict[str, Any]]) ->
         if not isinstance(cell, str | None):
             cells[row] = json.dumps(cell)
             offers[row].setdefault("spelled", []).append(heading)
-    return pl.Series(heading, [cell and _storable(cell) for cell in cells], pl.String)
+    column = pl.Series(heading, [cell and _storable(cell) for cell in cells], pl.String)
+    for offer in offers if _numbers_in(column) is not None else ():
+        offer.setdefault("text", []).append(heading)
+    return column
+
+
+def _numbers_in(column: pl.Series) -> pl.Series | None:
+    """A text file's column as numbers or booleans, if it is all of one. Offers list the text that only looks so."""
+    found = column.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+    for kind in (pl.Int64, pl.Float64):
+        found = found if found.count() == column.count() else column.cast(kind, strict=False)
+    return found if found.count() == column.count() else None
 
 
 def _check(entry: Entry, arm: str | None) -> None:

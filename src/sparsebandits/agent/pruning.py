@@ -1,5 +1,6 @@
 """Pruning a durable agent in short turns, so that other threads go on."""
 
+import contextlib
 import datetime as dt
 import time
 from typing import Any
@@ -39,14 +40,12 @@ def prune(transactions: Transactions, before: Any) -> int:
 
 
 def _seconds(when: Any) -> float:
-    """A time with no zone is on the local clock, and a timedelta is so long ago."""
-    if isinstance(when, dt.timedelta):
+    """A time with no zone is on the local clock, and a timedelta is so long ago. A slip must not empty the log."""
+    if isinstance(when, dt.timedelta) and when >= dt.timedelta(0):
         return time.time() - when.total_seconds()
-    try:
-        if isinstance(when, str | dt.date):
+    if isinstance(when, int | float) and not isinstance(when, bool) and (when == 0 or 1e6 < when < 1e11):
+        return float(when)
+    if isinstance(when, str | dt.date):
+        with contextlib.suppress(ValueError, OverflowError, OSError):
             return (when if isinstance(when, dt.datetime) else dt.datetime.fromisoformat(str(when))).timestamp()
-        if isinstance(when, int | float) and not isinstance(when, bool) and when == when:
-            return float(when)
-    except (ValueError, OverflowError, OSError):
-        pass
-    raise InputError(f"`before` must be a datetime, a date, a timedelta or Unix seconds, not {quoted(when)}.")
+    raise InputError(f"`before` must be a date or a time, an age, or seconds since 1970, not {quoted(when)}.")

@@ -169,6 +169,8 @@ def _plain(key: str, value: Any) -> Any:
     if value is None and key not in ("explore", "max_pending", "combine"):
         return None
     if key == "arms":
+        if isinstance(value, list) and dict in map(type, value):
+            raise InputError("The default `arms` are names alone. Give arms' features with each call.")
         return clean_names(value, "arm", limits.ARMS)
     if key == "features":
         if not hasattr(value, "__len__"):

@@ -88,14 +88,8 @@ class LoggedRows(History):
     """The rows of an agent's log that have a reward, in their order."""
 
     def __init__(self, state: AgentState, table: Table, reward: Name, drop: Sequence[Name], kinds: Any) -> None:
-        encoder, given = state.loop.encoder, table.kinds(kinds)
-        self.kinds = {feature_of(column): kind for column, kind in given.items()}
-        own = {
-            column: encoder.kinds[name]
-            for column in table.frame.columns
-            if (name := feature_of(column)) in encoder.kinds
-        }
-        entries = entries_in(table, reward, drop, own | given)[0]
+        self.kinds = {feature_of(column): kind for column, kind in table.kinds(kinds).items()}
+        entries = entries_in(table, reward, drop)[0]
         self.lessons = [_lesson(state, entry, entry.reward) for entry in entries if entry.reward is not None]
         if not self.lessons:
             raise InputError(f"{table.source} has no row with a reward.")

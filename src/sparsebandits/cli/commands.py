@@ -11,6 +11,7 @@ import sparsebandits as sb
 from sparsebandits.cli.options import OWN_FOLDER, Dates, Decimal, Drop, Jobs, Kinds, Out, Plugins, Scheduler, Seed
 from sparsebandits.core.errors import printable, quoted
 from sparsebandits.core.limits import SERVED_ARMS, SERVED_FEATURES
+from sparsebandits.service.signals import stopping_quietly
 
 app = Typer(
     help="Contextual bandits for problems with many features, few of which matter.",
@@ -235,8 +236,9 @@ def serve(
     plugins: Plugins = None,
 ) -> None:
     """Serve a durable agent over HTTP."""
-    _load(plugins)
-    sb.serve(agent, settings, host=host, port=port, max_features=max_features, max_arms=max_arms)
+    with stopping_quietly():  # from before the imports, which take a second or two
+        _load(plugins)
+        sb.serve(agent, settings, host=host, port=port, max_features=max_features, max_arms=max_arms)
 
 
 @app.command("list")

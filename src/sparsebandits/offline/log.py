@@ -124,7 +124,8 @@ class AgentLog(Log):
         decided = [entry for entry in entries if entry.probability is not None and slot in (None, entry.slot)]
         self.entries = [entry for entry in decided if entry.reward is not None]
         if not self.entries:
-            raise InputError(f"{source} has no decision with a reward {'yet' if slot is None else f'in slot {slot}'}.")
+            where = "yet" if slot is None else f"in slot {slot}"
+            raise InputError(f"{source} has no decision with a reward {where}. A warm start's rows cannot be judged.")
         columns = dict(zip(Entry._fields, zip(*self.entries, strict=True), strict=True))
         self.ids, self.features = columns["id"] if all(columns["id"]) else (), features
         self.played = np.array([e.position - sum(above < e.position for above in e.above) for e in self.entries])
@@ -159,8 +160,7 @@ class AgentLog(Log):
         cls, table: Table, reward: Name, drop: Sequence[Name], kinds: Mapping[Name, str], slot: int | None
     ) -> "AgentLog":
         """From what `Agent.log` gave."""
-        columns = {str(name): kind for name, kind in kinds.items()}
-        entries, features = entries_in(table, reward, (), columns)
+        entries, features = entries_in(table, reward, ())
         known = dict.fromkeys(features)
         for entry in entries if drop or kinds else ():
             situation = entry.offered()[0]

@@ -17,6 +17,7 @@ from sparsebandits.registry import checked
 from sparsebandits.service import schema
 
 Json = dict[str, Any]
+_HOURS = '{"hours": 2} in JSON, or { hours = 2 } in TOML'
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -87,9 +88,11 @@ def with_durations(given: Mapping[str, Any]) -> Json:
     """Arguments with a timedelta for each length of time, which JSON and TOML spell as {hours = 2}."""
     arguments = dict(given)
     for key in ("expire_after", "before"):
-        if isinstance(parts := given.get(key), dict):
-            for unit in parts.keys() - schema.Duration.model_fields.keys():
-                raise unknown("unit of time", unit, schema.Duration.model_fields)
+        if isinstance(parts := given.get(key), dict) or (key == "expire_after" and isinstance(parts, str)):
+            if not parts or isinstance(parts, str) or parts.keys() - schema.Duration.model_fields.keys():
+                raise InputError(
+                    f"A length of time for `{key}` is a table of days, hours, minutes or seconds: {_HOURS}."
+                )
             try:
                 arguments[key] = dt.timedelta(**{unit: checked(unit, size, float) for unit, size in parts.items()})
             except OverflowError:

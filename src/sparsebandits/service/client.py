@@ -85,7 +85,7 @@ class RemoteAgent:
 
     def reward(self, id: str, reward: float) -> Status:
         """Credit a decision."""
-        return cast(Status, self._call("reward", {"id": id, "reward": clean_reward(reward)})["status"])
+        return cast(Status, self._call("reward", {"id": str(id), "reward": clean_reward(reward)})["status"])
 
     def predict(self, context: Any = None, arms: Any = None) -> dict[Name, Prediction]:
         """Each arm's expected reward and its uncertainty."""

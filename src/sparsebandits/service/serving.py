@@ -13,7 +13,8 @@ from sparsebandits.agent.agent import Agent
 from sparsebandits.agent.ceilings import Ceilings
 from sparsebandits.agent.settings import Settings
 from sparsebandits.core import limits
-from sparsebandits.core.errors import InputError, quoted, unknown
+from sparsebandits.core.cells import flattened
+from sparsebandits.core.errors import InputError, listed, quoted
 from sparsebandits.core.types import Count
 from sparsebandits.files.documents import read_document
 from sparsebandits.registry import checked
@@ -58,7 +59,11 @@ def _arguments(settings: Any) -> dict[str, Any]:
     try:
         given = read_document(Path(settings))
         for key in given.keys() - {*Settings.names(), "sync"}:
-            raise unknown("setting", key, Settings.names())
+            raise InputError(
+                f"Unknown setting {quoted(key)}. At its top level the file takes {listed(Settings.names(), 20)}."
+            )
+        if isinstance(given.get("kinds"), dict):  # TOML nests a dotted name
+            given["kinds"] = flattened(given["kinds"])
         if isinstance(given.get("costs"), str):
             given["costs"] = Path(settings).parent / given["costs"]
         return with_durations(given)

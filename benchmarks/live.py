@@ -1,11 +1,10 @@
-"""Speed, memory and durability of the live agent, and the quality and speed of evaluation."""
+"""Speed, memory and durability of the live agent, and the speed of evaluation."""
 
 from common import SEED, alone, main, peak_megabytes, show
 
 # isort: split
 import collections
 import itertools
-import logging
 import multiprocessing
 import os
 import signal
@@ -121,16 +120,6 @@ def simulated_log(rows, seed, features=3):
     return pl.DataFrame(contexts).with_columns(arm=arms, reward=1.0 * rewards, probability=chances[row, arms])
 
 
-def coverage():
-    """The share of 500 logs of 1,000 rows in which a 95% interval covers the truth."""
-    logging.disable()  # the rarely played arm is warned of in nearly every run
-    tables = [sb.evaluate(simulated_log(1000, run), policies=["uniform", "fixed:2"]).estimates for run in range(500)]
-    covered = (pl.col("low") <= 0.3) & (pl.col("high") >= 0.3)
-    shares = pl.concat(tables).filter(pl.col("estimator").is_in(["ips", "snips", "dr"]))
-    for row in shares.group_by("policy", "estimator", maintain_order=True).agg(covered.mean()).rows():
-        show(*row)
-
-
 def large_log():
     """Evaluating spike-slab and uniform on a CSV file of a million rows and 10 features, on two cores."""
     with tempfile.TemporaryDirectory() as folder:
@@ -141,4 +130,4 @@ def large_log():
 
 
 if __name__ == "__main__":
-    main(__doc__, speed, pauses, kills, memory, coverage, large_log)
+    main(__doc__, speed, pauses, kills, memory, large_log)

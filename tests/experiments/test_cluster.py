@@ -1,10 +1,14 @@
+import contextlib
+import json
 import os
 import signal
 import socket
+import subprocess
+import sys
 
 import pytest
 from distributed import Client, LocalCluster
-from support import small
+from support import small, wait_until
 
 import sparsebandits as sb
 
@@ -39,6 +43,37 @@ def test_a_cluster_gives_the_same_results_even_when_a_worker_is_killed(tmp_path)
         remote = sb.run(experiment, scheduler=cluster.scheduler_address)
     assert marker.exists() and not remote.failures
     assert remote.rounds().equals(sb.run(experiment, jobs=1).rounds())
+
+
+def test_a_scheduler_that_is_killed_stops_the_run_and_blames_no_trial(tmp_path):
+    found = tmp_path / "scheduler.json"
+    options = f"--host 127.0.0.1 --port 0 --dashboard-address 127.0.0.1:0 --no-dashboard --scheduler-file {found}"
+    quiet = {"stderr": subprocess.DEVNULL, "cwd": tmp_path}
+    with contextlib.ExitStack() as held:
+        scheduler = subprocess.Popen(
+            [sys.executable, "-m", "distributed.cli.dask_scheduler", *options.split()], **quiet
+        )
+        held.callback(scheduler.kill)
+        wait_until(lambda: found.exists() and found.read_text().endswith("}"))
+        address, victim = json.loads(found.read_text())["address"], scheduler.pid
+        options = f"{address} --host 127.0.0.1 --dashboard-address 127.0.0.1:0 --no-nanny --nthreads 1"
+        held.callback(
+            subprocess.Popen([sys.executable, "-m", "distributed.cli.dask_worker", *options.split()], **quiet).kill
+        )
+        here = os.getpid()
+
+        class Saboteur(sb.Policy):
+            def decide(self, offer):
+                if os.getpid() != here:
+                    os.kill(victim, signal.SIGKILL)
+                return sb.Choice(sb.best_of(offer.dense().sum(axis=1)))
+
+            def learn(self, example, reward):
+                pass
+
+        with pytest.raises(sb.InputError, match="scheduler went away"):
+            sb.run(small(policies=[Saboteur()]), out=tmp_path / "out", scheduler=address)
+    assert not (tmp_path / "out" / "failures.json").exists()
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(tmp_path):

@@ -87,13 +87,20 @@ def test_twelve_lines_differ_without_colour():
 def test_verdicts_follow_the_paired_interval(shift, spread, verdicts):
     base = np.linspace(50, 150, 10)
     other, claims = base + shift + spread * np.resize([1, -1], 10), Claims("")
-    claims.lower("", "", other, base)
-    claims.alike("", "", other, base)
-    assert [row[1] for row in claims.table.rows] == verdicts
+    claims.lower("lower", "", other, base)
+    claims.alike("alike", "", other, base)
+    assert [row[1] for row in claims.verdicts().rows] == verdicts
+
+
+def test_one_configuration_against_a_claim_is_not_averaged_away():
+    base, claims = np.linspace(50, 150, 10), Claims("")
+    for compared, shift in (("subset 40", -200), ("subset 80", 10)):
+        claims.lower("best", compared, base + shift + np.resize([1, -1], 10), base)
+    assert claims.verdicts().rows == [["best", "does not hold", "1 of 2", "subset 80: 10.0 (9.25 to 10.8)"]]
 
 
 @pytest.mark.parametrize(
-    ("study", "horizon", "figures", "claims"), [("feature-selection", 12, 12, 34), ("subspace", 300, 4, 12)]
+    ("study", "horizon", "figures", "claims"), [("feature-selection", 12, 12, 194), ("subspace", 300, 4, 68)]
 )
 def test_a_study_gives_every_figure_and_claim_of_its_thesis(tmp_path, monkeypatch, study, horizon, figures, claims):
     monkeypatch.setitem(running._QUICK, study, {"trials": 1, "horizon": horizon})

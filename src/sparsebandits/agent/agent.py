@@ -217,16 +217,25 @@ class Agent:
         drop: Sequence[Name] = (),
         arm_features: Mapping[Any, Any] | None = None,
         kinds: Mapping[Any, str] | None = None,
+        format: str | None = None,
+        arms: int | None = None,
     ) -> None:
         """Learn from a frame or file of past decisions. Its other columns, less `drop`, are the context.
 
         `arm_features` maps each arm to its features, as in `decide`. `kinds` adds to the agent's own.
         Another agent's `log()` is taken whole, with its arms' features, its slots and what it had read.
+        With `format` "vw" or "dsjson" the file is Vowpal Wabbit's log, of so many `arms` if it is from --cb.
         """
-        from sparsebandits.agent.warm_start import history_in  # spares Polars' import until it is needed
+        from sparsebandits.agent.warm_start import WabbitRows, history_in  # spares Polars' import until it is needed
 
         with self._transactions as state:
-            rows = history_in(state, table, arm, reward, [drop] if isinstance(drop, str) else drop, arm_features, kinds)
+            drop = [drop] if isinstance(drop, str) else drop
+            if format is None and arms is None:
+                rows = history_in(state, table, arm, reward, drop, arm_features, kinds)
+            elif (arm, reward, arm_features) == ("arm", "reward", None):
+                rows = WabbitRows(state, table, format or "vw", arms, drop, kinds)
+            else:
+                raise InputError("Vowpal Wabbit's logs take no `arm`, `reward` or `arm_features`.")
             self._transactions.teach(Taught(rows, rows.kinds), len(rows), undoable=not rows.is_sure_to_finish(state))
 
     def predict(self, context: Any = None, arms: Any = None) -> dict[Name, Prediction]:

@@ -61,6 +61,8 @@ def log_of(path: Path, settings: Settings, so_far: Mapping[str, float], due: Map
     records, offers, arms = (
         zip(*(_taken_apart(entry, names) for entry in entries), strict=True) if entries else ((),) * 3
     )
+    for offer in offers if settings.reward_per_cost is not None else ():
+        offer["reward_per_cost"] = settings.reward_per_cost
     features = dict.fromkeys(name for record in records for name in record)
     limits.at_most("cells in the log", len(entries) * len(features), limits.TABLE_CELLS, "Prune it first.")
     columns = [_column(_heading(name), [record.get(name) for record in records], offers) for name in features]
@@ -99,12 +101,12 @@ def entries_in(table: Table, reward: Name, drop: Sequence[Name]) -> tuple[list[E
     ]
     labels = [
         [cell if cell and isinstance(cell, str) else None for cell in frame[name]] if name in frame.columns else absent
-        for name in ("id", "features_read")
+        for name in ("id", "bought", "features_read")
     ]
     features, gone = list(map(feature_of, headings)), set(map(feature_of, dropped))
     entries, names, played = [], list[Name](), frame[table.find("arm")].cast(pl.String)
     rows = zip(frame["offer"], played, *numbers, *labels, *cells, strict=True)
-    for row, (text, arm, probability, exact, paid, slot, cost, id, read, *values) in enumerate(rows):
+    for row, (text, arm, probability, exact, paid, slot, cost, id, bought, read, *values) in enumerate(rows):
         try:
             offer = json.loads(text)
             if offer["version"] > VERSION:
@@ -119,7 +121,18 @@ def entries_in(table: Table, reward: Name, drop: Sequence[Name]) -> tuple[list[E
             ]
             parts[0] = parts[0] or as_json(clean_record(record))
             read = read and json.dumps([name for name in json.loads(read) if name not in gone])
-            facts = (id, None, probability, exact != 0, paid, None, int(slot or 0), cost, None, read)
+            facts = (
+                id,
+                None,
+                probability,
+                exact != 0,
+                paid,
+                None,
+                int(slot or 0),
+                cost,
+                bought and json.dumps([*json.loads(bought)]),
+                read,
+            )
             entries.append(Entry(*facts, parts[0], parts[1], parts[2], offer["position"], tuple(offer["above"])))
             names = offer.get("names", names)
             _check(entries[-1], arm)

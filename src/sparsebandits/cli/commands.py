@@ -3,7 +3,7 @@
 import json
 import textwrap
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
@@ -174,6 +174,11 @@ def evaluate(
         ),
     ] = None,
     slot: Annotated[int | None, Option(metavar="N", help="Of ranked pages, judge only this slot, from 0.")] = None,
+    format: Annotated[Literal["vw", "dsjson"] | None, Option(help="The format, if the log is Vowpal Wabbit's.")] = None,
+    arms: Annotated[int | None, Option(metavar="N", help="The number of actions, in a log from --cb N.")] = None,
+    reward_per_cost: Annotated[
+        float | None, Option(metavar="X", help="The reward that a unit of cost is worth. By default the logger's.")
+    ] = None,
     decimal: Decimal = None,
     dates: Dates = None,
     kinds: Kinds = None,
@@ -192,6 +197,9 @@ def evaluate(
         drop=drop or (),
         policies=list(dict.fromkeys(policy or ())),
         slot=slot,
+        format=format,
+        arms=arms,
+        reward_per_cost=reward_per_cost,
         decimal=decimal,
         dates=dates,
         kinds=_by_column(kinds),

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from typing import Any
 
 from sparsebandits.core.errors import InputError, notices, quoted
@@ -12,6 +13,7 @@ from sparsebandits.experiments.folder import Task
 from sparsebandits.experiments.workers import Failure, Finished, Job
 
 _CONNECT_SECONDS = 5
+_GONE = "The scheduler went away. Finished trials are kept: run the same command again to resume."
 
 
 @contextlib.contextmanager
@@ -56,12 +58,12 @@ def play_on_cluster(client: Any, job: Job, tasks: list[Task]) -> Finished:
     for future in as_completed(list(flying), loop=client.loop):
         try:
             result = future.result()
+        except CancelledError:  # which is no fault of the trial's
+            raise InputError(_GONE) from None
         except Exception as error:
+            if client.status != "running":
+                raise InputError(_GONE) from None
             result = Failure(f"{type(error).__name__}: {error}")
-        except BaseException as error:
-            if type(error).__name__.endswith("CancelledError"):
-                raise InputError("The scheduler went away. Run the same command again to resume.") from None
-            raise
         if isinstance(result, str):
             raise InputError(
                 f"A worker has sparsebandits {quoted(result)[1:-1]}, but this is {version}. "

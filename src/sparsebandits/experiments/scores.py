@@ -1,6 +1,8 @@
 """The stored trials of an experiment, summed up."""
 
 import json
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,7 +48,34 @@ class Score:
 
     def interval(self, measure: str = "regret") -> Interval:
         """The mean over trials, with its interval."""
-        return mean_interval(self.totals[measure])
+        return self.possible(self.totals[measure], measure)
+
+    def possible(self, values: Vector, measure: str = "regret") -> Interval:
+        """The mean of some regrets or rewards, with an interval that is cut to what this problem allows."""
+        if self.is_table() and measure in ("regret", "reward"):
+            return mean_interval(values).within(0, float(self.steps[-1]) if measure == "regret" else 1)
+        is_never_negative = measure == "regret" and values.min() >= 0  # a probe can beat every arm on offer
+        return mean_interval(values).within(0 if is_never_negative else -math.inf, math.inf)
+
+    def behind(self, group: Sequence["Score"]) -> Interval:
+        """Its net regret less that of the group's best. Any pair could have come out so, so all pairs hold at once.
+
+        Shuffles of a table meet the same rows, so they do not show how a fresh table would differ. That variance is
+        taken from how the gap moves between neighbouring runs of rounds, where learning hardly changes it.
+        """
+        best, shared, pairs = group[0], 0.0, max(math.comb(len(group), 2), 1)
+        _, mine, theirs = np.intersect1d(self.trials, best.trials, return_indices=True)
+        if self.is_table() and len(mine) and (runs := len(self.steps)) > 2:
+            gaps = np.diff(self.regret[mine] - best.regret[theirs], prepend=0)
+            shared = float((np.diff(gaps) ** 2).mean()) * runs / 2
+        most = math.inf
+        if self.is_table() and not self.environment.get("reward_per_cost"):
+            most = float(self.steps[-1])
+        return mean_interval(self.minus(best), pairs, shared).within(-most, most)
+
+    def is_table(self) -> bool:
+        """Whether its trials are shuffles of one table."""
+        return bool(self.environment["type"] == "table")
 
 
 @dataclass(eq=False)
@@ -92,7 +121,7 @@ class Scores:
         rows = []
         for label, group in self.by_environment().items():
             for rank, score in enumerate(group, 1):
-                regret, behind, terms = score.interval(), mean_interval(score.minus(group[0])), score.environment
+                regret, behind, terms = score.interval(), score.behind(group), score.environment
                 spread = score.totals["regret"].std(ddof=1) if len(score.trials) > 1 else 0.0
                 means = [score.totals[measure].mean() for measure in _MEASURES]
                 sizes = label, score.label, len(score.trials), terms["horizon"]

@@ -177,20 +177,6 @@ class Loop(Stateful):
         """The offer for a round that is not played. Changes nothing."""
         return slots.placed(self.problem, self._offer(situation, reading, 0, learn=False), slot)
 
-    def request_among(self, situation: Situation, read: Iterable[Name] | None) -> Reading | None:
-        """What the policy wants read, so far as a log that `read` these features has it. It tries nothing out."""
-        held = self.reading_of(read)
-        if buyer := self.buyer():
-            known = np.arange(self.problem.features)
-            logged = known if held is None else held.features
-            in_hand = np.setdiff1d(logged, self.problem.on_sale()).tolist()
-            basket = Basket(self.problem, None, in_hand, (), np.setdiff1d(known, logged).tolist())
-            return Reading(buying.fill(buyer, basket, self.previews(situation)).read())
-        wanted = self.request()
-        if wanted is None or held is None:
-            return wanted or held
-        return Reading(np.intersect1d(wanted.features, held.features))
-
     def chances(self, offer: Offer) -> list[float]:
         """The chance that each arm of a previewed offer would have."""
         return self._chances(self.policy.decide(offer), offer)

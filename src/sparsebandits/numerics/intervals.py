@@ -13,15 +13,21 @@ class Interval(NamedTuple):
     low: float
     high: float
 
+    def within(self, least: float, most: float) -> "Interval":
+        """The same, with its limits cut to what is possible."""
+        return Interval(self.value, *(min(max(limit, least), most) for limit in self[1:]))
 
-def mean_interval(values: Vector) -> Interval:
-    """The mean, with Student's interval."""
+
+def mean_interval(values: Vector, among: int = 1, shared: float = 0.0) -> Interval:
+    """The mean, with Student's interval, wide enough for all of `among` such intervals to hold at once (Bonferroni).
+
+    `shared` is a well-known variance that all the values have in common, and that their spread cannot show.
+    """
     from scipy.special import stdtrit
 
     if len(values) < 2:
         return Interval(float(values[0]) if len(values) else math.nan, math.nan, math.nan)
-    mean, margin = (
-        float(values.mean()),
-        float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1)) / len(values) ** 0.5,
-    )
+    mean, own = float(values.mean()), float(values.var(ddof=1)) / len(values)
+    freedom = (len(values) - 1) / max(own / (own + shared) if shared else 1.0, 0.2) ** 2  # Satterthwaite (1946)
+    margin = float(stdtrit(freedom, 1 - 0.025 / among)) * math.sqrt(own + shared)
     return Interval(mean, mean - margin, mean + margin)

@@ -1,41 +1,37 @@
-"""A log of past decisions, from a table or an agent's database."""
+"""A log of past decisions, and the plainest source of one: a table."""
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
+import polars as pl
 
-from sparsebandits.agent.log_frame import entries_in
-from sparsebandits.agent.restore import replayed
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core import limits
 from sparsebandits.core.cells import matched
-from sparsebandits.core.errors import InputError, unknown
-from sparsebandits.core.records import Situation, records_in, spans_of
+from sparsebandits.core.errors import InputError
+from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Indices, Name, Vector
 from sparsebandits.files.arms import read_arms
 from sparsebandits.files.columns import ColumnParser, Dates, Decimal
 from sparsebandits.files.tables import Table
-from sparsebandits.storage import database
-from sparsebandits.storage.history import Entry, decisions_in
+from sparsebandits.numerics.intervals import Interval
+from sparsebandits.offline.estimators import PLAIN
 
 _MOST_ARMS = 10_000
-_RANKED = (
-    "These are ranked pages. An estimate is for one slot, given the arms that the logger put above it, "
-    "and not for a page that the policy would fill by itself."
-)
-_POOLED = " All slots are averaged here; --slot N judges one."
 
 
 class Logged(NamedTuple):
-    """What was on offer in a row, the features that were read where not all were, and its place on the page."""
+    """What was on offer in a row, the features that were read where not all were, and its place on the page.
+
+    `bought` are those of the features read that were not in hand. `given` is the context as a user would know it.
+    """
 
     situation: Situation
     read: list[Name] | None = None
     slot: int = 0
+    bought: list[Name] | None = None
+    given: Any = None
 
 
 class Log(ABC):
@@ -47,14 +43,27 @@ class Log(ABC):
     #: Every named arm, and the features that were declared to the agent that made the log.
     arms: list[Name]
     features: Sequence[Name] = ()
+    #: All its features, where another program has named them.
+    names: Sequence[Name] = ()
     kinds: dict[Any, str]
     ids: Sequence[str] = ()
-    #: Where rows are slots, the page of each.
-    pages: Indices | None = None
+    sampling = PLAIN
+    #: What each row's features cost, where any did, and the reward that a unit of that is worth.
+    costs: Vector | None = None
+    reward_per_cost: float | None = None
     remarks: list[str]
 
     def __len__(self) -> int:
         return len(self.rewards)
+
+    def reward_range(self) -> tuple[float, float]:
+        """The least and the most that a reward is taken to be: those seen, or 0 and 1 where all were one of those."""
+        low, high = float(self.rewards.min()), float(self.rewards.max())
+        return (0.0, 1.0) if low == high and low in (0, 1) else (low, high)
+
+    def possible(self, interval: Interval) -> Interval:
+        """The interval, cut to the range of the rewards."""
+        return interval.within(*self.reward_range())
 
     @abstractmethod
     def situations(self, rows: Indices) -> Iterator[Logged]:
@@ -75,8 +84,9 @@ class TableLog(Log):
         dates: Dates | None,
         kinds: Mapping[Name, str],
         agents: Sequence[AgentState],
+        has_rules: bool,
     ) -> None:
-        """The arms and kinds of `agents` that are to be judged hold for the table too."""
+        """The arms and kinds of `agents` that are to be judged hold for the table too. Rules get its cells as typed."""
         try:
             arm, reward, probability = table.find(arm), table.find(reward), table.find(probability)
         except InputError as error:
@@ -91,7 +101,7 @@ class TableLog(Log):
         settled = parser.numbers(reward, "A reward must be a number.").is_not_null()
         if not settled.any():
             raise InputError(f"{table.source} has no row with a reward.")
-        self.remarks = _unsettled(len(settled) - int(settled.sum()), len(settled))
+        self.remarks = unsettled(len(settled) - int(settled.sum()), len(settled))
         table = table.keep(settled)
         parser = ColumnParser(table, decimal, dates, self.kinds)
         declared = list(dict.fromkeys(name for agent in agents for name in agent.known_arms()))
@@ -101,97 +111,27 @@ class TableLog(Log):
         if (bad := ~((chances > 0) & (chances <= 1)).fill_null(False)).any():
             raise table.fault(probability, bad, "A probability must be above 0 and at most 1.")
         self.probabilities, self.rewards = chances.to_numpy(), parser.numbers(reward).to_numpy()
-        self.frame = parser.features([name for name in table.frame.columns if name not in (arm, reward, probability)])
+        context = [name for name in table.frame.columns if name not in (arm, reward, probability)]
+        self.frame = parser.features(context)
+        self.given = pl.DataFrame([_as_typed(parser, name) for name in context * has_rules])
 
     def situations(self, rows: Indices) -> Iterator[Logged]:
         contexts: Any = self.frame[rows].iter_rows(named=True) if self.frame.width else [{}] * len(rows)
-        return (Logged(Situation(context, self.arms)) for context in contexts)
+        given = self.given[rows].iter_rows(named=True) if self.given.width else [None] * len(rows)
+        return (Logged(Situation(cells, self.arms), given=typed) for cells, typed in zip(contexts, given, strict=True))
 
 
-class AgentLog(Log):
-    """The settled decisions of a durable agent, which had `features` declared and has met those that are `known`."""
-
-    def __init__(
-        self,
-        source: str,
-        entries: Iterable[Entry],
-        features: Sequence[Name],
-        known: Sequence[Name],
-        drop: Sequence[Name],
-        kinds: Mapping[Name, str],
-        slot: int | None,
-    ) -> None:
-        decided = [entry for entry in entries if entry.probability is not None and slot in (None, entry.slot)]
-        self.entries = [entry for entry in decided if entry.reward is not None]
-        if not self.entries:
-            where = "yet" if slot is None else f"in slot {slot}"
-            raise InputError(f"{source} has no decision with a reward {where}. A warm start's rows cannot be judged.")
-        columns = dict(zip(Entry._fields, zip(*self.entries, strict=True), strict=True))
-        self.ids, self.features = columns["id"] if all(columns["id"]) else (), features
-        self.played = np.array([e.position - sum(above < e.position for above in e.above) for e in self.entries])
-        self.probabilities, self.rewards = np.array(columns["probability"]), np.array(columns["reward"])
-        offers = filter(None, dict.fromkeys(columns["arms"]))
-        self.arms = list(dict.fromkeys(arm for offer in offers for arm in json.loads(offer)))
-        self.drop, named = set(matched(drop, known).values()), matched(list(kinds), known)
-        self.kinds = {named[name]: kind for name, kind in kinds.items()}
-        for name in {*self.drop, *named.values()} - set(known):
-            raise unknown("feature", name, known)
-        self.remarks = _unsettled(len(decided) - len(self), len(decided))
-        if not all(columns["exact"]):
-            self.remarks.append(
-                "The logging policy could only estimate its probabilities, so the weights are approximate."
-            )
-        if any(columns["slot"]):
-            self.pages = np.cumsum(np.diff(columns["slot"], prepend=-1) <= 0)
-            self.remarks.append(_RANKED + (_POOLED if len(set(columns["slot"])) > 1 else ""))
-
-    @classmethod
-    def of_database(cls, path: Path, drop: Sequence[Name], kinds: Mapping[Name, str], slot: int | None) -> "AgentLog":
-        """From its database, while it may be running."""
-        with database.reading(path) as connection:
-            state = replayed(connection, path)
-            encoder, features = state.loop.encoder, state.settings.features or ()
-            log = cls(str(path), decisions_in(connection), features, encoder.names, drop, kinds, slot)
-        log.kinds = encoder.kinds | log.kinds
-        return log
-
-    @classmethod
-    def of_table(
-        cls, table: Table, reward: Name, drop: Sequence[Name], kinds: Mapping[Name, str], slot: int | None
-    ) -> "AgentLog":
-        """From what `Agent.log` gave."""
-        entries, features = entries_in(table, reward, ())
-        known = dict.fromkeys(features)
-        for entry in entries if drop or kinds else ():
-            situation = entry.offered()[0]
-            known.update(dict.fromkeys(name for record in records_in(situation) for name in record))
-            known.update(
-                dict.fromkeys(n for span in spans_of(situation) if span and not features for n in range(*span))
-            )
-        return cls(table.source, entries, features, list(known), drop, kinds, slot)
-
-    def situations(self, rows: Indices) -> Iterator[Logged]:
-        for row in rows.tolist():
-            entry = self.entries[row]
-            situation = entry.offered()[0]
-            if self.drop:
-                first = getattr(situation.context, "shape", (0,))[-1]
-                situation.context = self._dropped(situation.context, 0)
-                situation.arm_features = self._dropped(situation.arm_features, first)
-            yield Logged(situation, entry.read(), entry.slot)
-
-    def _dropped(self, part: Any, first: int) -> Any:
-        """A context or the arms' features, with the dropped ones taken out, or made 0 in an array."""
-        if isinstance(part, dict):
-            return {name: cell for name, cell in part.items() if name not in self.drop}
-        if part is None or isinstance(part, list):
-            return part and [self._dropped(record, 0) for record in part]
-        names = (self.features or range(first + part.shape[-1]))[first : first + part.shape[-1]]
-        kept = np.array([name not in self.drop for name in names])
-        return np.where(kept, part, 0.0) if isinstance(part, np.ndarray) else part.multiply(kept).tocsr()
+def _as_typed(parser: ColumnParser, name: str) -> pl.Series:
+    """A frame's column as it is. A text file's as numbers if it is of numbers, and else in its own spelling."""
+    column = parser.table.frame[name]
+    if parser.table.separator is None or name in parser.categories:
+        return column
+    values, spellings = parser.values(name), set(parser.text(name).drop_nulls().unique())
+    return column if values.dtype == pl.String or spellings <= {"yes", "no"} else values
 
 
-def _unsettled(count: int, total: int) -> list[str]:
+def unsettled(count: int, total: int) -> list[str]:
+    """The remark on decisions that have no reward."""
     if not count:
         return []
     return [

@@ -2,11 +2,13 @@
 
 import copy
 import dataclasses
+import inspect
+import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +17,27 @@ from sparsebandits.agent.agent import Agent
 from sparsebandits.agent.restore import read_state
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core.cells import level_of, matched
-from sparsebandits.core.errors import InputError, notices, quoted, refusal, unknown
+from sparsebandits.core.errors import InputError, listed, notices, quoted, refusal, unknown
+from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import Offer
 from sparsebandits.core.types import Indices, Mask, Name, Vector
-from sparsebandits.exploration.distributions import even
+from sparsebandits.exploration.distributions import best_of, even, with_floor
 from sparsebandits.loop.loop import Loop
 from sparsebandits.offline.log import Log, Logged, TableLog
+from sparsebandits.offline.wants import wants
 
 _FIXED = "fixed:"
+# A feature that is rated lower hardly moves a choice, and a policy may read it only because it can.
+_RELEVANT = 0.2
+
+
+class Acting(NamedTuple):
+    """A chance for each offered arm. `cost` is NaN where it read what the logger did; it may be `lacking` more."""
+
+    chances: Vector
+    cost: float = math.nan
+    lacking: Sequence[Name] = ()
 
 
 class Target(ABC):
@@ -39,9 +53,13 @@ class Target(ABC):
         """The rows that it had not learned from beforehand."""
         return np.ones(len(log), dtype=bool)
 
+    def remarks(self, log: Log) -> list[str]:
+        """What a reader should know of how it is judged on this log."""
+        return []
+
     @abstractmethod
-    def chances(self, row: Logged, arms: int) -> Vector | None:
-        """The chance of each offered arm; None if it cannot act here."""
+    def choice(self, row: Logged) -> Acting | None:
+        """What it would do; None if it cannot act here."""
 
 
 class UniformTarget(Target):
@@ -49,14 +67,50 @@ class UniformTarget(Target):
 
     label = "uniform"
 
-    def chances(self, row: Logged, arms: int) -> Vector:
-        return even(arms)
+    def choice(self, row: Logged) -> Acting:
+        return Acting(even(row.situation.size()), 0.0)
+
+
+class Rule(Target):
+    """A user's function of the context and the arms, which returns an arm."""
+
+    def __init__(self, rule: Callable[[Any, Any], Any]) -> None:
+        self.rule, self.label = rule, str(getattr(rule, "__name__", type(rule).__name__))
+        try:
+            inspect.signature(rule).bind(None, None)
+        except TypeError:
+            raise InputError(f"{quoted(self.label)} must take two arguments, as in rule(context, arms).") from None
+
+    def choice(self, row: Logged) -> Acting:
+        situation = row.situation
+        context, names, features = (
+            situation.context if row.given is None else row.given,
+            situation.arms,
+            situation.arm_features,
+        )
+        arms: Any = features if names is None else list(names)
+        if names is not None and features is not None:
+            arms = dict(zip(names, features, strict=True))
+        context = {} if context is None else copy.copy(context)
+        try:
+            arm = self.rule(context, arms)
+        except KeyError as error:
+            known = listed(context if isinstance(context, dict) else (), 12) or "no names"
+            raise InputError(f"{quoted(self.label)} asked for {error}, in a row whose context has {known}.") from error
+        offered: list[Any] = list(range(situation.size()) if names is None else names)
+        if not isinstance(arm, str | int | np.integer) or arm not in offered:
+            raise InputError(f"{quoted(self.label)} returned {quoted(repr(arm))}, but the arms were {offered[:8]}.")
+        chances = np.zeros(len(offered))
+        chances[offered.index(arm)] = 1.0
+        return Acting(chances)
 
 
 class FixedArm(Target):
     """Always one arm. Rows in which it was not on offer say nothing of it."""
 
     def __init__(self, name: str, log: Log) -> None:
+        if not log.arms:
+            raise InputError("This log's arms have no names. Judge a function that returns a position instead.")
         found: list[Name] = [arm for arm in log.arms if arm == name] or [arm for arm in log.arms if str(arm) == name]
         if not found and len(found := [arm for arm in log.arms if level_of(str(arm)) == level_of(name)]) == 1:
             notices.warning(f"Took {quoted(name)} for the log's arm {quoted(found[0])}.")
@@ -65,29 +119,32 @@ class FixedArm(Target):
         self.arm = found[0]
         self.label = f"{_FIXED}{self.arm}"
 
-    def chances(self, row: Logged, arms: int) -> Vector | None:
+    def choice(self, row: Logged) -> Acting | None:
         if self.arm not in (offered := row.situation.arms or ()):
             return None
-        chances = np.zeros(arms)
+        chances = np.zeros(len(offered))
         chances[offered.index(self.arm)] = 1.0
-        return chances
+        return Acting(chances, 0.0)
 
 
 class LoopTarget(Target):
-    """A loop that decides, and is never told a reward of the rows that it is scored on."""
+    """A loop that decides, and is never told a reward of the rows that it is scored on.
+
+    Its bonuses for seldom played arms would so never be spent. One of ours is judged by what it would `exploit`.
+    """
 
     loop: Loop
+    exploits: bool
 
-    def offer(self, row: Logged) -> Offer:
-        """What the policy asks for, so far as the log has it."""
-        return self.loop.preview(row.situation, self.loop.request_among(row.situation, row.read), row.slot)
-
-    def choose(self, offer: Offer) -> Vector:
+    def chances(self, offer: Offer) -> Vector:
         """The chances for an encoded offer."""
+        if self.exploits and (predicted := self.loop.policy.predict(offer)) is not None:
+            return self.exploiting(predicted[0]).chances
         return np.array(self.loop.chances(offer))
 
-    def chances(self, row: Logged, arms: int) -> Vector:
-        return self.choose(self.offer(row))
+    def exploiting(self, means: Vector) -> Acting:
+        """The best of these predictions, but for its exploration floor."""
+        return Acting(with_floor(best_of(means), self.loop.explore))
 
 
 class Learner(LoopTarget):
@@ -95,6 +152,7 @@ class Learner(LoopTarget):
 
     def __init__(self, spec: Any, label: str, log: Log, seed: int) -> None:
         self.spec, self.label = registry.resolve("policy", spec), label
+        self.exploits = _exploits(self.spec)
         try:
             self.loop = Loop(registry.build("policy", self.spec), Problem(), log.features, seed, kinds=log.kinds)
         except InputError as error:
@@ -103,9 +161,25 @@ class Learner(LoopTarget):
     def trained(self, log: Log, rows: Indices) -> "Learner":
         taught = copy.deepcopy(self)
         played, rewards = log.played[rows].tolist(), log.rewards[rows].tolist()
-        for (situation, read, slot), arm, reward in zip(log.situations(rows), played, rewards, strict=True):
-            taught.loop.teach(situation, arm, reward, read, slot)
+        for row, arm, reward in zip(log.situations(rows), played, rewards, strict=True):
+            taught.loop.teach(row.situation, arm, reward, row.read, row.slot)
         return taught
+
+    def remarks(self, log: Log) -> list[str]:
+        is_partial = log.costs is not None
+        return [f"{quoted(self.label)} is judged with the features that the logger read, at their cost."] * is_partial
+
+    def choice(self, row: Logged) -> Acting:
+        return Acting(self.chances(self._offer(row)))
+
+    def values(self, row: Logged) -> Vector:
+        """Its prediction for each arm."""
+        predicted = self.loop.policy.predict(self._offer(row))
+        assert predicted is not None
+        return predicted[0]
+
+    def _offer(self, row: Logged) -> Offer:
+        return self.loop.preview(row.situation, wants(self.loop, row).reading, row.slot)
 
 
 class SavedAgent(LoopTarget):
@@ -113,11 +187,15 @@ class SavedAgent(LoopTarget):
 
     def __init__(self, state: AgentState, label: str, log: Log) -> None:
         self.loop, self.ledger, self.label = state.loop, state.ledger, label
-        encoder = self.loop.encoder
+        self.exploits, encoder = _exploits(state.settings.policy), self.loop.encoder
+        rated = self.loop.policy.relevance()
+        self.relevant = np.ones(len(encoder.names), dtype=bool) if rated is None else np.asarray(rated) >= _RELEVANT
         if encoder.arm_numbers and log.arms and set(encoder.known_arms()).isdisjoint(log.arms):
             raise InputError(f"The agent {quoted(label)} knows none of the log's arms.")
         columns: list[Name] = list(log.frame.columns) if isinstance(log, TableLog) else []
         self.names = matched(columns, encoder.names)
+        if log.names and encoder.names and encoder.features.keys().isdisjoint(log.names):
+            raise InputError(f"The agent {quoted(label)} knows none of the log's features, {listed(log.names)}.")
         if columns and encoder.names and not encoder.features.keys() & self.names.values():
             raise InputError(f"The agent {quoted(label)} knows none of the log's columns.")
 
@@ -128,11 +206,32 @@ class SavedAgent(LoopTarget):
         numbers = [self.ledger.find(id) for id in log.ids] or [None] * len(log)
         return np.array([number is None or number in self.ledger.pending for number in numbers])
 
-    def chances(self, row: Logged, arms: int) -> Vector:
-        context = row.situation.context
-        if self.names and isinstance(context, dict):
+    def remarks(self, log: Log) -> list[str]:
+        label, encoder = quoted(self.label), self.loop.encoder
+        found = [] if log.ids else [f"If {label} has learned from these rows, its estimates are too high."]
+        relied_on = [name for name, is_relevant in zip(encoder.names, self.relevant, strict=True) if is_relevant]
+        in_context = [name for name in relied_on if encoder.contexts and encoder.contexts.has_met(name)]
+        if self.names and (absent := [name for name in in_context if name not in self.names.values()]):
+            found.append(f"The log has no column for {listed(absent)}, so {label} is judged without them.")
+        return found
+
+    def choice(self, row: Logged) -> Acting:
+        if self.names and isinstance(context := row.situation.context, dict):
             context = {self.names[name]: cell for name, cell in context.items()}
-        return super().chances(row._replace(situation=dataclasses.replace(row.situation, context=context)), arms)
+            row = row._replace(situation=dataclasses.replace(row.situation, context=context))
+        reading, cost, lacking = wants(self.loop, row)
+        chances = self.chances(self.loop.preview(row.situation, reading, row.slot))
+        return Acting(chances, cost, [self.loop.encoder.names[feature] for feature in lacking[self.relevant[lacking]]])
+
+
+def _exploits(spec: Any) -> bool:
+    """A plug-in is judged as it decides, and so is the policy whose exploration is all that it is."""
+    return registry.is_built_in(spec) and spec["type"] != "epsilon-greedy"
+
+
+def is_rule(given: Any) -> bool:
+    """Whether a target is a plain function."""
+    return callable(given) and not isinstance(given, Policy | type)
 
 
 def state_of(given: Any) -> AgentState | None:
@@ -146,12 +245,14 @@ def state_of(given: Any) -> AgentState | None:
 
 
 def target_for(given: Any, state: AgentState | None, log: Log, seed: int) -> Target:
-    """A target from a policy's name, spec or object, from "fixed:ARM", or from an agent's `state_of`."""
+    """A target from a policy's name, spec or object, from "fixed:ARM", from a rule, or from an agent's `state_of`."""
     if state is not None:
         return SavedAgent(state, "agent" if isinstance(given, Agent) else Path(given).name, log)
     if isinstance(given, Mapping):
         spec = {key: value for key, value in given.items() if key != "label"}
         return Learner(spec, str(given.get("label", given.get("type"))), log, seed)
+    if is_rule(given):
+        return Rule(given)
     if given == "uniform":
         return UniformTarget()
     if isinstance(given, str) and given.startswith(_FIXED):

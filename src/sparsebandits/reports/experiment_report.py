@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 
 from sparsebandits.experiments.folder import safe_name
 from sparsebandits.experiments.scores import Score, Scores
-from sparsebandits.numerics.intervals import mean_interval
 from sparsebandits.reports import curves, learned, spending, standings
 from sparsebandits.reports.page import Page, Section
 from sparsebandits.reports.style import drawing, finished, line_styles, short
@@ -36,12 +35,12 @@ def ranking_table(label: str, group: Sequence[Score]) -> TextTable:
     table = TextTable(label, header)
     for score in group:
         mean_of = {measure: float(values.mean()) for measure, values in score.totals.items()}
-        behind = "best" if score is group[0] else with_span(mean_interval(score.minus(group[0])))
+        behind = "best" if score is group[0] else with_span(score.behind(group))
         regret = [number(mean_of["regret"]), span(score.interval()), behind]
         read = f"{mean_of['features_read']:,.1f}".removesuffix(".0")
         table.rows.append([score.label, number(mean_of["reward"]), *regret, read, f"{mean_of['seconds']:.2f}"])
     fullest = max(group, key=lambda score: len(score.trials))
-    single = mean_interval(fullest.totals["regret"] - fullest.totals["regret_fixed_arm"])
+    single = fullest.possible(fullest.totals["regret"] - fullest.totals["regret_fixed_arm"])
     reward = float(np.mean([details["best_fixed"] for details in fullest.details]))
     table.rows.append(["(best single arm)", number(reward), number(single.value), span(single), "", "0", ""])
     terms = group[0].environment
@@ -73,9 +72,15 @@ def experiment_page(scores: Scores, pictured: Sequence[str] | None = None) -> Pa
     lead = (
         f"Trials: {document['trials']}, from seed {document['seed']}. "
         "Regret is the reward lost against the best arm on offer, "
-        "summed over the rounds; lower is better. In a trial every policy meets the same rounds, so a paired "
-        "difference whose interval excludes 0 is a real one. Intervals are 95%, over trials."
+        "summed over the rounds; lower is better. Intervals are 95%, over trials. In a trial every policy meets the "
+        "same rounds. The intervals of how far each is behind the best hold all at once, for one problem: where no "
+        "policy is really better, any of them excludes 0 in at most 1 run of 20."
     )
+    if any(score.is_table() for score in scores.cells):
+        lead += (
+            " Shuffles of one table are not fresh data, so the interval of a regret speaks of this table alone. "
+            "Those of the differences also allow for its rows being a sample."
+        )
     if any(environment.get("reward_per_cost") for environment in document["environments"]):
         lead += " Where features are charged for, policies are ranked, and set behind the best, net of their costs."
     page = Page(document["name"], lead, alerts(scores), settings=json.dumps(document, indent=2, ensure_ascii=False))
@@ -119,12 +124,12 @@ def _figures(title: str, group: list[Score], styles: curves.Styles) -> Iterator[
     )
     yield (
         "ranking",
-        standings.ranking(group[:100], styles, title),
+        standings.ranking(group, styles, title),
         "Final regret and paired differences, with 95% intervals.",
     )
     yield (
         "expense",
-        standings.expense(group[:100], styles, title),
+        standings.expense(group[: standings.MOST_ROWS], styles, title),
         "What each policy read, and its own CPU time.",
     )
     which = "in the first trial" if len(learned.shown_trials(group[0])) == 1 else "averaged over trials"

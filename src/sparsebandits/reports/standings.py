@@ -7,9 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sparsebandits.experiments.scores import Score
-from sparsebandits.numerics.intervals import Interval, mean_interval
+from sparsebandits.numerics.intervals import Interval
 from sparsebandits.reports.curves import Styles
 from sparsebandits.reports.style import GREY, short
+
+MOST_ROWS = 100
 
 
 def _rows(labels: Sequence[str], title: str) -> tuple[Figure, Axes, Axes]:
@@ -30,13 +32,14 @@ def draw_interval(axes: Axes, row: float, interval: Interval, colour: str, marke
     axes.plot([interval.value], [row], color=colour, marker=marker, markersize=5.5)
 
 
-def ranking(group: Sequence[Score], styles: Styles, title: str) -> Figure:
+def ranking(everyone: Sequence[Score], styles: Styles, title: str) -> Figure:
     """Final regret, and the paired difference from the best, with 95% intervals."""
+    group = everyone[:MOST_ROWS]
     figure, left, right = _rows([score.label for score in group], title)
     for row, score in enumerate(group):
         style = styles[score.label]
         draw_interval(left, row, score.interval(), style["color"], style["marker"])
-        draw_interval(right, row, mean_interval(score.minus(group[0])), style["color"], style["marker"])
+        draw_interval(right, row, score.behind(everyone), style["color"], style["marker"])
     right.axvline(0, color=GREY, linewidth=1)
     regrets = [score.interval().value for score in group]
     if regrets[-1] > 10 * regrets[0] > 0:  # linear near 0 and logarithmic beyond, so that the leaders stay apart

@@ -18,6 +18,8 @@ MOST_WAITING = 256
 PATIENCE, _GROUP = 1.0, 0.005
 # After a group that took this many seconds, the next is not trusted to be quick.
 _SLOW = 0.02
+# A call takes a few turns of the loop to get from its socket to the queue.
+_GATHERING, _IDLE_TURNS = 0.002, 4
 _BUSY = "The service is overloaded. Try again shortly."
 
 
@@ -65,6 +67,7 @@ class Writer:
     async def _drain(self) -> None:
         lock = self.transactions.lock
         while self.waiting:
+            await self._gather()
             began = time.monotonic()
             is_quick = not (self.was_slow or self.transactions.stale) and all(job.is_quick for job in self.waiting)
             if is_quick and lock.acquire(blocking=False):
@@ -76,8 +79,15 @@ class Writer:
                 done = await asyncio.wrap_future(self.thread.submit(self._group))
             self.was_slow = time.monotonic() - began > _SLOW
             _deliver(done)
-            await asyncio.sleep(0)
         self.task = None
+
+    async def _gather(self) -> None:
+        """Let the loop take in calls for as long as they keep coming, since a larger group shares one sync."""
+        until, idle = time.monotonic() + _GATHERING, 0
+        while idle < _IDLE_TURNS and time.monotonic() < until:
+            count = len(self.waiting)
+            await asyncio.sleep(0)
+            idle = 0 if len(self.waiting) > count else idle + 1
 
     def _group(self) -> list[tuple[_Job, bytes | Exception]]:
         jobs, outcomes, until = [self.waiting.popleft()], list[bytes | Exception](), time.monotonic() + _GROUP

@@ -14,6 +14,7 @@ from sparsebandits.storage.situations import situation_from
 class Entry(NamedTuple):
     """One row of a log, with its bulky parts still as JSON. That of a warm start has no `id` and no `probability`.
 
+    All slots of a page have its input and what was `bought` for it.
     `position` is the arm's among all that were offered for the page, and `above` those of the slots before it.
     """
 
@@ -57,7 +58,11 @@ def decisions_in(connection: sqlite3.Connection) -> Iterator[Entry]:
             first, above = entry, list[int]()
         else:
             entry = entry._replace(
-                context=first.context, arms=first.arms, arm_features=first.arm_features, above=tuple(above)
+                bought=first.bought,
+                context=first.context,
+                arms=first.arms,
+                arm_features=first.arm_features,
+                above=tuple(above),
             )
         above.append(entry.position)
         yield entry

@@ -25,7 +25,7 @@ from sparsebandits.storage.situations import as_json, order_cells, pack_note
 
 # A snapshot is due after this many events, or more where it is large, so that it costs each event little.
 _EVENTS_A_SNAPSHOT = 2000
-_SNAPSHOT_BYTES_AN_EVENT = 4000
+_SNAPSHOT_BYTES_AN_EVENT = 2000
 _BYTES_A_PIECE = 2**16
 _NEW_DECISION = """INSERT INTO decisions (number, id, made_at, arm, position, slot, probability, exact, probabilities,
     features_read, request, context, arms, arm_features, bought, cost) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""

@@ -11,19 +11,20 @@ from annotated_types import Ge
 
 from sparsebandits.agent.log_frame import is_log
 from sparsebandits.core.cells import clean_kinds
-from sparsebandits.core.errors import InputError, notices, quoted
-from sparsebandits.core.types import Name, Seed
+from sparsebandits.core.errors import InputError, notices, printable, quoted
+from sparsebandits.core.types import Name, NonNegative, Seed
 from sparsebandits.experiments.folder import DOCUMENT
 from sparsebandits.experiments.identity import frame_digest
 from sparsebandits.experiments.runner import Jobs
 from sparsebandits.files.atomic import make_folder, write_atomically
 from sparsebandits.files.columns import Dates, Decimal
 from sparsebandits.files.tables import read_table
-from sparsebandits.numerics.intervals import Interval
-from sparsebandits.offline.estimators import average
-from sparsebandits.offline.judging import Judgement, judge
-from sparsebandits.offline.log import AgentLog, Log, TableLog
-from sparsebandits.offline.targets import state_of, target_for
+from sparsebandits.files.vw.log import Arms, Format, VwLog, hinted
+from sparsebandits.offline.agent_log import AgentLog
+from sparsebandits.offline.judging import Baseline, Judgement, judge
+from sparsebandits.offline.log import Log, TableLog
+from sparsebandits.offline.targets import is_rule, state_of, target_for
+from sparsebandits.offline.wabbit_log import WabbitLog
 from sparsebandits.registry import checked
 from sparsebandits.reports.evaluation_report import evaluation_page, evaluation_tables
 from sparsebandits.reports.page import Page
@@ -37,24 +38,39 @@ from sparsebandits.workflows.running import place_for, several
 class Evaluation:
     """`estimates` has a row for each policy and estimator; `warnings` says what the log cannot show.
 
+    `advice` says, for each policy that could not be told from the logger, what it would take.
     Printing gives the tables, and a notebook shows the report.
     """
 
     estimates: pl.DataFrame
     warnings: list[str]
+    advice: dict[str, str]
 
-    def __init__(
-        self, name: str, logged: Interval, rows: int, judgements: list[Judgement], warnings: list[str]
-    ) -> None:
-        self._name, self._parts = name, (logged, rows, judgements)
-        self.warnings = warnings
-        lines: list[tuple[Any, ...]] = [("logged", "mean", *logged, rows, None)]
+    def __init__(self, name: str, logged: Baseline, judgements: list[Judgement], warnings: list[str]) -> None:
+        self._name, self._parts = name, (logged, judgements)
+        self.warnings, self.advice = warnings, {judged.label: judged.advice for judged in judgements if judged.advice}
+        none, net = (None,) * 3, logged.net
+        lines: list[tuple[Any, ...]] = [
+            ("logged", "mean", *logged.reward, logged.rows, None, *none, logged.cost, net(logged.reward, logged.cost))
+        ]
         for judged in judgements:
             for estimator, estimate in judged.estimates.items():
-                effective = judged.rows if estimator == "dm" else judged.effective_rows
-                lines.append((judged.label, estimator, *estimate, effective, judged.verdict()))
+                effective, gain = judged.rows if estimator == "dm" else judged.effective_rows, judged.gain
+                costs = judged.cost, net(estimate, judged.cost)
+                lines.append(
+                    (
+                        judged.label,
+                        estimator,
+                        *estimate,
+                        effective,
+                        judged.verdict(),
+                        *(gain if estimator == "dr" else none),
+                        *costs,
+                    )
+                )
         schema: dict[str, Any] = dict.fromkeys(("policy", "estimator"), pl.String)
         schema |= dict.fromkeys(("value", "low", "high", "effective_rows"), pl.Float64) | {"verdict": pl.String}
+        schema |= dict.fromkeys(("gain", "gain_low", "gain_high", "cost", "net_reward"), pl.Float64)
         self.estimates = pl.DataFrame(lines, schema, orient="row").fill_nan(None)
 
     def _page(self) -> Page:
@@ -64,7 +80,8 @@ class Evaluation:
         return self._page().html("body.html")
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(str, evaluation_tables(*self._parts)))
+        advice = [printable(f"{label}: {text}") for label, text in self.advice.items()]
+        return "\n\n".join([*map(str, evaluation_tables(*self._parts)), *filter(None, ["\n".join(advice)])])
 
 
 def _is_saved_agent(path: Path) -> bool:
@@ -94,15 +111,21 @@ def evaluate(
     dates: Dates | None = None,
     kinds: Mapping[Any, str] | None = None,
     slot: int | None = None,
+    format: Format | None = None,
+    arms: int | None = None,
+    reward_per_cost: float | None = None,
     out: Place | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Evaluation:
     """Estimate what other policies would have earned on a log: an agent's database, its `log()`, or a table.
 
-    A table's other columns, less `drop`, are the context. Each of `policies` is a policy's name, spec or
-    object, "fixed:ARM", an Agent, or a saved agent's file; by default they are auto and uniform. A column whose
-    kind in `kinds` is "number", "category", "text" or "date" is read as that. Of ranked pages, `slot` picks one place.
+    A table's other columns, less `drop`, are the context. A column whose kind in `kinds` is "number", "category",
+    "text" or "date" is read as that. With `format` "vw" or "dsjson" the log is Vowpal Wabbit's, of so many `arms` if
+    it is from --cb. Of ranked pages, `slot` picks one place. `reward_per_cost` is by default the logger's.
+
+    Each of `policies` is a policy's name, spec or object, "fixed:ARM", an Agent, a saved agent's file, or a function
+    `rule(context, arms)` that returns an arm. By default they are auto and uniform.
     """
     from joblib import cpu_count
 
@@ -112,29 +135,42 @@ def evaluate(
     is_file = isinstance(log, str | os.PathLike)
     judged = [(given, state_of(given)) for given in several(policies) or ("auto", "uniform")]
     kinds, slot = clean_kinds(kinds), checked("slot", slot, Annotated[int, Ge(0)] | None)
+    named, drop = (arm, reward, probability) != ("arm", "reward", "probability"), several(drop)
     rows: Log
-    if is_file and is_database(Path(log)):
-        if (arm, reward, probability) != ("arm", "reward", "probability"):
+    if format is not None:
+        if named or slot is not None:
+            raise InputError("Vowpal Wabbit's logs take no --arm, --reward, --probability or --slot.")
+        rows = WabbitLog(VwLog(log, format, checked("arms", arms, Arms | None), drop), kinds)
+    elif arms is not None:
+        raise InputError("--arms is the number of actions in a log of --format vw. Give that too, or neither.")
+    elif is_file and is_database(Path(log)):
+        if named:
             raise InputError(f"{log} is an agent's database, so it needs no --arm, --reward or --probability.")
-        rows = AgentLog.of_database(Path(log), several(drop), kinds, slot)
+        rows = AgentLog.of_database(Path(log), drop, kinds, slot)
     elif is_file and _is_saved_agent(Path(log)):
         raise InputError(f"{log} is a saved agent, which keeps no log. Judge it on one with --policy {log}.")
-    elif is_log(table := read_table(log, [arm, reward, probability])):
-        if (arm, probability) != ("arm", "probability"):
-            raise InputError("This is an agent's log, so it needs no --arm or --probability.")
-        rows = AgentLog.of_table(table, reward, several(drop), kinds, slot)
-    elif slot is not None:
-        raise InputError("Only an agent's database or log has slots. Leave out --slot.")
     else:
-        agents = [state for _, state in judged if state is not None]
-        rows = TableLog(table, arm, reward, probability, several(drop), decimal, dates, kinds, agents)
+        with hinted(log):
+            if is_log(table := read_table(log, [arm, reward, probability])):
+                if (arm, probability) != ("arm", "probability"):
+                    raise InputError("This is an agent's log, so it needs no --arm or --probability.")
+                rows = AgentLog.of_table(table, reward, drop, kinds, slot)
+            elif slot is not None:
+                raise InputError("Only an agent's database or log has slots. Leave out --slot.")
+            else:
+                agents, has_rules = [state for _, state in judged if state], any(is_rule(given) for given, _ in judged)
+                rows = TableLog(table, arm, reward, probability, drop, decimal, dates, kinds, agents, has_rules)
+    if reward_per_cost is not None:
+        if rows.costs is None:
+            raise InputError("This log has no costs, so --reward-per-cost has nothing to charge for.")
+        rows.reward_per_cost = checked("reward_per_cost", reward_per_cost, NonNegative)
     targets = [target_for(given, state, rows, seed) for given, state in judged]
     labels = ["logged", *(target.label for target in targets)]
     if repeated := next((label for label in labels if labels.count(label) > 1), None):
-        raise InputError(f'Two policies are labelled {quoted(repeated)}. Give each spec its own "label".')
+        raise InputError(f'Two policies are labelled {quoted(repeated)}. Give each its own "label", or function name.')
 
     name = Path(log).name if is_file else "a log"
-    evaluation = Evaluation(name, average(rows.rewards, rows.pages), len(rows), *judge(rows, targets, seed, jobs))
+    evaluation = Evaluation(name, Baseline.of(rows), *judge(rows, targets, seed, jobs))
     for warning in evaluation.warnings:
         notices.warning(warning)
     if out is not None:

@@ -1,6 +1,8 @@
 """Figures 1 to 6 of Damyanov (2025), its published values, and its claims."""
 
 from collections.abc import Iterator
+from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,6 +17,11 @@ from sparsebandits.selection.coverage import capture_probability, models_needed
 
 HORIZON = 1000
 PICTURED = ("means by feature", "means by arm")
+
+_ELIMINATION = (
+    "Elimination cannot change our regret: a model that is far enough behind to go has long had no weight. "
+    "So what is tested is whether any goes."
+)
 
 #: A line of a panel: its name, the policy's label, the published final regret, and `relevant`.
 Line = tuple[str, str, int | None, int]
@@ -93,7 +100,8 @@ def sections(study: Study) -> list[Section]:
     count = (
         f"By Equation 5, 95% at 100 features, 5 relevant and subsets of 20 needs {models_needed(100, 5, 20):,} models."
     )
-    found = [Section("The thesis's claims", [METHOD, count], [_claims(study, means) for means in settings])]
+    claims = [_claims(study, means) for means in settings]
+    found = [Section("The thesis's claims", [METHOD, _ELIMINATION, count], [own.verdicts() for own in claims])]
     for means in settings:
         section = Section(f"The thesis's figures, means by {means}")
         for number, (title, *panels) in _FIGURES.items():
@@ -113,6 +121,7 @@ def sections(study: Study) -> list[Section]:
     return [
         *found,
         Section("Published values", [note], [TextTable("", header, list(_published(study, settings)), (0, 1))]),
+        Section("Each claim, by configuration", tables=[own.evidence() for own in claims]),
     ]
 
 
@@ -162,88 +171,74 @@ def _contours() -> Figure:
     return figure
 
 
-def _claims(study: Study, means: str) -> TextTable:
-    def regret(*labels: str, relevant: int = 5) -> Vector:
-        return study.mean([(_environment(means, relevant), label) for label in labels])
-
-    def over_subsets(policy: str, subsets: tuple[int, ...] = _SUBSETS) -> Vector:
-        return regret(*(f"{policy} subset={n}" for n in subsets))
-
-    def gain(policy: str, fewer: int, more: int) -> Vector:
-        return (regret(_with_models(policy, fewer)) - regret(_with_models(policy, more))) / (more - fewer)
-
-    fsslr, bayesian = regret("squarecb-fsslr subset=60"), regret("squarecb-bayesian subset=60")
-    informed = regret(*(f"fs-scb-bayesian subset={n} models=15" for n in (40, 80)))
+def _claims(study: Study, means: str) -> Claims:
+    """Section 7 of the thesis, in its order. A trend is tested between each setting and the next."""
     claims = Claims(f"Means by {means}")
-    lower, alike = claims.lower, claims.alike
-    lower(
-        "Informed selection beats random, in FS-SCB",
-        "Bayesian and random, all subsets",
-        over_subsets("fs-scb-bayesian"),
-        over_subsets("fs-scb-random"),
-    )
-    lower(
-        "Informed selection beats random, in SquareCB",
-        "Bayesian and FSSLR, subsets 40 to 80",
-        over_subsets("squarecb-bayesian", (40, 60, 80)),
-        over_subsets("squarecb-fsslr", (40, 60, 80)),
-    )
-    for policy in ("squarecb-fsslr", "squarecb-bayesian", "fs-scb-random"):
+    lower, published = claims.lower, "linucb as published"
+
+    def regret(label: str, relevant: int = 5, measure: Any = "regret") -> Vector:
+        return study.mean([(_environment(means, relevant), label)], measure)
+
+    def at(policy: str, subset: int) -> Vector:
+        return regret(f"{policy} subset={subset}")
+
+    def along(claim: str, policy: str, subsets: tuple[int, ...]) -> None:
+        for better, worse in pairwise(subsets):
+            lower(claim, f"subsets {better} and {worse}", at(policy, better), at(policy, worse))
+
+    fsslr, bayesian, informed, random = "squarecb-fsslr", "squarecb-bayesian", "fs-scb-bayesian", "fs-scb-random"
+    along("FSSLR gains from a larger subset", fsslr, (100, 90, 80, 70, 60))
+    for pair in pairwise((1, 5, 10, 20, 40)):
+        compared = "{} and {} relevant".format(*pair)
+        lower("FSSLR gains from a sparser problem", compared, *(regret(f"{fsslr} subset=60", n) for n in pair))
+    lower("Reading the top weights hurts FSSLR", "subset 60", at(fsslr, 60), regret(f"{fsslr} top-weights"))
+    along("Bayesian SquareCB always gains from a larger subset", bayesian, _SUBSETS[::-1])
+    lower("Full rows beat projected rows", "subset 60", regret(f"{bayesian} rows=full"), at(bayesian, 60))
+    lower("Debiasing projected rows hurts", "subset 60", at(bayesian, 60), regret(f"{bayesian} rows=debiased"))
+    for policy, subset in product((informed, random), _SUBSETS):
+        first = regret(label := f"{policy} subset={subset}", measure=lambda s: s.regret[:, (len(s.steps) - 1) // 2])
+        lower("FS-SCB's regret is sublinear", f"{label}, second and first half", regret(label) - first, first)
+    for policy in (informed, random):
+        by_models = {models: regret(_with_models(policy, models)) for models in _MODELS}
+        for fewer, more in pairwise(_MODELS):
+            lower("FS-SCB gains from more models", f"{policy}, {more} and {fewer}", by_models[more], by_models[fewer])
+        gains = (by_models[10] - by_models[40]) / 30, (by_models[1] - by_models[10]) / 9
+        lower("Those gains diminish", f"{policy}, gain a model from 10 to 40 and from 1 to 10", *gains)
+        left = regret(
+            f"{policy} eliminating", measure=lambda s: [d["trace"][-1].get("models in play", np.nan) for d in s.details]
+        )
+        claims.alike("Elimination removes no models", f"{policy}, models left of 10", left, np.full(len(left), 10.0))
+    along("Bayesian FS-SCB gains from a smaller subset, up to a point", informed, _SUBSETS[1:])
+    along("Random FS-SCB gains from a larger subset", random, _SUBSETS[::-1])
+    for policy, subset in product((fsslr, random), (80, 100)):
         lower(
-            f"{policy} gains from a larger subset",
-            "subsets 100 and 40",
-            over_subsets(policy, (100,)),
-            over_subsets(policy, (40,)),
+            "Random selection beats LinUCB at large subsets",
+            f"{policy} subset={subset}",
+            at(policy, subset),
+            regret(published),
         )
-    lower(
-        "FSSLR gains from a sparser problem",
-        "1 and 40 relevant",
-        *(regret("squarecb-fsslr subset=60", relevant=n) for n in (1, 40)),
-    )
-    lower("Full rows beat projected rows", "subset 60", regret("squarecb-bayesian rows=full"), bayesian)
-    lower(
-        "More models give diminishing returns",
-        "random FS-SCB's gain a model, from 10 to 40 and from 1 to 10",
-        gain("fs-scb-random", 10, 40),
-        gain("fs-scb-random", 1, 10),
-    )
-    lower(
-        "Bayesian FS-SCB gains from fewer features",
-        "subsets 40 and 100",
-        over_subsets("fs-scb-bayesian", (40,)),
-        over_subsets("fs-scb-bayesian", (100,)),
-    )
-    for policy in ("fs-scb-random", "fs-scb-bayesian"):
-        alike(
-            f"Model elimination changes nothing in {policy}",
-            "with and without",
-            regret(f"{policy} eliminating"),
-            over_subsets(policy, (60,)),
+    for (chosen, blind), subset in product(((bayesian, fsslr), (informed, random)), _SUBSETS):
+        compared = f"{chosen} subset={subset}"
+        lower(
+            "Informed selection beats its random counterpart at every subset",
+            compared,
+            at(chosen, subset),
+            at(blind, subset),
         )
-    lower(
-        "Reading the top weights hurts FSSLR",
-        "random and top weights",
-        fsslr,
-        regret("squarecb-fsslr top-weights"),
-    )
-    lower(
-        "Debiasing projected rows hurts",
-        "without and with",
-        bayesian,
-        regret("squarecb-bayesian rows=debiased"),
-    )
-    lower(
-        "FSSLR beats LinUCB when the subset is large",
-        "subset 90 and LinUCB as published",
-        over_subsets("squarecb-fsslr", (90,)),
-        regret("linucb as published"),
-    )
-    lower(
-        "Bayesian FS-SCB is the best of the thesis's policies",
-        "it and Bayesian SquareCB, subsets 40 and 80",
-        informed,
-        over_subsets("squarecb-bayesian", (40, 80)),
-    )
-    for baseline in ("linucb as published", "linucb with the noise level"):
-        lower(f"Bayesian FS-SCB beats {baseline}", "subsets 40 and 80", informed, regret(baseline))
-    return claims.table
+        for baseline, theirs in ((published, regret(published)), ("linucb-subset", at("linucb-subset", subset))):
+            lower(
+                "Informed selection beats both baselines at every subset",
+                f"{compared} and {baseline}",
+                at(chosen, subset),
+                theirs,
+            )
+    for heading, lines in _FIGURES[6][1:]:
+        *rivals, best = (line for line in lines if line[2] is not None)
+        for name, label, *_ in rivals:
+            lower(
+                "Bayesian FS-SCB is the best in every configuration",
+                f"{heading} and {name}",
+                regret(best[1]),
+                regret(label),
+            )
+    return claims

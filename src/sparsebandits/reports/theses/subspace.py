@@ -49,12 +49,13 @@ def sections(study: Study) -> list[Section]:
             count = first + _PROBLEMS.index(problem)
             caption = f"Figure {count}. The {problem} problem: {what}. Bands and bars are one standard deviation."
             figures.pictures.append(finished(draw(study, problem), f"figure-{count}-{problem}", caption))
+    claims = [_claims(study, problem) for problem in problems]
     note = "Regret a round against the best fixed arm, at the horizon: the range over kernels and dimensions."
     return [
         Section(
             "The thesis's claims",
             [METHOD, "Regret is a round, against the best fixed arm."],
-            [_claims(study, p) for p in problems],
+            [own.verdicts() for own in claims],
         ),
         figures,
         Section(
@@ -62,6 +63,7 @@ def sections(study: Study) -> list[Section]:
             [note],
             [TextTable("", ["problem", "policy", "published", "ours"], list(_published(study, problems)), (0, 1))],
         ),
+        Section("Each claim, by configuration", tables=[own.evidence() for own in claims]),
     ]
 
 
@@ -130,34 +132,37 @@ def _grid(study: Study, problem: str) -> Figure:
     return figure
 
 
-def _claims(study: Study, problem: str) -> TextTable:
-    horizon = next(iter(study.cells.values())).steps[-1]
-    published = [f"{policy} {kernel}" for policy, kernel in product(_POLICIES, _KERNELS)]
+def _claims(study: Study, problem: str) -> Claims:
+    """Sections 6 and 7 of the thesis. Each claim is tested on the problem of which it is made."""
+    claims, horizon = Claims(f"The {problem} problem"), next(iter(study.cells.values())).steps[-1]
 
-    def regret(labels: list[str], features: tuple[int, ...] = _FEATURES) -> Vector:
-        pairs = [(_environment(problem, n), label) for n, label in product(features, labels)]
-        found: Vector = study.mean(pairs, "regret_fixed_arm") / horizon
+    def regret(label: str, features: int) -> Vector:
+        found: Vector = study.mean([(_environment(problem, features), label)], "regret_fixed_arm") / horizon
         return found
 
-    def with_kernel(kernel: str) -> Vector:
-        return regret([f"{policy} {kernel}" for policy in _POLICIES])
-
-    claims = Claims(f"The {problem} problem")
-    claims.alike("SI-BKB matches SI-BO", "all kernels and dimensions", regret(published[3:]), regret(published[:3]))
-    aligned, astray = regret(["si-bo aligned"]), regret(["si-bo rbf"])
-    claims.lower("Misalignment adds to the plateau", "the same 180 probes, aligned and as published", aligned, astray)
-    claims.lower(
-        "Misalignment causes most of the plateau",
-        "aligned, and half of the published settings' regret",
-        aligned,
-        astray / 2,
-    )
-    claims.lower("Sparsity can improve regret", "25 and 5 features", regret(published, (25,)), regret(published, (5,)))
-    claims.lower(
-        "Regret spikes at 15 features",
-        "5 and 25 features, and 15",
-        regret(published, (5, 25)),
-        regret(published, (15,)),
-    )
-    claims.alike("The kernel hardly matters", "Matérn and RBF", with_kernel("matern"), with_kernel("rbf"))
-    return claims.table
+    for kernel, n in product(_KERNELS, _FEATURES):
+        sketched, exact = regret(f"si-bkb {kernel}", n), regret(f"si-bo {kernel}", n)
+        claims.alike("SI-BKB matches SI-BO to within a tenth", f"{kernel}, {n} features", sketched, exact)
+        if np.count_nonzero(known := ~np.isnan(sketched - exact)) > 1:
+            deviation = float(exact[known].std(ddof=1))
+            claims.alike(
+                "SI-BKB is within one deviation of SI-BO", f"{kernel}, {n} features", sketched, exact, deviation
+            )
+    for n in _FEATURES:
+        aligned, astray = regret("si-bo aligned", n), regret("si-bo rbf", n)
+        claims.lower("Misalignment adds to the plateau", f"{n} features, aligned and as published", aligned, astray)
+        claims.lower(
+            "Misalignment causes most of it", f"{n} features, aligned and half as published", aligned, astray / 2
+        )
+    for policy, kernel in product(_POLICIES, _KERNELS):
+        label = f"{policy} {kernel}"
+        by_features = {n: regret(label, n) for n in _FEATURES}
+        if problem == "branin":
+            for n in (5, 25):
+                claims.lower("Regret spikes at 15 features", f"{label}, {n} and 15", by_features[n], by_features[15])
+            for n in _FEATURES if kernel != "rbf" else ():
+                compared = f"{label} and rbf, {n} features"
+                claims.alike("The kernel hardly matters", compared, by_features[n], regret(f"{policy} rbf", n))
+        elif label != "si-bo rbf":
+            claims.lower("Sparsity improves regret", f"{label}, 25 and 5 features", by_features[25], by_features[5])
+    return claims

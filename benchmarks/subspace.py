@@ -79,6 +79,23 @@ def thesis(seed: int, trials: int) -> None:
                 measure(problem, label, spec, seed, trials)
 
 
+def sketch(seed: int, trials: int) -> None:
+    """The CPU time of SI-BKB over SI-BO's, at the thesis's parameters and 25 features, as the horizon grows."""
+    policies = tomllib.loads((resources.files("sparsebandits") / "studies/subspace.toml").read_text("utf-8"))[
+        "policies"
+    ]
+    for pair in zip(policies[:6], policies[6:12], strict=True):
+        (problem,), ratios = pair[0]["environments"], []
+        specs = [{key: value for key, value in spec.items() if key not in ("label", "environments")} for spec in pair]
+        for horizon in (1000, 2000, 5000):
+            arena, built = Arena(PROBLEMS[problem], horizon), [registry.build("policy", spec) for spec in specs]
+            seconds = np.mean(
+                [[play(arena, p, seed, n).details["seconds"] for p in built] for n in range(trials)], axis=0
+            )
+            ratios.append(f"{horizon}: {seconds[1]:.2f} / {seconds[0]:.2f} = {seconds[1] / seconds[0]:.2f}")
+        print(problem, pair[0]["kernel"], *ratios, sep="  ", flush=True)
+
+
 def long(seed: int, trials: int) -> None:
     """CPU seconds in each tenth of one long run."""
     for name in ("bkb", "subspace-gp"):
@@ -100,7 +117,7 @@ def long(seed: int, trials: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (learned, baseline, thesis, long, tuning)}
+    parts = {part.__name__: part for part in (learned, baseline, thesis, sketch, long, tuning)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all but tuning")
     parser.add_argument("--trials", type=int, default=20)

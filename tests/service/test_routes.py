@@ -159,12 +159,17 @@ def test_users_text_stays_text_in_the_page_and_the_metrics(serve, tmp_path):
     assert ("sparsebandits_relevance", HOSTILE.replace("\n", "\\n")) in values
     page = served.call("/")[1]
     assert "<script" not in page and "http" not in page and "9 decisions: 9 rewarded" in page
-    if browser := shutil.which("chromium"):
-        flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-        flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-        opened = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'browser'}", served.url]
-        shown = subprocess.run(opened, capture_output=True, text=True, timeout=60).stdout
-        assert "<title>The agent agent.db</title>" in shown and "<polyline" in shown and "&lt;script&gt;" in shown
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
+def test_a_browser_shows_the_page_and_runs_nothing_from_it(serve, tmp_path):
+    served = serve({"arms": [HOSTILE], "policy": "linucb"})
+    served.remote.reward(served.remote.decide().id, 1)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
+    opened = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'browser'}", served.url]
+    shown = subprocess.run(opened, capture_output=True, text=True, timeout=60).stdout
+    assert "<title>The agent agent.db</title>" in shown and "<polyline" in shown and "&lt;script&gt;" in shown
 
 
 def test_curl(serve):

@@ -103,5 +103,6 @@ def test_an_unfinished_run_of_every_policy_keeps_its_trials_and_goes_on(release,
 def test_a_results_folder_opens_whole_and_runs_again(release, tmp_path):
     folder = shutil.copytree(release / "results", tmp_path / "results")
     summary = pl.read_csv(folder / "summary.csv").drop("budget", "reward_per_cost", strict=False)
+    summary = summary.with_columns(pl.col("regret_low").clip(0))  # 1.0 gave limits that no regret can have
     assert_frame_equal(sb.report(folder).summary.select(summary.columns), summary)
     assert len(sb.run(folder / "experiment.json", jobs=1).summary) == len(summary)

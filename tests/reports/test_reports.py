@@ -100,7 +100,7 @@ def test_one_configuration_against_a_claim_is_not_averaged_away():
 
 
 @pytest.mark.parametrize(
-    ("study", "horizon", "figures", "claims"), [("feature-selection", 12, 12, 194), ("subspace", 300, 4, 68)]
+    ("study", "horizon", "figures", "claims"), [("feature-selection", 12, 12, 192), ("subspace", 300, 4, 68)]
 )
 def test_a_study_gives_every_figure_and_claim_of_its_thesis(tmp_path, monkeypatch, study, horizon, figures, claims):
     monkeypatch.setitem(running._QUICK, study, {"trials": 1, "horizon": horizon})

@@ -106,28 +106,33 @@ def chosen(who, score):
     return max(settings, key=score) if len(settings) > 1 else settings[0]
 
 
+def show_quantities(label, score, cells):
+    for quantity, *values in zip((score, "µs a round", "MB"), *cells, strict=True):
+        show(label, quantity, *values)
+
+
 def tables():
     """Real tables: mean reward, µs a round and peak MB. Ours reads raw rows, the peers a ready matrix."""
-    show("", *CONTESTANTS)
+    show("", "", *CONTESTANTS)
     for name in TABLES:
         tuning, passes, cells = table_rounds(name, TUNING_SEED, 1), table_rounds(name, SEED, 2), []
         for who in CONTESTANTS:
             setting = chosen(who, lambda setting, who=who, tuning=tuning: on_table(who, setting, tuning)[0])
             reward, _, micros, _, megabytes = alone(on_table, who, setting, passes)
-            cells.append(f"{reward:.3f}, {micros:,.0f} µs, {megabytes:.0f} MB")
-        show(name, *cells)
+            cells.append((f"{reward:.3f}", f"{micros:,.0f}", f"{megabytes:.0f}"))
+        show_quantities(name, "reward", cells)
 
 
 def synthetic_row(label, horizon, problem, settings, trials=1, patience=PATIENCE):
     cells = []
     for who, setting in settings.items():
         if who not in ("spike-slab", "Vowpal Wabbit") and problem.get("features", 0) > MOST_DENSE_FEATURES:
-            cells.append("not run")
+            cells.append(["not run"] * 3)
             continue
         limit = np.inf if who == "spike-slab" else patience
         _, regret, micros, made, megabytes = alone(on_thesis, who, setting, SEED, trials, horizon, problem, limit)
-        cells.append(f"{regret:,.0f}, " * bool(made == horizon) + f"{micros:,.0f} µs, {megabytes:.0f} MB")
-    show(label, *cells)
+        cells.append((f"{regret:,.0f}" * bool(made == horizon), f"{micros:,.0f}", f"{megabytes:.0f}"))
+    show_quantities(label, "regret", cells)
 
 
 def growth():
@@ -138,7 +143,7 @@ def growth():
         for who in CONTESTANTS
         if who != "MABWiser"
     }
-    show("", *settings)
+    show("", "", *settings)
     synthetic_row("thesis problem", 1000, problem, settings, 2, np.inf)
     synthetic_row("the same, 2,000 features", 1000, {**problem, "features": 2000}, settings)
     for features in (100, 1000, 10_000, 100_000):

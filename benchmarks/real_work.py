@@ -156,7 +156,7 @@ def picture():
                 )
             axes.set(title=title, yticks=range(len(names)), yticklabels=names, ylim=(-0.6, len(names) - 0.4))
         figure.legend(loc="outside lower center", ncols=4)
-        (Path(__file__).parents[1] / "docs" / "real-work.png").write_bytes(style.finished(figure, "", "").png)
+        (Path(__file__).parents[1] / "docs" / "real-work.png").write_bytes(style.finished(figure, "", "").files["png"])
 
 
 def long_run(rounds=100_000):

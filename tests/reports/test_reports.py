@@ -1,4 +1,6 @@
+import base64
 import re
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
@@ -27,6 +29,14 @@ def test_users_names_stay_text(tmp_path):
     assert "'=1+1" in pl.read_csv(tmp_path / "out" / "summary.csv")["policy"]
     assert "\x1b" not in str(results)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_letters_that_the_font_lacks_reach_the_page_as_text(tmp_path):
+    sb.run(small(policies=[{"type": "greedy", "label": "貪欲 <script>"}]), out=tmp_path, jobs=1)
+    images = re.findall(r"svg\+xml;base64,([^\"]+)", (tmp_path / "report.html").read_text())
+    drawn = [ElementTree.fromstring(base64.b64decode(image)) for image in images]
+    assert drawn and all("貪欲 <script>" in "".join(figure.itertext()) for figure in drawn)
+    assert len(list(tmp_path.glob("figures/*.svg"))) == len(drawn)
 
 
 def priced_table():

@@ -12,7 +12,7 @@ from sparsebandits import registry
 from sparsebandits.agent import checks, ordering, pruning
 from sparsebandits.agent.answers import Decision, Prediction, Request, Status
 from sparsebandits.agent.explaining import Explainer
-from sparsebandits.agent.inputs import InputParser, clean_reward, offers_of, rows_of
+from sparsebandits.agent.inputs import InputParser, clean_reward, offers_of, rows_of, spelled_out
 from sparsebandits.agent.looking_up import buy_and_decide
 from sparsebandits.agent.restore import read_state
 from sparsebandits.agent.settings import Combine, Settings
@@ -23,6 +23,8 @@ from sparsebandits.core.policy import Policy
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Count, Name
 from sparsebandits.files.atomic import write_atomically
+from sparsebandits.files.dates import Dates
+from sparsebandits.files.numerals import Decimal
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import database
 from sparsebandits.storage.archive import unpack
@@ -106,9 +108,8 @@ class Agent:
         Reopening uses the stored ones, and refuses any that conflict.
         With `sync`, each call has reached the disk when it returns, and so outlasts a power cut.
         """
-        settings = {key: list(value) if hasattr(value, "__next__") else value for key, value in settings.items()}
-        if arms is not None:
-            settings["arms"] = list(arms) if hasattr(arms, "__next__") else arms
+        settings |= {} if arms is None else {"arms": arms}
+        settings = {key: spelled_out(value) for key, value in settings.items()}
 
         def make() -> AgentState:
             return cls(**{"explore": _LOGGED_EXPLORE, **settings})._transactions.state
@@ -181,7 +182,7 @@ class Agent:
 
         `arms` is one offer for all the rows, as in `decide`, or a list of names for each row.
         """
-        rows = rows_of(contexts)
+        rows = rows_of(contexts, "decisions at once (see max_pending)", checks.most_decisions(self._transactions.state))
         if requests is not None and (isinstance(requests, Request | str) or len(requests) != len(rows)):
             raise InputError(f"A request serves one decision, so {len(rows)} rows need a list of {len(rows)}.")
         with self._transactions as state:
@@ -219,6 +220,9 @@ class Agent:
         kinds: Mapping[Any, str] | None = None,
         format: str | None = None,
         arms: int | None = None,
+        decimal: Decimal | None = None,
+        dates: Dates | None = None,
+        encoding: str | None = None,
     ) -> None:
         """Learn from a frame or file of past decisions. Its other columns, less `drop`, are the context.
 
@@ -231,9 +235,13 @@ class Agent:
         with self._transactions as state:
             drop = [drop] if isinstance(drop, str) else drop
             if format is None and arms is None:
-                rows = history_in(state, table, arm, reward, drop, arm_features, kinds)
+                spelling = (
+                    registry.checked("decimal", decimal, Decimal | None),
+                    registry.checked("dates", dates, Dates | None),
+                )
+                rows = history_in(state, table, arm, reward, drop, arm_features, kinds, spelling, encoding)
             elif (arm, reward, arm_features) == ("arm", "reward", None):
-                rows = WabbitRows(state, table, format or "vw", arms, drop, kinds)
+                rows = WabbitRows(state, table, format or "vw", arms, drop, kinds, encoding)
             else:
                 raise InputError("Vowpal Wabbit's logs take no `arm`, `reward` or `arm_features`.")
             self._transactions.teach(Taught(rows, rows.kinds), len(rows), undoable=not rows.is_sure_to_finish(state))

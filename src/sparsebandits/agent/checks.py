@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sparsebandits.agent.answers import Request
 from sparsebandits.agent.state import AgentState, Call
+from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, listed, quoted
 from sparsebandits.core.records import JOINT_MODEL, Situation, records_in, spans_of
 
@@ -43,6 +44,12 @@ def _what_became_of(state: AgentState, id: str) -> str:
         if id in order.earlier:
             return f"It has been answered, and {quoted(later)} now asks for {listed(order.asked) or 'nothing more'}."
     return "Each serves one decision: ask for a new one."
+
+
+def most_decisions(state: AgentState) -> int:
+    """How many decisions one call may make. Those that expire by count make room for each other."""
+    settings = state.settings
+    return limits.HORIZON if isinstance(settings.expire_after, int) else settings.max_pending
 
 
 def check_decisions(state: AgentState, calls: list[Call], now: float) -> None:

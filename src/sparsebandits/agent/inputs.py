@@ -33,9 +33,7 @@ def clean_names(given: Any, what: str, most: int) -> list[Name]:
     """The distinct names of arms or features. A set is sorted, so that its order cannot vary."""
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         raise InputError(f"The {what}s must be a list of names, not {quoted(given)}.")
-    given = given if hasattr(given, "__len__") else list(given)
-    limits.at_most(f"{what}s", len(given), most)
-    names = [name if type(name) is str else clean_name(name, f"each {what}") for name in given]
+    names = [n if type(n) is str else clean_name(n, f"each {what}") for n in limits.as_list(f"{what}s", given, most)]
     if not names:
         raise InputError(f"At least one {what} is needed.")
     if len(set(names)) < len(names):
@@ -45,8 +43,19 @@ def clean_names(given: Any, what: str, most: int) -> list[Name]:
     return sorted(names, key=repr) if isinstance(given, set | frozenset) else names
 
 
-def rows_of(batch: Any) -> list[Any]:
+def spelled_out(given: Any) -> Any:
+    """An iterator as a list, so that it can be read twice. Anything else is left as it is."""
+    return limits.as_list("names", given, limits.FEATURES) if hasattr(given, "__next__") else given
+
+
+def rows_of(batch: Any, what: str = "arms", most: int = limits.ARMS) -> list[Any]:
     """The rows of a frame, a matrix or a list, each as `decide` would take it."""
+    shape: Any = getattr(batch, "shape", ())
+    if len(shape) == 2:
+        limits.at_most(what, shape[0], most)
+        limits.at_most(
+            "values in one call", batch.nnz if hasattr(batch, "tocsr") else shape[0] * shape[1], limits.TABLE_CELLS
+        )
     if hasattr(batch, "iter_rows"):
         return list(batch.iter_rows(named=True))
     if hasattr(batch, "itertuples"):
@@ -57,7 +66,7 @@ def rows_of(batch: Any) -> list[Any]:
         return [batch[row : row + 1] for row in range(batch.shape[0])]
     if isinstance(batch, str | Mapping) or not isinstance(batch, Iterable):
         raise InputError(f"Expected a frame, a matrix or a list of rows, not this {type(batch).__name__}.")
-    return list(batch)
+    return limits.as_list(what, batch, most)
 
 
 def offers_of(arms: Any, rows: int, known: Iterable[Name]) -> list[Any]:
@@ -65,7 +74,7 @@ def offers_of(arms: Any, rows: int, known: Iterable[Name]) -> list[Any]:
 
     Lists of numbers are the rows of a matrix, unless every number is a `known` arm.
     """
-    arms = list(arms) if hasattr(arms, "__next__") else arms
+    arms = spelled_out(arms)
     if isinstance(arms, list | tuple) and (names := _names_in(arms)):
         are_known = set(known).issuperset(names) and all(len(set(offer)) == len(offer) for offer in arms)
         if len(arms) == rows and (are_known or all(isinstance(name, str) for name in names)):
@@ -106,7 +115,8 @@ class InputParser:
             return Situation(shared, clean_names(arms, "arm", limits.ARMS), self._records(arms.values(), first))
         if hasattr(arms, "columns"):
             return Situation(shared, None, self._records(rows_of(arms), first))
-        items = arms if isinstance(arms, str | Set) or not isinstance(arms, Iterable) else list(arms)
+        is_sequence = isinstance(arms, Iterable) and not isinstance(arms, str | Set)
+        items = limits.as_list("arms", arms, limits.ARMS) if is_sequence else arms
         if isinstance(items, list) and items and hasattr(items[0], "__len__") and not isinstance(items[0], str | bytes):
             if (names := _names_in(items)) and all(type(name) is str and name in (default or ()) for name in names):
                 raise InputError(
@@ -137,8 +147,9 @@ class InputParser:
         if isinstance(row, str | bytes | Set) or not isinstance(row, Iterable) or getattr(row, "ndim", 1) != 1:
             raise InputError(f"Features must be a mapping, a Series or a vector, not this {type(row).__name__}.")
         if isinstance(row, np.ndarray) and row.dtype.kind in "fiub":
+            limits.at_most("features", len(row), limits.FEATURES)
             return np.ma.filled(row.astype(np.float64), np.nan) if np.ma.isMA(row) else row
-        values = list(row)
+        values = limits.as_list("features", row, limits.FEATURES)
         names = self._names(first, len(values))
         cells = [clean_cell(v, n) if self._wants(n) else None for n, v in zip(names, values, strict=True)]
         if any(isinstance(cell, str | list) for cell in cells):
@@ -163,8 +174,7 @@ class InputParser:
                 warn_once(f"{quoted(name)} is not a feature and is ignored. Did you mean {quoted(absent[near])}?")
 
     def _records(self, arms: Iterable[Any], first: int) -> list[Record] | Matrix:
-        given = list(arms)
-        limits.at_most("arms", len(given), limits.ARMS)
+        given = limits.as_list("arms", arms, limits.ARMS)
         if self.wanted is None and are_clean(given) and max(map(len, given)) <= limits.FEATURES:
             return given
         rows = [self._row({} if arm is None else arm, first) for arm in given]

@@ -18,8 +18,12 @@ from sparsebandits.core.types import Name
 from sparsebandits.features.encoder import Encoder
 from sparsebandits.files.arms import read_arms
 from sparsebandits.files.columns import ColumnParser
+from sparsebandits.files.dates import Dates
+from sparsebandits.files.numerals import Decimal
 from sparsebandits.files.tables import Table
 from sparsebandits.storage.events import Lesson
+
+Spelling = tuple[Decimal | None, Dates | None]
 
 
 class TableRows(History):
@@ -35,11 +39,12 @@ class TableRows(History):
         drop: Sequence[Name],
         items: Any,
         kinds: Any,
+        spelling: Spelling,
     ) -> None:
         features = _features_in(table, numbered, state.loop.encoder)
         kinds = _kinds_among(features, state.loop.encoder) | table.kinds(kinds)
         table = table.without(drop)
-        arm, reward, parser = table.find(arm), table.find(reward), ColumnParser(table, kinds=kinds)
+        arm, reward, parser = table.find(arm), table.find(reward), ColumnParser(table, *spelling, kinds)
         offered = clean_names(items, "arm", limits.ARMS) if items else []
         self._read_outcomes(parser, arm, reward, list(dict.fromkeys(state.known_arms() + offered)))
         context = [column for column in table.frame.columns if column not in (arm, reward)]
@@ -79,7 +84,8 @@ class TableRows(History):
         encoder, is_open = state.loop.encoder, not state.loop.problem.is_priced
         if not is_open and (strangers := [c for c, name in features.items() if name not in encoder.features]):
             notices.warning(f"Left out {listed(strangers)}. To learn from what will be in hand, give it a cost of 0.")
-        self.frame = parser.features([c for c, name in features.items() if is_open or name in encoder.features])
+        known = [column for column, name in features.items() if is_open or name in encoder.features]
+        self.frame = parser.features(known, keep_case=True)  # or each live "Köln" would be a second spelling
         self.names = [features[column] for column in self.frame.columns]
         self.kinds = {features[column]: parser.kinds[column] for column in self.frame.columns if column in parser.kinds}
 

@@ -12,7 +12,7 @@ from sparsebandits.agent.checks import check_widths
 from sparsebandits.agent.history import History
 from sparsebandits.agent.log_frame import entries_in, feature_of, is_log
 from sparsebandits.agent.state import AgentState
-from sparsebandits.agent.table_rows import TableRows
+from sparsebandits.agent.table_rows import Spelling, TableRows
 from sparsebandits.core.cells import clean_kinds
 from sparsebandits.core.errors import InputError, notices, quoted, warn_once
 from sparsebandits.core.policy import BuyingPolicy
@@ -25,7 +25,15 @@ from sparsebandits.storage.events import Lesson
 
 
 def history_in(
-    state: AgentState, source: Any, arm: Name, reward: Name, drop: Sequence[Name], items: Any, kinds: Any
+    state: AgentState,
+    source: Any,
+    arm: Name,
+    reward: Name,
+    drop: Sequence[Name],
+    items: Any,
+    kinds: Any,
+    spelling: Spelling,
+    encoding: str | None,
 ) -> History:
     """The rows of a table, or of an agent's log."""
     if isinstance(source, str | os.PathLike) and is_database(Path(source)):
@@ -33,9 +41,9 @@ def history_in(
     if not isinstance(items, Mapping | None):
         raise InputError("`arm_features` must map each arm to its features.")
     with hinted(source):
-        if not is_log(table := read_table(source, [arm, reward])):
+        if not is_log(table := read_table(source, [arm, reward], encoding)):
             numbered = not hasattr(source, "columns") and hasattr(source, "shape")
-            return TableRows(state, table, numbered, arm, reward, drop, items, kinds)
+            return TableRows(state, table, numbered, arm, reward, drop, items, kinds, spelling)
     if items or arm != "arm":
         raise InputError("An agent's log has its own arms and their features, so it takes no `arm` or `arm_features`.")
     return LoggedRows(state, table, reward, drop, kinds)
@@ -71,10 +79,17 @@ class WabbitRows(History):
     """The labelled events of Vowpal Wabbit's log, in their order. Each is learned once, whatever its pdrop."""
 
     def __init__(
-        self, state: AgentState, source: Any, format: str, arms: int | None, drop: Sequence[Name], kinds: Any
+        self,
+        state: AgentState,
+        source: Any,
+        format: str,
+        arms: int | None,
+        drop: Sequence[Name],
+        kinds: Any,
+        encoding: str | None,
     ) -> None:
         self.state, self.kinds = state, clean_kinds(kinds)
-        self.log = log = VwLog(source, format, registry.checked("arms", arms, Arms | None), drop)
+        self.log = log = VwLog(source, format, registry.checked("arms", arms, Arms | None), drop, encoding)
         for remark in log.remarks:
             notices.warning(remark)
         known, is_plain = state.known_arms(), next(log.situations([0])).arm_features is None

@@ -8,7 +8,19 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option, Typer
 
 import sparsebandits as sb
-from sparsebandits.cli.options import OWN_FOLDER, Dates, Decimal, Drop, Jobs, Kinds, Out, Plugins, Scheduler, Seed
+from sparsebandits.cli.options import (
+    OWN_FOLDER,
+    Dates,
+    Decimal,
+    Drop,
+    Encoding,
+    Jobs,
+    Kinds,
+    Out,
+    Plugins,
+    Scheduler,
+    Seed,
+)
 from sparsebandits.core.errors import printable, quoted
 from sparsebandits.core.limits import SERVED_ARMS, SERVED_FEATURES
 from sparsebandits.service.signals import stopping_quietly
@@ -63,7 +75,7 @@ def demo(out: Out = OWN_FOLDER, seed: Seed = 0, jobs: Jobs = None, scheduler: Sc
 
 @app.command()
 def compare(
-    table: Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or xlsx file.")],
+    table: Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, JSON Lines, Parquet or xlsx file.")],
     label: Annotated[str, Option(metavar="COLUMN", help="The column that names the right arm.")],
     drop: Drop = None,
     bins: Annotated[
@@ -84,6 +96,7 @@ def compare(
     decimal: Decimal = None,
     dates: Dates = None,
     kinds: Kinds = None,
+    encoding: Encoding = None,
     out: Out = OWN_FOLDER,
     seed: Seed = 0,
     jobs: Jobs = None,
@@ -110,6 +123,7 @@ def compare(
         decimal=decimal,
         dates=dates,
         kinds=_by_column(kinds),
+        encoding=encoding,
         out=out,
         seed=seed or 0,
         jobs=jobs,
@@ -182,6 +196,7 @@ def evaluate(
     decimal: Decimal = None,
     dates: Dates = None,
     kinds: Kinds = None,
+    encoding: Encoding = None,
     out: Out = OWN_FOLDER,
     seed: Seed = 0,
     jobs: Jobs = None,
@@ -203,6 +218,7 @@ def evaluate(
         decimal=decimal,
         dates=dates,
         kinds=_by_column(kinds),
+        encoding=encoding,
         out=out,
         seed=seed or 0,
         jobs=jobs,

@@ -28,7 +28,10 @@ Dates = Annotated[
     Literal["day-first", "month-first"] | None,
     Option(help="How to read 01/02/2024, where the table leaves it open."),
 ]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The text's encoding, such as cp1251, if not Unicode or Windows-1252.")
+]
 Kinds = Annotated[
     list[str] | None,
-    Option("--kind", metavar="COLUMN=KIND", help="COLUMN=category takes its values exactly as typed. Repeat for more."),
+    Option("--kind", metavar="COLUMN=KIND", help="number, text, date, or category: exactly as typed. Repeat for more."),
 ]

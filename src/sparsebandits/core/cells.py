@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandits.core import limits
-from sparsebandits.core.errors import InputError, quoted, unknown
+from sparsebandits.core.errors import InputError, listed, quoted, unknown
 from sparsebandits.core.types import Cell, Name, Record
 
 #: Spellings of a missing value, after `level_of`. "none" is not one: it is often a real level.
@@ -37,6 +37,25 @@ _PLAIN = _NUMBERS | {str, type(None)}
 def level_of(text: str) -> str:
     """The spelling by which two texts count as one level: case, spacing, Unicode form and a full stop aside."""
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().rstrip(".")
+
+
+def merged_notice(merges: Mapping[Name, Sequence[tuple[Any, Any]]]) -> str:
+    """The notice that, in these columns, some spellings were each taken for another."""
+    said, (first, *others) = [], sorted(merges, key=lambda name: not all(map(all, merges[name])))
+    for name in (first, *others[:2]):
+        shown = [" for ".join(quoted(cell, 30) if cell else "a blank" for cell in pair) for pair in merges[name][:2]]
+        more = f" and {len(merges[name]) - 2:,} more" if len(merges[name]) > 2 else ""
+        said.append(f"In {quoted(name, 40)}, took {', '.join(shown)}{more}.")
+    if others[2:]:
+        said.append(f"Likewise in {listed(others[2:], 4)}.")
+    return f"{' '.join(said)} If they differ, {keeping_apart(None if others else first)}."
+
+
+def keeping_apart(name: Name | None) -> str:
+    """How to have a column's values taken exactly as they are typed."""
+    return (
+        f"give {'the column' if name is None else quoted(name)} the kind category (`kinds`, or --kind COLUMN=category)"
+    )
 
 
 def matched(names: Sequence[Name], known: Sequence[Name]) -> dict[Name, Name]:

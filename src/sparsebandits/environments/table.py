@@ -11,7 +11,9 @@ from sparsebandits.core.environment import Environment, Round
 from sparsebandits.core.errors import InputError, listed, notices, quoted
 from sparsebandits.core.types import Indices, Name, Random
 from sparsebandits.files.arms import NO_ARM, read_arms
-from sparsebandits.files.columns import ColumnParser, Dates, Decimal
+from sparsebandits.files.columns import ColumnParser
+from sparsebandits.files.dates import Dates
+from sparsebandits.files.numerals import Decimal
 from sparsebandits.files.tables import read_table
 
 _MOST_NUMERIC_LABELS = 100
@@ -34,8 +36,9 @@ class LabelledTable(Environment):
         decimal: Decimal | None = None,
         dates: Dates | None = None,
         kinds: dict[str | int, str] | None = None,
+        encoding: str | None = None,
     ) -> None:
-        table = read_table(path, [target, *(drop or ())])
+        table = read_table(path, [target, *(drop or ())], encoding)
         target = table.find(target)
         if target in map(table.find, drop or ()):
             raise InputError(f"{quoted(target)} is the label, so it cannot be dropped.")

@@ -46,7 +46,7 @@ _KEYS = ("name", "horizon", "trials", "seed", "delay", "environments", "policies
 _PRICES = ("budget", "costs", "reward_per_cost")
 _TERMS = ("horizon", *_PRICES, "delay")
 #: Parameters that format 1 did not have, and their defaults. While at those they are no part of a fingerprint.
-_LATER_PARAMETERS: dict[str, dict[str, Any]] = {"table": {"kinds": None}}
+_LATER_PARAMETERS: dict[str, dict[str, Any]] = {"table": {"kinds": None, "encoding": None}}
 _DEFAULT_HORIZON, _DEFAULT_TRIALS = 1000, 10
 _Horizon = Annotated[int, Ge(1), Le(limits.HORIZON)]
 _Delay = Annotated[int, Ge(0), Le(limits.HORIZON)]
@@ -222,7 +222,9 @@ class _Builder:
         budget, rate = (checked(key, terms.get(key), NonNegative | None) for key in ("budget", "reward_per_cost"))
         costs = terms.get("costs")
         costs = self.folder / costs if isinstance(costs, str | os.PathLike) else costs
-        costs = read_costs(costs) if is_table(costs) else costs
+        if is_table(costs):  # saved, most likely, by whoever saved the table
+            options = plain if plain["type"] == "table" else {}
+            costs = read_costs(costs, decimal=options.get("decimal"), encoding=options.get("encoding"))
         if isinstance(environment, LabelledTable) and isinstance(costs, Mapping):
             costs = {name: price for name, price in costs.items() if level_of(str(name)) not in environment.dropped}
         prices = None if costs is None else PriceList.of(costs)

@@ -79,7 +79,7 @@ def _store(folder: Folder, finished: Finished, count: int, revisions: list[Revis
                 )
             progress.advance(bar)
             left = progress.tasks[0].time_remaining
-            if not live and left and left > 10 and done * 10 // count > (done - 1) * 10 // count:
+            if not live and left and left > 30 and done in (count // 10, count // 2):
                 notices.info(f"{done:,} of {count:,} trials, about {left:,.0f} s left.")
     if failures:
         write_atomically(folder.path / FAILURES, json.dumps(failures, indent=2).encode())

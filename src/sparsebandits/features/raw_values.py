@@ -10,6 +10,8 @@ from sparsebandits.core import limits
 from sparsebandits.core.cells import MISSING, TRUTH, as_typed, days, level_of, moment_in, quantity_in
 from sparsebandits.core.errors import quoted, warn_once
 from sparsebandits.core.types import Cell, Name
+from sparsebandits.files.dates import lone_date
+from sparsebandits.files.numerals import numeral_in
 
 #: A feature, or one of its parts.
 Key: TypeAlias = Name | tuple[Name, str | int]
@@ -44,7 +46,12 @@ def list_parts(name: Name, items: list[float | str | None], kind: str | None) ->
     typed = [text for item in items if (text := as_typed(item))]
     if kind == "text":
         typed = words_in(" ".join(typed))
-    return {(name, "length"): len(typed)}, typed if kind else [level_of(text)[:_MOST_LETTERS] for text in typed]
+    return {(name, "length"): len(typed)}, typed
+
+
+def item_level(item: str) -> str:
+    """The spelling by which two items of a list count as one."""
+    return level_of(item)[:_MOST_LETTERS]
 
 
 def calendar_parts(name: Name, cell: float | str) -> Parts:
@@ -65,7 +72,7 @@ def as_number(name: Name, cell: float | str) -> float | None:
     """The value of a feature that must be a number or a date."""
     if not isinstance(cell, str):
         return cell
-    if (number := spelled_number(cell)) is None and level_of(cell) not in MISSING:
+    if (number := spelled_number(cell, any_unit=True)) is None and level_of(cell) not in MISSING:
         warn_once(
             f"{quoted(name)} has had text that is not of its kind, or that reads two ways, like 02/03/2024. "
             "Such text counts as missing."
@@ -74,33 +81,31 @@ def as_number(name: Name, cell: float | str) -> float | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def spelled_number(text: str) -> float | None:
-    """The number in text that came for a numeric feature, read as a table's would be."""
+def spelled_number(text: str, any_unit: bool = False) -> float | None:
+    """The number in text that came for a numeric feature, if it needs no other value to settle it."""
     try:
         number: float | None = float(text)
     except ValueError:
         number = TRUTH.get(level_of(text), quantity_in(text))
-    if number is None:
-        value = _as_in_a_table(text)
-        number = quantity_in(value) if isinstance(value, str) else value
+    if number is None and (numeral := numeral_in(text)) and (any_unit or numeral.is_plain()):
+        may_be_thousands = numeral.is_open() and numeral.unit and "," not in text
+        number = None if may_be_thousands else numeral.comma if numeral.point is None else numeral.point
+    elif number is None:
+        number = quantity_in(lone_date(text) or "")
     return number if number is not None and abs(number) <= limits.MAGNITUDE else None
+
+
+def is_date(text: str) -> bool:
+    """Whether text can only be a date: it is ISO, or names its month."""
+    return bool(moment_in(text) or (re.search(r"[^\W\d]", text) and lone_date(text)))
 
 
 def _moment_of(cell: float | str) -> dt.datetime | None:
     if isinstance(cell, str):
-        if moment := moment_in(cell):
+        if moment := moment_in(cell) or moment_in(lone_date(cell) or ""):
             return moment
-        value = _as_in_a_table(cell)
-        return None if value is None else moment_in(value) if isinstance(value, str) else _moment_of(value)
+        return None if not numeral_in(cell) or (seconds := spelled_number(cell)) is None else _moment_of(seconds)
     try:
         return _EPOCH + dt.timedelta(seconds=cell / 1000 if abs(cell) >= _MILLISECONDS_FROM else cell)
     except OverflowError:
         return None
-
-
-def _as_in_a_table(text: str) -> float | str | None:
-    if not any(map(str.isdigit, text)):
-        return None
-    from sparsebandits.files.columns import lone_value  # spares Polars' import until it is needed
-
-    return lone_value(text)

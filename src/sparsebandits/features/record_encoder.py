@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.core.cells import MISSING, as_typed, level_of, moment_in, quantity_in
+from sparsebandits.core.cells import MISSING, as_typed, level_of, merged_notice, quantity_in
 from sparsebandits.core.errors import quoted, warn_once
 from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.stateful import Stateful
@@ -22,6 +22,8 @@ _LATE_AFTER = 20
 # A feature is taken for free text once it has had this many levels, or one of this many words.
 _TEXT_FROM = 8
 _LONGEST_LEVEL = 256
+# Of the spellings of one feature that are taken for others, so many get a notice.
+_MERGES_TOLD = 4
 _ALL: Mask = np.zeros(0, dtype=bool)
 _CONSTANT = 0
 _MISSING = repeat(np.nan)  # NumPy reads these faster than None
@@ -126,7 +128,7 @@ class RecordEncoder(Stateful):
             for name in record.keys() - self.met.keys() - self.words.keys():
                 cell = record[name]
                 if isinstance(cell, str) and name not in self.kinds:
-                    if moment_in(cell):
+                    if raw_values.is_date(cell):
                         self.guessed[name] = "date"
                     elif raw_values.has_several_words(cell) and len(raw_values.words_in(cell)) >= _TEXT_FROM:
                         self.guessed[name] = "text"
@@ -142,6 +144,7 @@ class RecordEncoder(Stateful):
             if isinstance(cell, list):
                 found, words = raw_values.list_parts(name, cell, declared)
                 parts |= found
+                words = words if declared else self._item_levels(name, words, learn)
             elif cell is None or kind == "category":
                 parts[name] = cell
             elif kind == "date" and (declared or isinstance(cell, str)):
@@ -155,12 +158,22 @@ class RecordEncoder(Stateful):
             places += self._word_places(name, words, learn)
         return parts, places
 
-    def _word_places(self, name: Name, words: list[str], learn: bool) -> list[int]:
-        if learn and words and name not in self.words:
-            self.words[name] = Words(self._feature_of(name), self.room or DENSE_WORDS)
+    def _words_of(self, name: Name) -> Words:
         if name not in self.words:
+            self.words[name] = Words(self._feature_of(name), self.room or DENSE_WORDS)
+        return self.words[name]
+
+    def _item_levels(self, name: Name, items: list[str], learn: bool) -> list[str]:
+        levels = list(map(raw_values.item_level, items))
+        for item, level in zip(items, levels, strict=True) if learn else ():
+            if (first := self._words_of(name).other_spelling(level, item)) is not None:
+                warn_once(merged_notice({name: [(item, first)]}))
+        return levels
+
+    def _word_places(self, name: Name, words: list[str], learn: bool) -> list[int]:
+        if not (name in self.words or (learn and words)):
             return []
-        known = self.words[name]
+        known = self._words_of(name)
         for word in dict.fromkeys(words) if learn else ():
             if word not in known.places and known.admits(word):
                 known.places[word] = int(self._new_places(np.array([known.feature]))[0])
@@ -244,6 +257,11 @@ class RecordEncoder(Stateful):
             if not (learn and levels.admits(level)):
                 return _CONSTANT
             levels.places[level] = int(self._new_places(np.array([levels.feature]))[0])
+        elif learn and len(spellings) - len(levels.places) < _MERGES_TOLD and not isinstance(key, tuple):
+            for first in (other for other, place in spellings.items() if place == levels.places[level]):
+                if not self._is_category(key) and cell != "" != first:
+                    warn_once(merged_notice({key: [(cell, first)]}))
+                break
         # Missing is remembered only where it cannot stand for unread.
         if learn and len(spellings) < MOST_SPELLINGS and (cell is not None or read is None):
             spellings[cell] = levels.places[level]

@@ -45,6 +45,13 @@ class Words(Levels):
     def __init__(self, feature: int, capacity: int) -> None:
         super().__init__(feature)
         self.capacity = capacity
+        self.spellings: dict[str, str] = {}
+
+    def other_spelling(self, level: str, item: str) -> str | None:
+        """How a list's item was first spelled, if that was otherwise."""
+        if len(self.spellings) < MOST_SPELLINGS and len(item) <= _LONGEST_SIGHTING:
+            self.spellings.setdefault(level, item)
+        return first if (first := self.spellings.get(level, item)) != item else None
 
     def admits(self, level: str | None) -> bool:
         free = 1 - len(self.places) / self.capacity

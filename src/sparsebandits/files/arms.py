@@ -1,18 +1,16 @@
 """A column of a table, as arms that keep their identity."""
 
-import contextlib
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from sparsebandits.core.cells import MISSING, TRUTH, level_of
-from sparsebandits.core.errors import InputError, listed, notices, quoted
+from sparsebandits.core.cells import MISSING, keeping_apart, level_of, merged_notice
+from sparsebandits.core.errors import listed, notices, quoted
 from sparsebandits.core.types import Indices, Name
 from sparsebandits.files.columns import ColumnParser
+from sparsebandits.files.numerals import numeral_in
 
 NO_ARM = -1
 
@@ -33,7 +31,7 @@ def read_arms(
     # Readers of tables make floats of whole numbers where a column has gaps.
     whole = all(cell.is_integer() and abs(cell) < 2**53 for cell in distinct if isinstance(cell, float))
     labels = {cell: _label(int(cell) if whole and isinstance(cell, float) else cell) for cell in distinct}
-    exact = set(declared)
+    exact, missing = set(declared), MISSING - {"-", "--", "–"} if "+" in labels else MISSING
     spelled = {str(arm): arm for arm in exact.difference(labels.values())}
     arms: dict[Any, Name] = {}
     loose: dict[Any, Name] = {}
@@ -42,7 +40,7 @@ def read_arms(
             arms[cell] = label if label in exact else spelled[str(label)]
         elif column in parser.categories or (table.separator is None and isinstance(cell, str)):
             arms[cell] = label
-        elif level_of(str(label)) not in MISSING:
+        elif level_of(str(label)) not in missing:
             loose[cell] = label
     arms |= _respelled(parser, column, loose, declared)
 
@@ -50,8 +48,10 @@ def read_arms(
     places = {arm: place for place, arm in enumerate(names)}
     played = np.array([places[arms[cell]] if cell in arms else NO_ARM for cell in cells], dtype=np.intp)
     if required and (played == NO_ARM).any():
-        advice = f" If that is an arm's name, {_way_out(column)}." if cells[played.argmin()] in labels else ""
-        raise table.fault(column, pl.Series(played == NO_ARM), f"Every row needs the arm that was played.{advice}")
+        advice = f" If that is an arm's name, {keeping_apart(column)}." if cells[played.argmin()] in labels else ""
+        raise table.fault(column, played == NO_ARM, f"Every row needs the arm that was played.{advice}")
+    if unused := [cell for cell in labels if cell not in arms]:
+        notices.warning(f"In {quoted(column)}, took {listed(unused)} for missing. If not, {keeping_apart(column)}.")
     return names, played
 
 
@@ -65,7 +65,7 @@ def _respelled(parser: ColumnParser, column: str, labels: dict[Any, Name], decla
     """Each label as the declared arm that it resembles, or else as the first label that it does."""
     if not labels:
         return {}
-    keys = _keys(parser, [*labels.values(), *declared])
+    keys = {name: _key(parser, name) for name in (*labels.values(), *declared)}
     alike: dict[Any, list[Name]] = {}
     for arm in declared:
         alike.setdefault(keys[arm], []).append(arm)
@@ -77,34 +77,28 @@ def _respelled(parser: ColumnParser, column: str, labels: dict[Any, Name], decla
 
     for cell, label in labels.items():
         if len(options := alike[keys[label]]) > 1:
-            rows = pl.Series([other == cell for other in parser.table.cells(column)])
-            cause = f"That could be any of the arms {listed(options)}. Spell it as one of them, or {_way_out(column)}."
+            rows = np.array([other == cell for other in parser.table.cells(column)])
+            cause = (
+                f"That could be any of the arms {listed(options)}. Spell it as one of them, or {keeping_apart(column)}."
+            )
             raise parser.table.fault(column, rows, cause)
     arms = {cell: alike[keys[label]][0] for cell, label in labels.items()}
-    if taken := [f"{quoted(labels[c])} for {quoted(arm)}" for c, arm in arms.items() if str(arm) != str(labels[c])]:
-        shown = ", ".join(taken[:8]) + (f" and {len(taken) - 8:,} more" if len(taken) > 8 else "")
-        notices.warning(f"In {quoted(column)}, took {shown}. If they differ, {_way_out(column)}.")
+    if taken := [(labels[cell], arm) for cell, arm in arms.items() if str(arm) != str(labels[cell])]:
+        notices.warning(merged_notice({column: taken}))
     return arms
 
 
-def _keys(parser: ColumnParser, names: list[Name]) -> dict[Name, Any]:
+def _key(parser: ColumnParser, name: Name) -> Any:
     """What names that differ only by case, spacing or the form of a number have in common."""
-    keys: dict[Name, Any] = {name: level_of(str(name)) for name in names}
-    texts = pl.DataFrame(
-        {"name": [None if key in TRUTH else str(name) for name, key in keys.items()]}, {"name": pl.String}
-    )
-    table = replace(parser.table, frame=texts, rows=pl.int_range(len(texts), eager=True))
-    with contextlib.suppress(InputError):  # numbers that could be read two ways stay text
-        numbers, _ = ColumnParser(table, parser.decimal).numbers_and_strays("name")
-        keys |= {name: n for name, n in zip(keys, numbers, strict=True) if n is not None and abs(n) < 2**53}
-    return keys
+    numeral = numeral_in(str(name))
+    if numeral and numeral.is_plain() and not (numeral.is_open() and parser.decimal is None):
+        value = numeral.value(None if numeral.point == numeral.comma else parser.decimal)
+        if value is not None and abs(value) < 2**53:
+            return value
+    return level_of(str(name))
 
 
 def _in_order(arms: set[Name]) -> list[Name]:
     if all(_INTEGER.fullmatch(str(arm)) for arm in arms):
         return sorted(arms, key=lambda arm: (int(str(arm).partition(".")[0]), repr(arm)))
     return sorted(arms, key=lambda arm: (str(arm).casefold(), repr(arm)))
-
-
-def _way_out(column: str) -> str:
-    return f"give {quoted(column)} the kind category (`kinds`, or --kind COLUMN=category)"

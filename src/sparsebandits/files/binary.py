@@ -1,78 +1,90 @@
 """Files that are not plain text. A small one can stand for a vast table, so each is measured first."""
 
+import bz2
 import gzip
 import io
+import lzma
 import re
 import zipfile
 import zlib
+from collections.abc import Callable
+from typing import Any
 
 import polars as pl
 
 from sparsebandits.core import limits
-from sparsebandits.core.cells import level_of
-from sparsebandits.core.errors import InputError, notices, quoted
+from sparsebandits.core.errors import InputError, listed, notices, quoted
+from sparsebandits.files.header import TITLE_ROWS, count_names
 
-TITLE_ROWS = 50
+_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
-def unzipped(data: bytes) -> bytes:
-    """The content of a gzip file, measured before it is kept."""
+def unpacked(data: bytes) -> bytes:
+    """The content of a gzip, bzip2 or xz file, or of a zip of one file. Other bytes come back as they are."""
+    openers: dict[bytes, Callable[[io.BytesIO], Any]] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open}
+    openers |= {rb"\xfd7zXZ": lzma.open, rb"PK\x03\x04": _only_member}
+    opener = next((opener for magic, opener in openers.items() if re.match(magic, data)), None)
     try:
-        with gzip.open(io.BytesIO(data)) as packed:
-            size = 0
-            while piece := packed.read(2**24):
-                size += len(piece)
-                limits.at_most("bytes once unpacked", size, limits.FILE_BYTES)
-        return gzip.decompress(data)
-    except InputError:
-        raise
-    except Exception as error:  # gzip and zlib share no base class
-        raise InputError(f"The gzip file is damaged ({error}).") from None
+        if opener is None or (packed := opener(io.BytesIO(data))) is None:
+            return data
+        while packed.read(2**24):
+            limits.check_file("bytes once unpacked", packed.tell())
+        return bytes(opener(io.BytesIO(data)).read())
+    except _DAMAGE as error:
+        raise InputError(f"The archive is damaged or locked ({error}).") from None
+
+
+def _only_member(file: io.BytesIO) -> Any:
+    """The one file in a zip; None for a workbook, which is a zip too."""
+    archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX/)", name)]
+    if any(name.startswith("xl/") or name == "mimetype" for name in names):
+        _check_workbook(archive)
+        return None
+    if len(names) != 1:
+        raise InputError(f"A zip must hold one file, and this holds {listed(names) or 'none'}. Unpack the table.")
+    return archive.open(names[0])
 
 
 def read_parquet(data: bytes) -> pl.DataFrame:
     """A Parquet file, measured before it is read."""
     try:
         scan = pl.scan_parquet(io.BytesIO(data))
-        cells = scan.select(pl.len()).collect().item() * len(scan.collect_schema())
-        limits.at_most("cells in the table", cells, limits.TABLE_CELLS)
+        limits.check_table(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
         return scan.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"The Parquet file is damaged ({str(error).splitlines()[0]}).") from None
 
 
-def read_sheet(data: bytes, expected: set[str]) -> pl.DataFrame:
-    """The first sheet that names an expected column, or else the largest."""
-    import fastexcel
+def read_sheet(data: bytes, expected: set[str]) -> list[list[str]]:
+    """The rows of the first sheet that names an expected column, or else of the largest."""
+    from python_calamine import CalamineError, load_workbook
 
     try:
-        if data.startswith(b"PK"):
-            _check_workbook(zipfile.ZipFile(io.BytesIO(data)))
-        book = fastexcel.read_excel(data)
-        sheets = {
-            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            for name in book.sheet_names
-        }
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error):
+        book = load_workbook(io.BytesIO(data))
+        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+    except CalamineError:
         raise InputError("This is not a spreadsheet that can be read. Save it as xlsx or CSV.") from None
-    filled = [name for name, cells in sheets.items() if not cells.is_empty()]
+    filled = {name: [list(map(_as_text, row)) for row in rows] for name, rows in sheets.items() if rows}
     if not filled:
         raise InputError("The spreadsheet is empty.")
-    naming = (name for name in filled if any(count_names(row, expected) for row in sheets[name][:TITLE_ROWS].rows()))
-    chosen = next(naming, max(filled, key=lambda name: sheets[name].height * sheets[name].width))
+    naming = (name for name in filled if any(count_names(row, expected) for row in filled[name][:TITLE_ROWS]))
+    chosen = next(naming, max(filled, key=lambda name: sum(map(len, filled[name]))))
     if len(filled) > 1:
         notices.info(f"Read the sheet {quoted(chosen)}, one of {len(filled)}.")
-    return sheets[chosen]
+    return filled[chosen]
 
 
-def count_names(row: tuple[str | None, ...], expected: set[str]) -> int:
-    """How many of the expected column names a row holds."""
-    return len({level_of(cell) for cell in row if cell} & expected)
+def _as_text(cell: object) -> str:
+    """A number keeps every digit, and 1.234 gains a zero so that it cannot pass for thousands."""
+    if isinstance(cell, float):
+        return re.sub(r"^-?[1-9]\d{0,2}\.\d{3}$", r"\g<0>0", repr(cell).removesuffix(".0"))
+    return str(cell).lower() if isinstance(cell, bool) else str(cell)
 
 
 def _check_workbook(book: zipfile.ZipFile) -> None:
     """A sheet is read as a full rectangle, so one far-off cell can make it enormous."""
-    limits.at_most("bytes once unpacked", sum(member.file_size for member in book.infolist()), limits.FILE_BYTES)
+    limits.check_file("bytes once unpacked", sum(member.file_size for member in book.infolist()))
     for name in book.namelist():
         if "worksheets/" in name:
             rows = columns = 0

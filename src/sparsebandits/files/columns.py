@@ -1,36 +1,33 @@
 """What a column holds: numbers, dates, yes and no, categories, free text or lists."""
 
+import functools
+import itertools
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Mapping
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from sparsebandits.core import limits
-from sparsebandits.core.cells import MISSING, TRUTH, moment_in, quantity_in
+from sparsebandits.core.cells import MISSING, TRUTH, level_of, merged_notice, moment_in, quantity_in
 from sparsebandits.core.errors import InputError, listed, notices, quoted
+from sparsebandits.core.types import Mask, Name, Vector
+from sparsebandits.files.dates import Dates, dates_in
+from sparsebandits.files.numerals import Decimal, numeral_in
 from sparsebandits.files.tables import Table
 
-Decimal = Literal["point", "comma"]
-Dates = Literal["day-first", "month-first"]
-
-_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
-_GROUPED = {
-    "point": r"^[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?$",
-    "comma": r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$",
-}
-_ISO_DATES = ["%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"]
-_TIMES = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"]
-_NO_NUMBER = r"^([+-]?inf(inity)?|#[a-z0/]+[!?])$"
-_ZONE = r"(:\d\d(?:\.\d+)?) ?([+-]\d\d(?::?\d\d)?)$"
-_NOT_DATES = "Its kind is date, so every value must be a date in one form, or a number of seconds since 1970."
+_NO_NUMBER = re.compile(r"[+-]?inf(inity)?|#[a-z0/]+[!?]")
+_NOT_DATES = "Its kind is date, so every value must be a date, or a number of seconds since 1970."
 _MICROSECONDS_A_DAY = 86_400e6
+# With more values than this a column measures something, and is no list of codes.
+_FEW = 10
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|index|uuid|key)$|^id[\W_]|^unnamed: \d+$)|[a-z]I[dD]$")
 
 
 class ColumnParser:
-    """Reads a table's columns as values. One decimal mark and one order of dates hold for the whole table.
+    """Reads a table's columns as values. `decimal` and `dates` settle what a column's own cells leave open.
 
     `kinds` overrules the guess. A category is left as it is typed.
     """
@@ -42,30 +39,29 @@ class ColumnParser:
         dates: Dates | None = None,
         kinds: Mapping[str, str] | None = None,
     ) -> None:
-        self.table = table
-        self.kinds = kinds or {}
+        self.table, self.given_mark, self.dates, self.kinds = table, decimal, dates, kinds or {}
         self.categories = {name for name, kind in self.kinds.items() if kind == "category"}
-        self.dates = dates
-        self.decimal = decimal or self._decimal_in_use()
+        self._merges: dict[Name, list[tuple[str | None, str | None]]] = {}
+        self._evidence = functools.cache(self._evidence_in)
 
-    def text(self, name: str) -> pl.Series:
-        """The column as tidy lower-case text, with every spelling of missing as null."""
-        column = self._single(name)
-        if column.dtype.is_float():
-            column = column.fill_nan(None)
-        text = column.cast(pl.String).str.normalize("NFKC").str.replace_all(r"\s+", " ").str.strip_chars(" \u200b")
-        text = text.str.to_lowercase().str.strip_chars_end(".")
-        return text.set(text.is_in(list(MISSING)).fill_null(False), None)
+    @functools.cached_property
+    def decimal(self) -> Decimal | None:
+        """The mark that was given, or that most columns prove."""
+        texts = [name for name, kind in self.table.frame.schema.items() if kind == pl.String and not self.given_mark]
+        votes = Counter(self._evidence(name)[0] for name in texts if name not in self.categories)
+        if votes["point"] == votes["comma"]:
+            return self.given_mark
+        return "point" if votes["point"] > votes["comma"] else "comma"
 
     def numbers(self, name: str, advice: str = "It must be a number.") -> pl.Series:
         """The column as numbers, refusing any other value. Missing is null."""
-        numbers, strays = self.numbers_and_strays(name)
+        numbers, strays = self._numbers_and_strays(name, is_sure=True)
         if strays.any():
             raise self.table.fault(name, strays, advice)
-        return numbers
+        return pl.Series(name, numbers, nan_to_null=True)
 
-    def values(self, name: str) -> pl.Series:
-        """The column as floats where it is numbers or yes and no; else as lists, ISO dates or other text."""
+    def values(self, name: str, keep_case: bool = False) -> pl.Series:
+        """The column as floats where it is numbers or yes and no; else as lists, ISO dates or lower-case text."""
         column, kind = self.table.frame[name], self.kinds.get(name)
         if (lists := _as_lists(column, guess=kind != "text")) is not None:
             return lists
@@ -75,158 +71,156 @@ class ColumnParser:
             return (column.cast(pl.Datetime("us")) if column.dtype == pl.Date else column).dt.to_string("iso:strict")
         if kind in ("category", "text") and not (column.dtype.is_float() or column.dtype.is_temporal()):
             return column if column.dtype.is_integer() or column.dtype == pl.Boolean else column.cast(pl.String)
-        numbers, strays = self.numbers_and_strays(name)
+        numbers, strays = self._numbers_and_strays(name, is_sure=kind == "number")
         if not strays.any():
-            return numbers
-        if kind == "date":
-            if (dates := self._dates(name, self.text(name))) is None:
-                unread = [cell for cell in column.drop_nulls().unique()[:200] if lone_value(cell) is None]
-                raise self.table.fault(name, column.is_in(unread).fill_null(False) if unread else strays, _NOT_DATES)
-            return dates
-        text, odd = self.text(name), self.table.frame[name].filter(strays).unique(maintain_order=True)
-        failed_sums = text.filter(strays).str.contains(_NO_NUMBER).all() or self.table.frame[name].dtype.is_numeric()
-        few_strays = strays.sum() <= 0.1 * numbers.count() or (len(odd) <= 5 and strays.sum() < numbers.count())
-        if kind == "number" or failed_sums or (numbers.n_unique() > 10 and few_strays):
-            bounds = {cell: number for cell in odd.cast(pl.String) if (number := quantity_in(cell)) is not None}
-            if lost := [cell for cell in odd if cell not in bounds]:
+            return pl.Series(name, numbers, nan_to_null=True)
+        cells, found = column.cast(pl.String).to_list(), numbers[numbers == numbers]
+        odd, is_varied = list(dict.fromkeys(itertools.compress(cells, strays.tolist()))), len(np.unique(found)) > _FEW
+        failed_sums = column.dtype.is_numeric() or all(_NO_NUMBER.fullmatch(level_of(cell)) for cell in odd)
+        few_strays = strays.sum() <= 0.1 * len(found) or (len(odd) <= 5 and strays.sum() < len(found))
+        if kind == "number" or (kind != "date" and (failed_sums or (is_varied and few_strays))):
+            bounds = {cell: quantity_in(cell) for cell in odd}  # such as "<5", from a test that has a floor
+            if lost := [cell for cell in odd if bounds[cell] is None]:
                 notices.warning(f"{quoted(name)} holds numbers, so these count as missing: {listed(lost, 4)}.")
-            if bounds:  # such as "<5", from a test that has a floor
-                cells = self.table.frame[name].cast(pl.String)
-                return numbers.fill_null(cells.replace_strict(bounds, default=None, return_dtype=pl.Float64))
-            return numbers
-        if numbers.n_unique() > 10 and strays.sum() < numbers.count():
+            numbers[strays] = [bounds[cell] for cell in itertools.compress(cells, strays)]
+            return pl.Series(name, numbers, nan_to_null=True)
+        read = self._dates(name, cells, odd, int((strays | (numbers == numbers)).sum()))
+        if not read and is_varied and strays.sum() < len(found):
             notices.warning(f"{quoted(name)} is read as categories, since beside numbers it holds {listed(odd, 4)}.")
-        dates = self._dates(name, text)
-        return text if dates is None else dates
+        return pl.Series(name, list(map((read or self._levels(name, cells, keep_case)).get, cells)), pl.String)
 
-    def features(self, names: list[str]) -> pl.DataFrame:
+    def features(self, names: list[str], keep_case: bool = False) -> pl.DataFrame:
         """These columns as values, less the empty ones and the identifiers."""
-        columns = [self.values(name) for name in names]
-        empty = [column.name for column in columns if not column.count()]
-        identifiers = [column.name for column in columns if column.name not in self.kinds and _identifies(column)]
-        for kind, left_out in (("empty", empty), ("identifier", identifiers)):
-            if left_out:
-                notices.info(f"Left out {kind} columns: {listed(left_out)}.")
-        return pl.DataFrame([column for column in columns if column.name not in {*empty, *identifiers}])
+        columns = [self.values(name, keep_case) for name in names]
+        if self._merges:
+            notices.warning(merged_notice(self._merges))
+        if empty := [column.name for column in columns if column.null_count() == len(column)]:
+            notices.info(f"Left out empty columns: {listed(empty)}.")
+        if identifiers := [column.name for column in columns if column.name not in self.kinds and _identifies(column)]:
+            notices.info(f"Left out identifier columns: {listed(identifiers)}. To keep one, give it a --kind.")
+        left_out = {*empty, *identifiers}
+        return pl.DataFrame([column for column in columns if column.name not in left_out])
 
-    def numbers_and_strays(self, name: str) -> tuple[pl.Series, pl.Series]:
+    def _numbers_and_strays(self, name: str, is_sure: bool) -> tuple[Vector, Mask]:
         """What can be read as a number, and where a value cannot."""
-        column = self._single(name)
-        if column.dtype.is_temporal():
-            unit = pl.Duration("us") if column.dtype in (pl.Duration, pl.Time) else pl.Datetime("us")
-            column = column.cast(unit).cast(pl.Int64) / _MICROSECONDS_A_DAY
-        elif not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-            column = column.cast(pl.String)
-        numbers = column.cast(pl.Float64, strict=False)
-        present = column.is_not_null()
-        if column.dtype == pl.String and (self.decimal == "comma" or numbers.null_count() > column.null_count()):
-            text = self.text(name)
-            numbers, present = self._parsed(name, text), text.is_not_null()
-        present &= ~numbers.is_nan().fill_null(False)
-        numbers = numbers.set(~(numbers.abs() <= limits.MAGNITUDE).fill_null(True), None)
-        return numbers, present & numbers.is_null()
-
-    def _single(self, name: str) -> pl.Series:
         column = self.table.frame[name]
         if column.dtype.is_nested():
             raise InputError(f"{self.table.source}: {quoted(name)} holds lists, and must hold single values.")
-        return column
+        if column.dtype.is_temporal():
+            unit = pl.Duration("us") if column.dtype in (pl.Duration, pl.Time) else pl.Datetime("us")
+            column = column.cast(unit).cast(pl.Int64) / _MICROSECONDS_A_DAY
+        if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+            numbers = column.cast(pl.Float64).to_numpy()
+        else:
+            numbers = self._parsed(name, column.cast(pl.String), is_sure)
+        strays = np.abs(numbers) > limits.MAGNITUDE
+        return np.where(strays, np.nan, numbers), strays
 
-    def _parsed(self, name: str, text: pl.Series) -> pl.Series:
-        if text.drop_nulls().is_in(list(TRUTH)).all():
-            return text.replace_strict(TRUTH, default=None, return_dtype=pl.Float64)
-        bare = _bare(text)
-        point, comma = _as_number(bare, "point"), _as_number(bare, "comma")
-        numbers = comma.fill_null(point) if self.decimal == "comma" else point
-        unsure = (point != comma).fill_null(False) & bare.str.contains(",").fill_null(False)
-        if self.decimal is None and unsure.any():
-            cause = "The comma may mark decimals or thousands. Say which with --decimal comma or --decimal point."
-            raise self.table.fault(name, unsure, cause)
-        if self.decimal == "point" and point.count() < comma.count() == text.count() and _is_measure(bare):
-            numbers = comma
-        return numbers * text.str.ends_with("%").replace_strict({True: 0.01}, default=1.0, return_dtype=pl.Float64)
+    def _parsed(self, name: str, column: pl.Series, is_sure: bool) -> Vector:
+        """Text as numbers, NaN where it is missing, and infinite where it is no number."""
+        mark, open_cell = self._evidence(name)
+        is_open = mark is None and open_cell is not None
+        if is_open or (mark == "comma" and self.decimal == "point" and column.n_unique() <= _FEW):
+            mark = self.decimal
+        plain = column
+        if mark == "comma":  # Polars's own replace costs a query for each column
+            plain = pl.Series([c and c.replace(".", "?").replace(",", ".") for c in column.to_list()], dtype=pl.String)
+        numbers = plain.cast(pl.Float64, strict=False).to_numpy(writable=True)
+        rest = np.isnan(numbers)
+        cells = list(itertools.compress(column.to_list(), rest.tolist())) if rest.any() else []
+        levels = {cell: level for cell in set(cells) if cell and (level := _tidy(cell)) not in MISSING}
+        numerals = {cell: numeral for cell in levels if (numeral := numeral_in(cell))}
+        units = Counter(numeral.unit for numeral in numerals.values() if numeral.unit)
+        unit = min(units, key=lambda unit: (-units[unit], unit), default="")
+        if words := [cell for cell, numeral in numerals.items() if numeral.unit == unit and not numeral.is_plain()]:
+            is_measure = is_sure or len(words) > _FEW or any(re.search(r"\d[.,]\d", cell) for cell in words)
+            if is_measure and len(words) == len(numerals) > len(levels) / 2 and not np.any(numbers[~rest]):
+                notices.info(f"Read {quoted(name)} as numbers, less the {quoted(unit)} beside each.")
+            else:
+                unit = ""
+        read = {cell: numeral.value(mark) for cell, numeral in numerals.items() if numeral.unit in ("", unit)}
+        if rest.all() and all(level in TRUTH for level in levels.values()):
+            read = {cell: TRUTH[level] for cell, level in levels.items()}
+        read |= {cell: np.inf for cell in levels if read.get(cell) is None}
+        numbers[rest] = list(map(read.get, cells))
+        if is_open and open_cell and np.isfinite(numbers).sum() > np.isinf(numbers).sum():
+            self._check_settled(name, column, open_cell, bool(unit))
+        return numbers
 
-    def _decimal_in_use(self) -> Decimal | None:
-        """The mark that whole columns of numbers prove, if any do."""
-        votes = 0
-        for column in self.table.frame.head(2000).get_columns():
-            if (
-                column.dtype == pl.String
-                and column.name not in self.categories
-                and column.str.contains(r"\d[.,]\d").any()
-            ):
-                bare = _bare(column.str.to_lowercase().drop_nulls())
-                point, comma = (_as_number(bare, mark).count() for mark in ("point", "comma"))
-                if max(point, comma) > len(bare) / 2:
-                    votes += (comma > point) - (point > comma)
-        if votes > 0:
-            return "comma"
-        return "point" if votes < 0 or self.table.separator in (",", None) else None
+    def _evidence_in(self, name: str) -> tuple[Decimal | None, str | None]:
+        """The decimal mark that a column's first telling cells prove, and a cell that reads both ways."""
+        proofs, open_cell = Counter[Decimal | None](), None
+        for cell in self.table.frame[name].cast(pl.String).to_list():
+            if cell and ("." in cell or "," in cell):
+                if (numeral := numeral_in(cell)) and numeral.is_open():
+                    open_cell = open_cell or cell
+                elif not numeral or numeral.point != numeral.comma:
+                    proofs[numeral and ("comma" if numeral.point is None else "point")] += 1
+                    if (proofs.total() >= 5 and proofs[None] < 3) or proofs[None] > 50:
+                        break
+        best: Decimal = "comma" if proofs["comma"] > proofs["point"] else "point"
+        return best if proofs[best] >= max(proofs[None], 1) else None, open_cell
 
-    def _dates(self, name: str, text: pl.Series) -> pl.Series | None:
-        if not text.drop_nulls().str.contains(r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]\d|[a-z]{3,9} \d+, \d)").all():
-            return None
-        tidy = text.str.replace(r"^(\d+)[/.](\d+)[/.]", "${1}-${2}-").str.replace(r"(\d)t(\d)", "${1} ${2}")
-        tidy = tidy.str.replace(r"(z| utc)$", "+00:00")
-        if not tidy.str.contains(r"^\d\d?-\d\d?-").any():
-            return _as_iso(tidy, _ISO_DATES)
-        day_first = _as_iso(tidy, ["%d-%m-%y", "%d-%m-%Y", "%Y-%m-%d"])
-        month_first = _as_iso(tidy, ["%m-%d-%y", "%m-%d-%Y", "%Y-%m-%d"])
-        if day_first is None or month_first is None:
-            return month_first if day_first is None else day_first
-        unsure = (day_first != month_first).fill_null(False)
-        if self.dates is None and unsure.any():
-            cause = "Day and month could be either way round. Say --dates day-first or --dates month-first."
-            raise self.table.fault(name, unsure, cause)
-        return month_first if self.dates == "month-first" else day_first
+    def _check_settled(self, name: str, column: pl.Series, cell: str, has_unit: bool) -> None:
+        """Ask about 1,234 where commas do not part the cells; and about 1.234 where it may well be thousands."""
+        separator, has_whole = self.table.separator, not column.str.contains(r"[.,]|^\D*0?\D*$").all()
+        is_foreign = self.decimal is None and separator not in (",", None)
+        in_doubt = (
+            is_foreign if "," in cell else (has_whole and (is_foreign or has_unit)) or (is_foreign and separator == ";")
+        )
+        if in_doubt and not self.given_mark and self.decimal != "comma":
+            cause = "Its mark may be for decimals or thousands. Say which with --decimal comma or --decimal point."
+            raise self.table.fault(name, column.eq_missing(cell), cause)
+
+    def _dates(self, name: str, cells: list[str | None], odd: list[str], present: int) -> dict[str, str]:
+        """Each cell's ISO text, if nearly all that are present are dates."""
+        is_sure, sample = self.kinds.get(name) == "date", [cell for cell in odd[:20] if re.search(r"\d", cell)]
+        if not (is_sure or (sample and (dates_in(sample, "day-first")[0] or dates_in(sample, "month-first")[0]))):
+            return {}
+        dates, years = dates_in(odd, self.dates or "day-first")
+        if len(dates) < len(odd) or not (self.dates or all(re.match(r"\d{4}", cell) for cell in odd)):
+            other = dates_in(odd, "day-first" if self.dates == "month-first" else "month-first")
+            if self.dates is None and len(other[0]) == len(dates) > len(odd) / 2 and other[0] != dates:
+                cause = "Day and month could be either way round. Say --dates day-first or --dates month-first."
+                raise self.table.fault(
+                    name, np.array([dates.get(c or "") != other[0].get(c or "") for c in cells]), cause
+                )
+            dates, years = max((dates, years), other, key=lambda reading: len(reading[0]))
+        lost = [cell for cell in dict.fromkeys(cells) if cell and cell not in dates and _tidy(cell) not in MISSING]
+        if is_sure and lost:
+            raise self.table.fault(name, np.array([cell == lost[0] for cell in cells]), _NOT_DATES)
+        if sum(cell in dates for cell in cells) < 0.9 * present:
+            return {}
+        if lost:
+            notices.warning(f"{quoted(name)} holds dates, so these count as missing: {listed(lost, 4)}.")
+        if years:
+            span = f"{years[0]} to {years[-1]}"
+            notices.warning(f"Took the two-digit years of {quoted(name)} for {span}. If not, write them in full.")
+        return dates
+
+    def _levels(self, name: str, cells: list[str | None], keep_case: bool) -> dict[str | None, str | None]:
+        """One spelling for each level. Those that differed by more than spacing are noted."""
+        firsts: dict[str | None, str | None] = {}
+        read = {}
+        for cell in dict.fromkeys(cells):
+            level = None if cell is None or _tidy(cell) in MISSING else _tidy(cell)
+            first = firsts.setdefault(level and level_of(level), cell)
+            if (first or "").split() != (cell or "").split():
+                self._merges.setdefault(name, []).append((cell, first))
+            read[cell] = level and (first if keep_case else level)
+        return read
 
 
-def lone_value(text: str) -> float | str | None:
-    """One cell's number or ISO date, if it has one and needs no other cell to settle which."""
-    try:
-        value = ColumnParser(Table(pl.DataFrame({"cell": [text]}), pl.Series([1]), "")).values("cell")[0]
-    except InputError:
-        return None
-    return value if isinstance(value, float) or (isinstance(value, str) and moment_in(value)) else None
-
-
-def _bare(text: pl.Series) -> pl.Series:
-    """Numbers less their currency, per cent sign and spacing; a bracketed or trailing minus comes first."""
-    text = text.str.replace_all(r"[$€£¥%]|^'|^(usd|eur|gbp) | (usd|eur|gbp)$", "").str.strip_chars()
-    text = text.str.replace_all(r"[ '’\u00a0\u202f](\d{3})\b", "${1}").str.replace(r"^[−–]", "-")
-    return text.str.replace(r"^\((.*)\)$", "-${1}").str.replace(r"^([\d.,]+)-$", "-${1}")
-
-
-def _as_number(bare: pl.Series, decimal: str) -> pl.Series:
-    thousands, mark = (",", ".") if decimal == "point" else (".", ",")
-    grouped = bare.str.contains(_GROUPED[decimal]).fill_null(False)
-    plain = bare.str.replace_all(thousands, "", literal=True).zip_with(grouped, bare)
-    fits = ~plain.str.contains(thousands, literal=True)
-    plain = plain.str.replace(mark, ".", literal=True)
-    return plain.set(~(fits & plain.str.contains(_PLAIN)).fill_null(True), None).cast(pl.Float64, strict=False)
-
-
-def _is_measure(bare: pl.Series) -> bool:
-    """Whether values such as 1,5 are too varied to be lists of codes."""
-    return bare.n_unique() > 10
-
-
-def _as_iso(text: pl.Series, dates: list[str]) -> pl.Series | None:
-    """ISO text, on the clock that it was written in, if these formats read every value."""
-    zones, text = text.str.extract(_ZONE, 2).fill_null(""), text.str.replace(_ZONE, "${1}")
-    found = pl.Series(text.name, [None] * len(text), pl.Datetime("us"))
-    for pattern in (date + time for date in dates for time in _TIMES):
-        waiting = text.filter(found.is_null()).drop_nulls()
-        if waiting.is_empty():
-            break
-        if waiting.head(50).str.to_datetime(pattern, strict=False).count():
-            found = found.fill_null(text.str.to_datetime(pattern, time_unit="us", strict=False))
-    return found.dt.to_string("iso:strict") + zones if found.count() == text.count() else None
+@functools.lru_cache(maxsize=4096)
+def _tidy(cell: str) -> str:
+    """Unlike `level_of` it keeps "ß", as the fingerprints of stored results do."""
+    return " ".join(unicodedata.normalize("NFKC", cell).split()).strip(" \u200b").lower().rstrip(".")
 
 
 def _as_lists(column: pl.Series, guess: bool) -> pl.Series | None:
     """Lists of numbers or of text, where it holds lists, or text that spells them as JSON or Python does."""
-    if guess and column.dtype == pl.String and column.count() and column.str.contains(r"(?s)^\[.*\]$").all():
+    is_bracketed = guess and column.dtype == pl.String and str(column.min()).startswith("[")
+    if is_bracketed and column.str.contains(r"(?s)^\[.*\]$").all():
         items = column.str.extract_all(r""""[^"]*"|'[^']*'|[^\s,\[\]]+""")
         if items.explode().str.contains(r"^[\"']").any() or column.str.contains(r"^\[[\d\s,.e+-]*\]$").all():
             quoted_items = items.explode().str.contains(r"^[\"']").any()
@@ -247,12 +241,13 @@ def _as_lists(column: pl.Series, guess: bool) -> pl.Series | None:
 
 def _identifies(column: pl.Series) -> bool:
     """Whether nearly every row has a value of its own that measures nothing."""
-    values = column.drop_nulls()
-    if column.dtype.is_nested():
-        return False
     named = bool(_IDENTIFIER.search(column.name))
-    if len(values) < (5 if named else 20) or values.n_unique() < 0.9 * len(values):
+    if column.dtype.is_nested() or not (named or column.dtype == pl.String or column.min() in (0, 1)):
         return False
+    present = len(column) - column.null_count()
+    if present < (5 if named else 20) or column.n_unique() - column.has_nulls() < 0.9 * present:
+        return False
+    values = column.drop_nulls()
     if column.dtype == pl.String:
         words = values.str.extract_all(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[^\s,;|]+").explode()
         is_text = len(words) > 2 * words.n_unique() + 2  # its words recur

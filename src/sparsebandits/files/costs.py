@@ -8,6 +8,7 @@ import polars as pl
 from sparsebandits.core.cells import level_of
 from sparsebandits.core.errors import InputError, notices, quoted
 from sparsebandits.files.columns import ColumnParser
+from sparsebandits.files.numerals import Decimal
 from sparsebandits.files.tables import read_table
 
 
@@ -16,13 +17,15 @@ def is_table(costs: Any) -> bool:
     return isinstance(costs, str | os.PathLike) or hasattr(costs, "columns")
 
 
-def read_costs(source: Any, discounts: bool = True) -> dict[str, dict[str, Any]]:
+def read_costs(
+    source: Any, discounts: bool = True, decimal: Decimal | None = None, encoding: str | None = None
+) -> dict[str, dict[str, Any]]:
     """Each feature's row of a table with `feature`, `cost`, and perhaps `group` and `discounted_cost`.
 
     A table of just two columns may call them anything.
     """
-    table = read_table(source, ["feature", "cost", "group"])
-    columns, parser = table.frame.columns, ColumnParser(table)
+    table = read_table(source, ["feature", "cost", "group"], encoding)
+    columns, parser = table.frame.columns, ColumnParser(table, decimal)
     if len(columns) != 2 or "cost" in map(str.casefold, columns):
         cost = table.find("cost")
         columns = [table.find("feature") if len(columns) != 2 else next(c for c in columns if c != cost), cost]

@@ -1,7 +1,9 @@
 """A file, a frame or an array, as named columns with the rows that hold data."""
 
 import enum
+import operator
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,8 +15,12 @@ import polars as pl
 from sparsebandits.core import limits
 from sparsebandits.core.cells import as_typed, clean_cell, clean_kinds, flattened, level_of
 from sparsebandits.core.errors import InputError, listed, notices, quoted, unknown
-from sparsebandits.files.binary import TITLE_ROWS, count_names, read_parquet, read_sheet, unzipped
-from sparsebandits.files.delimited import read_cells
+from sparsebandits.core.types import Mask
+from sparsebandits.files.binary import read_parquet, read_sheet, unpacked
+from sparsebandits.files.delimited import read_rows
+from sparsebandits.files.documents import records_in
+from sparsebandits.files.header import below_header
+from sparsebandits.files.text import opened
 
 
 @dataclass(frozen=True)
@@ -57,28 +63,34 @@ class Table:
         """The table with only the rows marked true."""
         return replace(self, frame=self.frame.filter(rows), rows=self.rows.filter(rows))
 
-    def fault(self, column: str, bad: pl.Series, cause: str) -> InputError:
+    def fault(self, column: str, bad: pl.Series | Mask, cause: str) -> InputError:
         """The error for the first marked cell of a column."""
-        first = bad.arg_true()[0]
+        first = pl.Series(bad).arg_true()[0]
         value = self.frame[column][first]
         shown = "empty" if value in (None, "") else quoted(value)
         return InputError(f"{self.source}, row {self.rows[first]}: {quoted(column)} is {shown}. {cause}")
 
 
-def read_table(source: Any, expected: Iterable[object] = ()) -> Table:
-    """Read CSV, TSV, Parquet or xlsx, a pandas or Polars frame, a mapping of columns, or a 2-D array.
+def read_table(source: Any, expected: Iterable[object] = (), encoding: str | None = None) -> Table:
+    """Read CSV, TSV, JSON Lines, Parquet or xlsx, a pandas or Polars frame, a mapping of columns, or a 2-D array.
 
     `expected` names columns that help to tell the header from titles above it.
     """
     if not isinstance(source, str | os.PathLike):
-        frame, mixed = _from_memory(source)
+        try:
+            frame, mixed = _from_memory(source)
+        except UnicodeError as error:
+            raise InputError(f"The table holds text that is not valid Unicode ({error}).") from None
         return replace(_numbered(frame, "the table"), mixed=mixed)
     path = Path(source)
     try:
-        limits.at_most("bytes in the file", path.stat().st_size, limits.FILE_BYTES)
-        return _from_bytes(path.read_bytes(), str(path), {level_of(str(name)) for name in expected})
+        limits.check_file("bytes in the file", path.stat().st_size)
+        return _from_bytes(path.read_bytes(), str(path), {level_of(str(name)) for name in expected}, encoding)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except UnicodeError:
+        expected_text = encoding or "Unicode or Windows-1252"
+        raise InputError(f"{path} is not text in {expected_text}. Name its encoding with --encoding.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -105,58 +117,27 @@ def _leaves(column: pl.Series) -> list[pl.Series]:
     return [column.arr.to_list() if column.dtype == pl.Array else column]
 
 
-def _from_bytes(data: bytes, source: str, expected: set[str]) -> Table:
-    if data.startswith(b"\x1f\x8b"):
-        data = unzipped(data)
+def _from_bytes(data: bytes, source: str, expected: set[str], encoding: str | None) -> Table:
+    data = unpacked(data)
     if not data.strip():
         raise InputError("The file is empty.")
     if data.startswith(b"PAR1"):
         return _numbered(read_parquet(data), source)
+    rows: Iterable[list[str]]
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _below_header(read_sheet(data, expected), source, ",", expected)
-    cells, separator = read_cells(data)
-    return _below_header(cells, source, separator, expected)
-
-
-def _below_header(cells: pl.DataFrame, source: str, separator: str, expected: set[str]) -> Table:
-    """Find the header among rows of text, and drop titles, blank rows, repeated headers and footnotes."""
-    cells = cells.select(pl.all().str.strip_chars().replace("", None))
-    filled = cells.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
-    rows = pl.int_range(1, len(cells) + 1, eager=True).filter(filled > 0)
-    cells, counts = cells.filter(filled > 0), filled.filter(filled > 0).to_numpy()
-    if len(cells) < 2:
-        raise InputError("The table needs a header and at least one row.")
-
-    top = cells.head(TITLE_ROWS).rows()
-    wide = [i for i in range(len(top)) if counts[i] > counts[:TITLE_ROWS].max() / 2]
-    start = max(wide, key=lambda i: count_names(top[i], expected))
-    header, end = top[start], len(cells)
-    while counts[start] > 2 and end > start + 2 and counts[end - 1] == 1:
-        end -= 1
-    if start or end < len(cells):
-        notices.info(f"Left out {start + len(cells) - end} title or footnote rows of {source}.")
-    cells, rows = cells[start + 1 : end], rows[start + 1 : end]
-    repeated = pl.all_horizontal(pl.nth(i).eq_missing(pl.lit(name, pl.String)) for i, name in enumerate(header))
-    is_data = ~cells.select(repeated).to_series()
-    cells, rows = cells.filter(is_data), rows.filter(is_data)
-    if cells.is_empty():
-        raise InputError("The table needs a header and at least one row.")
-
-    last = max(i for i, name in enumerate(header) if name)
-    for column in cells.get_columns()[last + 1 :]:
-        if column.null_count() < len(column):
-            raise InputError(
-                f"Row {rows[column.is_not_null().arg_true()[0]]} has more cells than the header has names. "
-                "Name every column, and put quotes round a value that holds the separator."
-            )
-    kept = [i for i, name in enumerate(header) if name or cells.to_series(i).null_count() < len(cells)]
-    names = _distinct([" ".join((header[i] or f"column {i + 1}").split()) for i in kept], expected)
-    return Table(
-        pl.DataFrame([cells.to_series(i).alias(n) for i, n in zip(kept, names, strict=True)]),
-        rows,
-        source,
-        separator,
-    )
+        rows, separator = read_sheet(data, expected), ","
+    else:
+        text = opened(data, source, encoding)
+        is_json = re.match(r'\ufeff?\s*(\[\s*)?\{\s*["}]', text.read(256))
+        text.seek(0)
+        if is_json:
+            limits.check_memory("Reading it", 12 * len(data))
+            return replace(read_table(records_in(text.read())), source=source)
+        rows, separator = read_rows(text)
+        limits.check_table(data.count(separator.encode()), 1)
+    columns, numbers = below_header(rows, source, expected)
+    names = _distinct([column.name for column in columns], expected)
+    return Table(pl.DataFrame(dict(zip(names, columns, strict=True))), numbers, source, separator)
 
 
 def _distinct(names: list[str], expected: set[str]) -> list[str]:
@@ -180,10 +161,18 @@ def _literal(name: str) -> str:
 
 
 def _from_memory(source: Any) -> tuple[pl.DataFrame, dict[str, list[Any]]]:
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return source.lazy().collect(), {}
+    if isinstance(source, pl.LazyFrame):
+        limits.check_table(source.select(pl.len()).collect().item(), len(source.collect_schema()))
+        source = source.collect()
+    if len(getattr(source, "shape", ())) == 2:
+        limits.check_table(*source.shape)
+    if isinstance(source, pl.DataFrame):
+        return source, {}
     if isinstance(source, list) and source and all(isinstance(row, Mapping) for row in source):
-        source = {name: [row.get(name) for row in source] for name in dict.fromkeys(k for r in source for k in r)}
+        limits.check_table(len(source), len(keys := dict.fromkeys(key for row in source for key in row)))
+        source = {key: [row.get(key) for row in source] for key in keys}
+    elif isinstance(source, Mapping):
+        limits.check_table(max(map(operator.length_hint, source.values()), default=0), len(source))
     if not hasattr(source, "items"):
         array = source.toarray() if hasattr(source, "toarray") else source
         array = array if isinstance(array, np.ndarray) else np.array(array, dtype=object)

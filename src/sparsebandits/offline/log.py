@@ -8,12 +8,14 @@ import polars as pl
 
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core import limits
-from sparsebandits.core.cells import matched
+from sparsebandits.core.cells import MISSING, level_of, matched
 from sparsebandits.core.errors import InputError
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Indices, Name, Vector
 from sparsebandits.files.arms import read_arms
-from sparsebandits.files.columns import ColumnParser, Dates, Decimal
+from sparsebandits.files.columns import ColumnParser
+from sparsebandits.files.dates import Dates
+from sparsebandits.files.numerals import Decimal
 from sparsebandits.files.tables import Table
 from sparsebandits.numerics.intervals import Interval
 from sparsebandits.offline.estimators import PLAIN
@@ -126,7 +128,7 @@ def _as_typed(parser: ColumnParser, name: str) -> pl.Series:
     column = parser.table.frame[name]
     if parser.table.separator is None or name in parser.categories:
         return column
-    values, spellings = parser.values(name), set(parser.text(name).drop_nulls().unique())
+    values, spellings = parser.values(name), set(map(level_of, column.drop_nulls().unique())) - MISSING
     return column if values.dtype == pl.String or spellings <= {"yes", "no"} else values
 
 

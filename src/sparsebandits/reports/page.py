@@ -41,10 +41,10 @@ class Page:
         return _TEMPLATES.get_template(template).render(page=self)
 
     def write(self, folder: Path) -> None:
-        """Write report.html, and every figure as PNG and PDF."""
+        """Write report.html, and every figure's files."""
         make_folder(folder / "figures" if any(section.pictures for section in self.sections) else folder)
         for section in self.sections:
             for picture in section.pictures:
-                write_atomically(folder / "figures" / f"{picture.name}.png", picture.png)
-                write_atomically(folder / "figures" / f"{picture.name}.pdf", picture.pdf)
+                for suffix, content in picture.files.items():
+                    write_atomically(folder / "figures" / f"{picture.name}.{suffix}", content)
         write_atomically(folder / "report.html", self.html().encode(errors="replace"))

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import io
 import itertools
 import logging
@@ -11,8 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from sparsebandits.core.errors import printable
@@ -23,6 +26,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#2
 _DASHES: tuple[Any, ...] = ("-", (0, (5, 2)), (0, (4, 1.5, 1, 1.5)), (0, (1.2, 1.2)))
 _MARKERS = "os^DvP*Xp<>hd"
 GREY = "#6b6b6b"
+_FAMILY = "DejaVu Sans"
 
 _SETTINGS: dict[Any, Any] = {
     "font.size": 10,
@@ -38,27 +42,29 @@ _SETTINGS: dict[Any, Any] = {
     "legend.fontsize": 9,
     "legend.handlelength": 3.2,
     "pdf.fonttype": 42,
+    "svg.fonttype": "none",  # text stays text, for the reader's browser to draw with its own fonts
+    "svg.hashsalt": "",
 }
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A finished figure. `name` is safe as a file name."""
+    """A finished figure, as the bytes of a file for each suffix. `name` is safe as a file name."""
 
     name: str
     caption: str
-    png: bytes
-    pdf: bytes
+    files: dict[str, bytes]
     wide: bool = False
 
     def inline(self) -> str:
-        """The PNG as the source of an image in a page."""
-        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+        """The source of an image in a page."""
+        suffix, kind = ("svg", "svg+xml") if "svg" in self.files else ("png", "png")
+        return f"data:image/{kind};base64,{base64.b64encode(self.files[suffix]).decode()}"
 
 
 @contextlib.contextmanager
 def drawing() -> Iterator[None]:
-    """Our settings, leaving the caller's as they were. A glyph that the font lacks is drawn as a box."""
+    """Our settings, leaving the caller's as they were."""
     logging.getLogger("fontTools").setLevel(logging.ERROR)
     with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support .* natively")
@@ -72,12 +78,30 @@ def canvas(height: float = 4.0, width: float = 6.4) -> tuple[Figure, Axes]:
 
 
 def finished(figure: Figure, name: str, caption: str) -> Picture:
-    """The figure as PNG and PDF."""
-    png, pdf = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", dpi=130)
-    figure.set_layout_engine("none")  # the layout is settled, and working it out is half the cost
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(name, caption, png.getvalue(), pdf.getvalue(), wide=figure.get_figwidth() > 8)
+    """The figure as PNG and PDF; and as SVG if our font lacks a letter, since no font on this machine may have it."""
+    formats: dict[str, dict[str, Any]] = {"png": {"dpi": 130}, "pdf": {"metadata": {"CreationDate": None}}}
+    for text in figure.findobj(Text):
+        letters = {letter for letter in text.get_text() if not letter.isascii()}
+        if lacking := {letter for letter in letters if _family_with(letter) != _FAMILY}:
+            text.set_fontfamily([_FAMILY, *sorted(set(filter(None, map(_family_with, lacking)))), "sans-serif"])
+            formats["svg"] = {"metadata": {"Date": None}}
+    files = {}
+    for suffix, options in formats.items():
+        figure.savefig(file := io.BytesIO(), format=suffix, **options)
+        figure.set_layout_engine("none")  # the layout is settled, and working it out is half the cost
+        files[suffix] = file.getvalue()
+    return Picture(name, caption, files, wide=figure.get_figwidth() > 8)
+
+
+@functools.cache
+def _family_with(letter: str) -> str | None:
+    """The first family of upright fonts on this machine that can draw a letter."""
+    fonts = [font for font in font_manager.fontManager.ttflist if (font.style, font.weight) == ("normal", 400)]
+    for font in sorted(fonts, key=lambda font: (font.name != _FAMILY, "Sans" not in font.name, font.name)):
+        with contextlib.suppress(OSError, RuntimeError):  # the list is cached, and may name a font that has gone
+            if "Last Resort" not in font.name and font_manager.get_font(font.fname).get_char_index(ord(letter)):
+                return font.name
+    return None
 
 
 def line_styles(labels: Iterable[str]) -> dict[str, dict[str, Any]]:

@@ -1,12 +1,18 @@
 """A small table for people, in a terminal, a page or a CSV file."""
 
+import io
 import math
 from dataclasses import dataclass, field
 
 import polars as pl
+from rich.box import Box
+from rich.console import Console
+from rich.table import Table
 
 from sparsebandits.core.errors import printable
 from sparsebandits.numerics.intervals import Interval
+
+_RULED = Box("    \n    \n -  \n" + "    \n" * 5, ascii=True)
 
 
 @dataclass
@@ -19,16 +25,16 @@ class TextTable:
     words: tuple[int, ...] = (0,)
 
     def __str__(self) -> str:
-        lines = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
-        widths = [max(len(line[i]) for line in lines) for i in range(len(self.header))]
-        lines.insert(1, ["-" * width for width in widths])
-        aligned = (
-            "  ".join(
-                cell.ljust(widths[i]) if i in self.words else cell.rjust(widths[i]) for i, cell in enumerate(line)
-            )
-            for line in lines
+        table = Table(box=_RULED, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
+        for place, name in enumerate(self.header):
+            table.add_column(printable(name), justify="left" if place in self.words else "right", no_wrap=True)
+        for row in self.rows:
+            table.add_row(*map(printable, row))
+        drawn = io.StringIO()
+        Console(file=drawn, width=10**5, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
+        return "\n".join(
+            [*([printable(self.title)] if self.title else []), *map(str.rstrip, drawn.getvalue().splitlines())]
         )
-        return "\n".join([*([printable(self.title)] if self.title else []), *map(str.rstrip, aligned)])
 
 
 def number(value: float | None, digits: int = 3) -> str:

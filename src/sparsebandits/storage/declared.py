@@ -33,7 +33,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "record-encoder": ("features.record_encoder:RecordEncoder", """problem features kinds room ranges columns met
         full_reads numeric numeric_features number_places missing_places moments levels spellings words guessed"""),
     "levels": ("features.vocabulary:Levels", "feature places sightings"),
-    "words": ("features.vocabulary:Words", "capacity"),
+    "words": ("features.vocabulary:Words", "capacity spellings"),
     "ranges": ("features.ranges:Ranges", "names table"),
     "matrix-encoder": ("features.matrix_encoder:MatrixEncoder", """problem plain_columns missing_columns last_seen
         known_columns ranges"""),

@@ -17,7 +17,8 @@ from sparsebandits.experiments.folder import DOCUMENT
 from sparsebandits.experiments.identity import frame_digest
 from sparsebandits.experiments.runner import Jobs
 from sparsebandits.files.atomic import make_folder, write_atomically
-from sparsebandits.files.columns import Dates, Decimal
+from sparsebandits.files.dates import Dates
+from sparsebandits.files.numerals import Decimal
 from sparsebandits.files.tables import read_table
 from sparsebandits.files.vw.log import Arms, Format, VwLog, hinted
 from sparsebandits.offline.agent_log import AgentLog
@@ -110,6 +111,7 @@ def evaluate(
     decimal: Decimal | None = None,
     dates: Dates | None = None,
     kinds: Mapping[Any, str] | None = None,
+    encoding: str | None = None,
     slot: int | None = None,
     format: Format | None = None,
     arms: int | None = None,
@@ -140,7 +142,7 @@ def evaluate(
     if format is not None:
         if named or slot is not None:
             raise InputError("Vowpal Wabbit's logs take no --arm, --reward, --probability or --slot.")
-        rows = WabbitLog(VwLog(log, format, checked("arms", arms, Arms | None), drop), kinds)
+        rows = WabbitLog(VwLog(log, format, checked("arms", arms, Arms | None), drop, encoding), kinds)
     elif arms is not None:
         raise InputError("--arms is the number of actions in a log of --format vw. Give that too, or neither.")
     elif is_file and is_database(Path(log)):
@@ -151,7 +153,7 @@ def evaluate(
         raise InputError(f"{log} is a saved agent, which keeps no log. Judge it on one with --policy {log}.")
     else:
         with hinted(log):
-            if is_log(table := read_table(log, [arm, reward, probability])):
+            if is_log(table := read_table(log, [arm, reward, probability], encoding)):
                 if (arm, probability) != ("arm", "probability"):
                     raise InputError("This is an agent's log, so it needs no --arm or --probability.")
                 rows = AgentLog.of_table(table, reward, drop, kinds, slot)

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_kinds
 from sparsebandits.core.errors import notices, unknown
 from sparsebandits.core.types import Name
 from sparsebandits.experiments.experiment import Experiment, Source, load
 from sparsebandits.experiments.folder import EVERYTHING, safe_name
 from sparsebandits.experiments.runner import completed
-from sparsebandits.files.columns import Dates, Decimal
+from sparsebandits.files.dates import Dates
 from sparsebandits.files.documents import read_document
+from sparsebandits.files.numerals import Decimal
 from sparsebandits.workflows.results import Place, Results
 
 STUDIES = ("feature-selection", "subspace")
@@ -72,7 +74,11 @@ def several(value: Any) -> list[Any]:
     """One value, several or none, as a list."""
     if value is None:
         return []
-    return [value] if isinstance(value, str | Mapping) or not hasattr(value, "__iter__") else list(value)
+    return (
+        [value]
+        if isinstance(value, str | Mapping) or not hasattr(value, "__iter__")
+        else limits.as_list("values", value, limits.FEATURES)
+    )
 
 
 def compare(
@@ -90,6 +96,7 @@ def compare(
     decimal: Decimal | None = None,
     dates: Dates | None = None,
     kinds: Mapping[Any, str] | None = None,
+    encoding: str | None = None,
     out: Place | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -102,7 +109,7 @@ def compare(
     name = (Path(table).stem.strip() if isinstance(table, str | os.PathLike) else "") or "table"
     environment: dict[str, Any] = {"type": "table", "label": name, "path": table, "target": label}
     environment |= {"drop": several(drop), "bins": several(bins) or None, "decimal": decimal, "dates": dates}
-    environment |= {"costs": costs, "kinds": clean_kinds(kinds) or None}
+    environment |= {"costs": costs, "kinds": clean_kinds(kinds) or None, "encoding": encoding}
     amounts = [int(b) if isinstance(b, float) and b.is_integer() else b for b in dict.fromkeys(several(budgets))]
     swept = {"budget": amounts, "reward_per_cost": list(dict.fromkeys(several(reward_per_cost)))}
     if sweep := {key: values for key, values in swept.items() if values}:

@@ -22,6 +22,7 @@ from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, quoted, unknown
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Name
+from sparsebandits.files.text import checked_encoding
 from sparsebandits.files.vw import dsjson, text
 from sparsebandits.files.vw.events import Event, Features, Skips
 
@@ -79,7 +80,9 @@ class Names:
 class VwLog:
     """For each labelled event, the position that was `played`, its reward, its probability and its count."""
 
-    def __init__(self, source: Any, format: str, arms: int | None, drop: Iterable[Name]) -> None:
+    def __init__(
+        self, source: Any, format: str, arms: int | None, drop: Iterable[Name], encoding: str | None = None
+    ) -> None:
         if format not in ("vw", "dsjson"):
             raise unknown("format", format, ("vw", "dsjson"))
         if not isinstance(source, str | os.PathLike):
@@ -87,7 +90,7 @@ class VwLog:
         self.contexts, self.actions, skips = Names(), Names(), Skips()
         handle, self.spool = tempfile.mkstemp(".events")
         weakref.finalize(self, Path(self.spool).unlink, True)
-        with os.fdopen(handle, "wb") as spool, _lines(Path(source)) as lines:
+        with os.fdopen(handle, "wb") as spool, _lines(Path(source), encoding) as lines:
             is_plain = self._keep(
                 text.events_in(lines, arms, skips) if format == "vw" else dsjson.events_in(lines, skips), spool
             )
@@ -162,7 +165,7 @@ def hinted(source: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _lines(path: Path) -> Iterator[Iterator[tuple[int, str]]]:
+def _lines(path: Path, encoding: str | None = None) -> Iterator[Iterator[tuple[int, str]]]:
     """Numbered lines, from a file that may be gzipped. Any fault within the block is put down to the file."""
 
     def numbered(file: IO[str]) -> Iterator[tuple[int, str]]:
@@ -174,8 +177,10 @@ def _lines(path: Path) -> Iterator[Iterator[tuple[int, str]]]:
     try:
         with path.open("rb") as raw:
             opener: Any = gzip.open if raw.read(2) == b"\x1f\x8b" else open
-        with opener(path, "rt", encoding="utf-8-sig", errors="backslashreplace") as file:
+        with opener(path, "rt", encoding=checked_encoding(encoding or "utf-8-sig"), errors="backslashreplace") as file:
             yield numbered(file)
+    except UnicodeError as error:
+        raise InputError(f"{path} is not text in {encoding} ({error}).") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path}: the gzip file is damaged ({error}).") from None
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:

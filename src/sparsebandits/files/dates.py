@@ -1,0 +1,80 @@
+"""Dates and times, as people write them."""
+
+import contextlib
+import datetime as dt
+import functools
+import re
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+from sparsebandits.core.cells import level_of
+
+Dates = Literal["day-first", "month-first"]
+
+_CLOCK = re.compile(
+    r"(?:(?<=\d)[t:]| at )?(?<!\d)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)?"
+    r" ?(z|utc|gmt)? ?([+-]\d\d(?::?\d\d)?)?(?: ?(?:\(.*\)|[a-z]{1,2}[sde]t)\b\)?)?"
+)
+_NUMERIC = re.compile(r"(?:[a-z]+\W+)??(\d{4}|\d\d?)[-/. 年년] ?(\d\d?)[-/. 月월] ?(\d{4}|\d\d?)[日일]?")
+# Tables mostly record the past, so a year ahead counts as this many behind.
+_AHEAD = 5
+
+
+def dates_in(cells: Iterable[str], order: Dates) -> tuple[dict[str, str], list[int]]:
+    """ISO text, on its own clock, for each cell that is a date in this order; and the years that had two digits."""
+    found = {}
+    for cell in cells:
+        day, clock = _apart(level_of(cell)) if len(cell) < 100 else ("", None)
+        if clock is not None and (date := _date_in(day, order)):
+            found[cell] = date, clock, not re.search(r"\d{4}", day)
+    years = _in_full({date.year % 100 for date, _, is_short in found.values() if is_short})
+    return {
+        cell: f"{date.replace(year=years[date.year % 100]) if is_short else date}T{clock}"
+        for cell, (date, clock, is_short) in found.items()
+    }, sorted(years.values())
+
+
+def lone_date(text: str) -> str | None:
+    """One cell's ISO text, if it is a date that needs no other cell to settle which."""
+    readings = {*dates_in([text], "day-first")[0].values(), *dates_in([text], "month-first")[0].values()}
+    return readings.pop() if len(readings) == 1 else None
+
+
+def _apart(text: str) -> tuple[str, str | None]:
+    """The day, which many cells share, and the ISO time; None for a time that cannot be."""
+    if not (clock := _CLOCK.search(text)):
+        return text, "00:00:00.000000"
+    hour, minute, second, fraction, half, universal, zone = clock.groups("")
+    hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
+    time = f"{hours:02}:{minute}:{second:0>2}.{fraction[:6]:0<6}{zone or (universal and '+00:00')}"
+    day = f"{text[: clock.start()]} {text[clock.end() :]}".strip(" ,.")
+    return day, time if hours < 24 and minute < "60" and second < "60" else None
+
+
+@functools.lru_cache(maxsize=2**16)
+def _date_in(day: str, order: Dates) -> dt.date | None:
+    with contextlib.suppress(ValueError, OverflowError):
+        if numeric := _NUMERIC.fullmatch(day):
+            first, second, third = map(int, numeric.groups())
+            if len(numeric[1]) == 4:
+                return dt.date(first, second, third)
+            year = {2: 2000 + third, 4: third}.get(len(numeric[3]), 0)
+            return dt.date(year, second, first) if order == "day-first" else dt.date(year, first, second)
+        if re.search("[a-z]{3}", day) and len(re.findall(r"\d+", day)) == 2:
+            from dateutil import parser
+
+            date = parser.parse(day, default=dt.datetime(4, 1, 1), ignoretz=True).date()
+            return date if date.year > 4 else None
+    return None
+
+
+def _in_full(short: Collection[int]) -> dict[int, int]:
+    """Years of two digits, in the centuries that keep them closest to each other and to the present."""
+    now = dt.date.today().year
+
+    def spread(years: dict[int, int]) -> int:
+        first, last = min(years.values(), default=now), max(years.values(), default=now)
+        return last - first + (max(last, now) - min(first, now)) * (_AHEAD if last > now else 1)
+
+    ends = range(now, now + 100 if short else now + 1)
+    return min(({year: end - (end - year) % 100 for year in short} for end in ends), key=spread)

@@ -1,0 +1,231 @@
+"""Ordinary files give the right value, or a message that names the cause and the flag that settles it."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+import xlsxwriter
+
+import sparsebandits as sb
+from sparsebandits import InputError
+from sparsebandits.environments.table import LabelledTable
+from sparsebandits.files.costs import read_costs
+
+
+@pytest.fixture
+def column(tmp_path):
+    """The values of a column that was saved with these cells."""
+
+    def column(cells, separator=",", **options):
+        with (tmp_path / "t.csv").open("w", encoding="utf-8", newline="") as file:
+            rows = [(cell, "ab"[number % 2]) for number, cell in enumerate(cells)]
+            csv.writer(file, delimiter=separator).writerows([("x", "label"), *rows])
+        return LabelledTable(tmp_path / "t.csv", "label", **options).frame["x"].to_list()
+
+    return column
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "right"),
+    [
+        (["(5.0%)", "2.5%"], ",", [-0.05, 0.025]),
+        (["($1,200.50)", "$ -", "$3.10"], ",", [-1200.5, 0, 3.1]),
+        (["₹10.50", "₹1,23,456.00"], ",", [10.5, 123456]),
+        (["R$ 10,50", "R$ 1.200,00", "-R$ 3,25"], ";", [10.5, 1200, -3.25]),
+        (["10,50 zł", "1 200,00 zł"], ";", [10.5, 1200]),
+        (["CHF 1'200.50", "CHF 7.-"], ";", [1200.5, 7]),
+        (["950 €", "1.200 €", "12,50 €"], ";", [950, 1200, 12.5]),
+        (["2,5E-10", "1,5", "7-"], ";", [2.5e-10, 1.5, -7]),
+    ],
+)
+def test_amounts(column, cells, separator, right):
+    assert column(cells, separator) == pytest.approx(right, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("separator", ";,\t")
+def test_a_point_that_may_part_thousands_is_asked_about(column, separator):
+    with pytest.raises(InputError, match=r'row 3.*"1\.200 €".*--decimal'):
+        column(["950 €", "1.200 €"], separator)
+    assert column(["950 €", "1.200 €"], separator, decimal="comma") == [950, 1200]
+    assert column(["950 €", "1.200 €"], separator, decimal="point") == [950, 1.2]
+
+
+@pytest.mark.parametrize("codes", [["rs123", "rs456"], ["E11.9", "E10.1"], ["lot 7", "lot 9"], ["1st", "2nd"]])
+def test_codes_are_not_amounts(column, codes):
+    assert column(codes * 20)[:2] == [code.lower() for code in codes]
+
+
+def test_a_spreadsheet_keeps_every_digit(tmp_path):
+    numbers = [2.5e-10, 1.234, 0.1234567890123, -3e25]
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["x", *numbers, "n/a"])
+        sheet.write_column("B1", ["label", *"ababa"])
+    assert LabelledTable(tmp_path / "t.xlsx", "label").frame["x"].to_list() == [*numbers, None]
+
+
+@pytest.mark.parametrize(
+    ("form", "clock"),
+    [
+        ("Jul {} 2024", "00:00"),
+        ("Wednesday, July {}, 2024", "00:00"),
+        ("{}/07/2024, 05:37", "05:37"),
+        ("{}Jul2024", "00:00"),
+        ("{}-JUL-24 5:37 PM", "17:37"),
+        ("{}.07.2024", "00:00"),
+    ],
+)
+def test_dates(column, form, clock):
+    days = range(1, 32)
+    assert column(map(form.format, days)) == [f"2024-07-{day:02}T{clock}:00.000000" for day in days]
+
+
+def test_births_keep_their_order_and_the_century_is_said(column, caplog):
+    assert [day[:10] for day in column(["03/25/55", "11/30/72", "01/13/04"])] == [
+        "1955-03-25",
+        "1972-11-30",
+        "2004-01-13",
+    ]
+    assert "1955 to 2004" in caplog.text
+
+
+def test_genotypes_are_never_merged_in_silence(column, caplog):
+    assert len(set(column(["AA", "Aa", "aa"]))) == 1
+    assert all(said in caplog.text for said in ('"AA"', '"Aa"', '"aa"', "--kind"))
+    caplog.clear()
+    assert column(["AA", "Aa", "aa"], kinds={"x": "category"}) == ["AA", "Aa", "aa"]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(("name", "wrap"), [("gene", str), ("genes", lambda level: [level])])
+@pytest.mark.parametrize("kept_apart", [False, True])
+def test_genotypes_live(caplog, kept_apart, name, wrap):
+    kinds = {name: "category"} if kept_apart else None
+    agent, wins = sb.Agent(["a", "b"], policy="spike-slab", kinds=kinds, seed=0), []
+    for gene in np.random.default_rng(0).choice(["AA", "Aa", "aa"], 300).tolist():
+        decision = agent.decide({name: wrap(gene)})
+        wins.append((decision.arm == "a") == (gene == "aa"))
+        agent.reward(decision.id, wins[-1])
+    assert (np.mean(wins[-100:]) > 0.95, "`kinds`" in caplog.text) == (kept_apart, not kept_apart)
+
+
+def test_signs_and_north_america_can_be_labels(tmp_path, column, caplog):
+    (tmp_path / "l.csv").write_text("x,sign,region\n1,+,NA\n2,-,EU\n3,-,APAC\n")
+    assert LabelledTable(tmp_path / "l.csv", "sign").names == ["+", "-"]
+    assert LabelledTable(tmp_path / "l.csv", "region").arms == 2 and "--kind" in caplog.text
+    assert LabelledTable(tmp_path / "l.csv", "region", kinds={"region": "category"}).names == ["APAC", "EU", "NA"]
+    assert column(["NA", "EU", ""], kinds={"x": "category"}) == ["NA", "EU", None]
+
+
+def test_a_long_quoted_cell(column):
+    essay = 'one, "two"\n' * 14_000 + "end"
+    assert column([essay, "short"], kinds={"x": "text"}) == [essay, "short"]
+
+
+ROWS = [{"x": 1.5, "who": {"town": "Nice"}, "label": "a"}, {"x": None, "who": {"town": "Rome"}, "label": "b"}]
+TEXT = b"x,who.town,label\n1.5,Nice,a\n,Rome,b\n"
+
+
+def zipped(*names):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, TEXT)
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\n".join(map(json.dumps, ROWS)).encode(),
+        json.dumps(ROWS, indent=2).encode("utf-16"),
+        zipped("data/t.csv", "__MACOSX/data/._t.csv"),
+        bz2.compress(TEXT),
+        lzma.compress(TEXT),
+    ],
+    ids=["json lines", "json", "zip", "bzip2", "xz"],
+)
+def test_other_containers(tmp_path, content):
+    (tmp_path / "t").write_bytes(content)
+    assert LabelledTable(tmp_path / "t", "label").frame.rows() == [(1.5, "nice"), (None, "rome")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (zipped("a.csv", "b.csv"), 'one file.*"a.csv", "b.csv"'),
+        (b'{"x": 1, "label": "a"}\n{"x": a}\n', "line 2"),
+        (gzip.compress(TEXT)[:-9], "damaged"),
+    ],
+)
+def test_a_bad_container_is_named(tmp_path, content, message):
+    (tmp_path / "t").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        LabelledTable(tmp_path / "t", "label")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("padding", [0, 60_000])
+def test_promised_encodings_are_found_however_late_they_show(tmp_path, caplog, encoding, padding):
+    (tmp_path / "t.csv").write_text("x,y\n" + "1,sim\n" * padding + "1,ação\n2,não\n", encoding)
+    assert {"ação", "não"} <= set(LabelledTable(tmp_path / "t.csv", "y").names)
+    assert ("Windows-1252" in caplog.text) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(("encoding", "words"), [("cp1251", ["да", "нет"]), ("gbk", ["否定", "是的"])])
+def test_other_encodings_are_never_garbled_in_silence(tmp_path, caplog, encoding, words):
+    (path := tmp_path / "t.csv").write_text("feature,cost\n{},1\n{},2\n".format(*words), encoding)
+    LabelledTable(path, "feature")
+    assert "--encoding" in caplog.text
+    assert LabelledTable(path, "feature", encoding=encoding).names == words
+    assert list(read_costs(path, encoding=encoding)) == words
+    with pytest.raises(InputError, match="not text in utf-8"):
+        LabelledTable(path, "feature", encoding="utf-8")
+    with pytest.raises(InputError, match="Unknown encoding"):
+        LabelledTable(path, "feature", encoding="klingon")
+
+
+CAPPED = """
+import itertools, resource, sys
+import numpy as np, polars as pl, psutil, scipy.sparse
+import sparsebandits as sb
+
+agent = sb.Agent(["a", "b"], policy="uniform")
+sparse = scipy.sparse.csr_array((10**6, 10**4))
+vast = pl.DataFrame({str(n): column for column in [pl.zeros(10**6, eager=True)] for n in range(1000)})
+sb.compare, sb.evaluate
+cap = psutil.Process().memory_info().vms + 2**29
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+for attempt in (
+    lambda: sb.compare(sparse, 0),
+    lambda: agent.decide_many(sparse),
+    lambda: agent.decide(arms=sparse),
+    lambda: sb.Agent(range(10**9)),
+    lambda: agent.decide({}, arms=range(10**9)),
+    lambda: agent.decide({}, arms=itertools.count()),
+    lambda: sb.compare(vast, "0"),
+    lambda: agent.decide_many(vast),
+    lambda: agent.warm_start(vast, arm="0", reward="1"),
+    lambda: sb.compare(sys.argv[1], "label"),
+):
+    try:
+        attempt()
+        print("accepted")
+    except sb.InputError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
+def test_what_is_too_big_is_refused_by_its_limit_under_a_memory_cap(tmp_path):
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"x,label\n") + gzip.compress(b"1,a\n" * 2**22) * 100)
+    run = subprocess.run([sys.executable, "-c", CAPPED, tmp_path / "t.csv.gz"], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert ["limit" in line for line in run.stdout.splitlines()] == [True] * 10, run.stdout

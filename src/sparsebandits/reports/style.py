@@ -41,7 +41,6 @@ _SETTINGS: dict[Any, Any] = {
     "legend.frameon": False,
     "legend.fontsize": 9,
     "legend.handlelength": 3.2,
-    "pdf.fonttype": 42,
     "svg.fonttype": "none",  # text stays text, for the reader's browser to draw with its own fonts
     "svg.hashsalt": "",
 }
@@ -87,7 +86,9 @@ def finished(figure: Figure, name: str, caption: str) -> Picture:
             formats["svg"] = {"metadata": {"Date": None}}
     files = {}
     for suffix, options in formats.items():
-        figure.savefig(file := io.BytesIO(), format=suffix, **options)
+        # A PDF can embed only TrueType fonts as they are, and a borrowed one may be of another type.
+        with mpl.rc_context({"pdf.fonttype": 3 if "svg" in formats else 42}):
+            figure.savefig(file := io.BytesIO(), format=suffix, **options)
         figure.set_layout_engine("none")  # the layout is settled, and working it out is half the cost
         files[suffix] = file.getvalue()
     return Picture(name, caption, files, wide=figure.get_figwidth() > 8)

@@ -90,7 +90,12 @@ class Part:
 
 
 def register(name: str) -> Callable[[Factory], Factory]:
-    """Name a Policy, Environment or Model class, or a function annotated to return one."""
+    """Name a Policy, Environment or Model class, or a function annotated to return one.
+
+    Args:
+        name: What a spec's `type` will call it. The parameters become the spec's keys, checked against their
+            annotations.
+    """
 
     def add(factory: Factory) -> Factory:
         made = factory if isinstance(factory, type) else typing.get_type_hints(factory).get("return")
@@ -109,7 +114,11 @@ def register(name: str) -> Callable[[Factory], Factory]:
 
 
 def load_plugin(path: str | Path) -> None:
-    """Run a Python file that registers policies, environments or models."""
+    """Run a Python file that registers policies, environments or models.
+
+    Args:
+        path: The file. Workers are sent its classes, and need no copy.
+    """
     import cloudpickle
 
     path = Path(path)

@@ -25,12 +25,15 @@ _NAMES: list[Name] = ["low", "medium", "high"]
 
 
 def check_policy(policy: Any) -> None:
-    """Raise AssertionError, naming the check, unless the policy (a name, a spec or an object) behaves.
+    """Raise AssertionError, naming the check, unless the policy behaves.
 
     With arm features, a shared context and both, it must give valid chances from the first round, at any
     scale of reward and with rewards late; repeat under a seed; be unchanged by being looked at; leave its
     input alone; go on the same after being saved; and keep to a budget. It may refuse a budget, or
     being saved, with an InputError. A policy that probes is checked with arm features only.
+
+    Args:
+        policy: A name, a spec or an object.
     """
     built = registry.build("policy", policy)
     shapes = ["arm features", "a shared context", "both"]

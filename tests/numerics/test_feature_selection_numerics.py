@@ -1,7 +1,6 @@
 import itertools
 import math
 
-import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -68,6 +67,7 @@ def test_collapsed_sampler_matches_enumeration_over_supports_and_slab_widths():
 
 @pytest.mark.parametrize(("count", "scale"), [(12, 1.0), (60, 1.0), (60, 1e6)])
 def test_dantzig_selector_matches_cvxpy(count, scale):
+    cp = pytest.importorskip("cvxpy")
     rng = np.random.default_rng(count)
     rows = rng.normal(size=(count, 24))
     gram, moment = (

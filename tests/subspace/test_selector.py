@@ -1,4 +1,3 @@
-import cvxpy as cp
 import numpy as np
 import pytest
 
@@ -9,6 +8,7 @@ from sparsebandits.subspace.selector import dantzig_selector
 @pytest.mark.parametrize(("summed", "count"), [(True, 5), (True, 30), (False, 4), (False, 9)])
 @pytest.mark.parametrize("share", [0.02, 0.4])
 def test_the_selector_solves_the_program_as_cvxpy_does(summed, count, share):
+    cp = pytest.importorskip("cvxpy")
     rng = np.random.default_rng(0)
     shape = (5, 7)
     directions = sign_directions(5, count, 7, rng)

@@ -40,14 +40,32 @@ _LOGGED_EXPLORE = 0.02
 class Agent:
     """Makes decisions and learns from their rewards, whenever those come. Threads may share one.
 
-    `arms` is the default offer, and `policy` a name, a mapping as in an experiment file, or an object.
-    `features` (names, or their number) can be bought at their `costs`: a mapping, a file or a frame; else 1 each.
-    A `budget` caps the cost of one decision, and `reward_per_cost` is the reward that a unit of cost is worth.
-    `explore` spreads that share of probability evenly. A decision expires after `expire_after` further
-    decisions, or that timedelta, and then earns `default_reward` or is dropped. `half_life` counts decisions.
-    Only a decision's first reward counts, unless `combine` is "sum" or "last": then all do, until it expires.
-    `kinds` overrules the guess of what a feature holds: a "number", a "category" exactly as typed, "text" or a "date".
-    Bad input raises InputError and changes nothing.
+    Bad input raises InputError and changes nothing. `pickle` and `copy.deepcopy` copy an agent in memory; a durable one
+    cannot be copied, nor used in a forked process.
+
+    Args:
+        arms: The default offer: strings or integers, which keep their type.
+        policy: A name, a mapping as in an experiment file, or an object. Any that does not probe will do.
+        seed: Makes it repeat. By default each agent is different.
+        features: The names of the features that can be bought, or their number; by default those in `costs`. They also
+            name a vector's positions, a context's first.
+        budget: The most that one decision's features may cost. It may be 0.
+        costs: What each feature costs: a mapping, a file or a frame. An unlisted one costs 1, and one at 0 is always
+            read.
+        reward_per_cost: The reward that one unit of cost is worth.
+        explore: The share of probability that is spread evenly, so that the log can be evaluated. It costs that share
+            of uniform play's regret.
+        expire_after: A decision expires after this many further decisions, or this timedelta. By default none does.
+        default_reward: What an expired decision earns. By default it is dropped.
+        max_pending: `decide` refuses while this many decisions wait. Past as many open requests, the oldest lapses.
+        half_life: A reward's weight halves for every this many decisions since its own. A scikit-learn regressor cannot
+            forget, and `estc` stays committed.
+        kinds: Overrules the guess of what a feature holds. "number" takes text as a number or else as missing;
+            "category" takes each value or item exactly as typed; "text" takes its words; "date" takes text as a date,
+            or as missing if day and month could be either way round, and a number as seconds or milliseconds since
+            1970.
+        combine: Only a decision's "first" reward counts. With "sum" or "last" all do until it expires, and it is
+            learned only then, so those need `expire_after`.
     """
 
     def __init__(
@@ -94,7 +112,11 @@ class Agent:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """The agent that `save` wrote; or, from a database, a copy in memory that does not write to it."""
+        """The agent that `save` wrote; or, from a database, a copy in memory that does not write to it.
+
+        Args:
+            path: A saved agent, or a database, which may be in use.
+        """
         state = read_state(path := Path(path))
         return cls._around(Transactions(state, source=path.absolute() if database.is_database(path) else None))
 
@@ -104,9 +126,13 @@ class Agent:
     ) -> Self:
         """A durable agent in a SQLite file, made or resumed. Each call is committed before it returns.
 
-        It takes the constructor's settings, with `explore` at 0.02 so that its log can be evaluated.
-        Reopening uses the stored ones, and refuses any that conflict.
-        With `sync`, each call has reached the disk when it returns, and so outlasts a power cut.
+        Args:
+            path: The database, on a local disk.
+            arms: The default offer.
+            sync: Whether each call waits until it is on the disk, and so outlasts a power cut. Threads share their
+                waits.
+            settings: The constructor's, with `explore` at 0.02. On reopening, each must be its first value or its
+                current one.
         """
         settings |= {} if arms is None else {"arms": arms}
         settings = {key: spelled_out(value) for key, value in settings.items()}
@@ -121,8 +147,12 @@ class Agent:
     ) -> Request:
         """The features worth reading for one decision. Several requests may be open at once.
 
-        What is given to a first request is in hand, and costs nothing. If `stepwise`, it names only what is worth
-        reading next: give those values, with it as `after`, for the following step, until one is empty.
+        Args:
+            context: On a first request, what is in hand and costs nothing. On a later step, the values that were asked
+                for.
+            arms: The offer, as in `decide`.
+            stepwise: Whether to name only what is worth reading next. An empty step says that nothing more is.
+            after: The step that this one answers, or its id. Each is answered once.
         """
         with self._transactions as state:
             if after is not None:
@@ -145,9 +175,16 @@ class Agent:
     ) -> Decision:
         """Choose an arm.
 
-        `context` is a mapping, a Series or a vector. `arms` is a list of names, a mapping from names to
-        their features, or a matrix or frame with one row an arm. Under prices, pass the `request`; or `read`, which
-        is called with the name of each feature that is worth buying. The context is then in hand, and free.
+        Args:
+            context: A mapping, a Series or a vector. Features and levels may first appear at any time; a vector keeps
+                its width.
+            arms: Today's offer: a list of names, a mapping from names to their features, or a matrix or frame with one
+                row an arm. An arm that comes by name alone has the features that it last had.
+            request: The request that the context answers, or its id. A wanted feature that is absent is missing; one
+                that was not wanted is ignored. An unanswered step, with no context, stops the buying and is not
+                charged.
+            read: Called with the name of each feature that is worth buying; None means missing. The context is then in
+                hand, and free. It runs outside the agent's lock, and if it raises, nothing has changed.
         """
         return self._page(context, arms, 1, request, read)[0]
 
@@ -160,9 +197,14 @@ class Agent:
         request: Request | str | None = None,
         read: Callable[[Any], Any] | None = None,
     ) -> list[Decision]:
-        """A page of distinct arms, the best first: `top` of them, or all if there are fewer. Else as `decide`.
+        """A page of distinct arms, the best first.
 
         Features are read once. Each slot is a decision among the arms that are left, and is rewarded by its own id.
+
+        Other parameters are as in `Agent.decide`.
+
+        Args:
+            top: The number of slots; by default all the arms. With fewer arms the page is shorter.
         """
         return self._page(context, arms, registry.checked("top", top, Count | None), request, read)
 
@@ -178,9 +220,12 @@ class Agent:
     def decide_many(
         self, contexts: Any, arms: Any = None, *, requests: Sequence[Request | str | None] | None = None
     ) -> list[Decision]:
-        """One decision for each row of a frame, a matrix or a list; if any row is bad, none is made.
+        """One decision for each row; if any row is bad, none is made.
 
-        `arms` is one offer for all the rows, as in `decide`, or a list of names for each row.
+        Args:
+            contexts: A frame, a matrix or a list of contexts.
+            arms: One offer for all the rows, as in `decide`, or a list of names for each row.
+            requests: One for each row.
         """
         rows = rows_of(contexts, "decisions at once (see max_pending)", checks.most_decisions(self._transactions.state))
         if requests is not None and (isinstance(requests, Request | str) or len(requests) != len(rows)):
@@ -195,16 +240,25 @@ class Agent:
             return self._transactions.decide(calls)
 
     def reward(self, id: str, reward: float) -> Status:
-        """Credit a decision, at any time and in any order. Unless rewards `combine`, only its first counts."""
+        """Credit a decision, at any time and in any order. It answers "applied", "duplicate" or "expired".
+
+        Args:
+            id: The decision's.
+            reward: A finite number or a boolean. More is better.
+        """
         reward = clean_reward(reward)
         with self._transactions:
             return self._transactions.reward(id, reward)
 
     def configure(self, **settings: Any) -> None:
-        """Change settings from now on, and keep what was learned. None lifts one.
+        """Change settings from now on, and keep what was learned.
 
-        They are `arms`, `explore`, `expire_after`, `default_reward`, `max_pending`, `half_life`, `budget`, `costs`
-        and `reward_per_cost`.
+        Open requests keep the features that they named. With its first prices, every feature that it has met is for
+        sale.
+
+        Args:
+            settings: Any of `arms`, `explore`, `expire_after`, `default_reward`, `max_pending`, `half_life`, `budget`,
+                `costs` and `reward_per_cost`. None lifts one.
         """
         with self._transactions:
             self._transactions.configure(settings)
@@ -224,11 +278,15 @@ class Agent:
         dates: Dates | None = None,
         encoding: str | None = None,
     ) -> None:
-        """Learn from a frame or file of past decisions. Its other columns, less `drop`, are the context.
+        """Learn from past decisions: in a random order, or oldest first under a half-life.
 
-        `arm_features` maps each arm to its features, as in `decide`. `kinds` adds to the agent's own.
-        Another agent's `log()` is taken whole, with its arms' features, its slots and what it had read.
-        With `format` "vw" or "dsjson" the file is Vowpal Wabbit's log, of so many `arms` if it is from --cb.
+        Other parameters are as in `evaluate`.
+
+        Args:
+            table: A frame or a file, whose other columns are the context; or another agent's `log()`, which is taken
+                whole.
+            arm_features: Maps each arm to its features, as in `decide`.
+            kinds: Adds to the agent's own.
         """
         from sparsebandits.agent.warm_start import WabbitRows, history_in  # spares Polars' import until it is needed
 
@@ -247,7 +305,10 @@ class Agent:
             self._transactions.teach(Taught(rows, rows.kinds), len(rows), undoable=not rows.is_sure_to_finish(state))
 
     def predict(self, context: Any = None, arms: Any = None) -> dict[Name, Prediction]:
-        """Each arm's expected reward and its uncertainty. Changes nothing, and needs no request."""
+        """Each arm's expected reward and its uncertainty. Changes nothing, and needs no request.
+
+        Parameters are as in `Agent.decide`.
+        """
         with self._transactions.lock, one_thread:
             state = self._transactions.current(writing=False)
             return state.predict(_looked_at(state, context, arms))
@@ -255,7 +316,11 @@ class Agent:
     def explain(self, context: Any = None, arms: Any = None) -> dict[Name, dict[Name, float]]:
         """For each arm, how far each feature moves its predicted reward, against that feature's usual values.
 
-        The largest come first. It describes the model, changes nothing, and covers the 256 most relevant features.
+        An effect is the prediction, less its mean when that feature alone takes its values in up to 256 recent
+        contexts. So curves count, and features that act together each get their joint effect. It describes the model,
+        not causes, changes nothing, and covers the 256 most relevant features, the largest effect first.
+
+        Parameters are as in `Agent.decide`.
         """
         transactions, by_feature = self._transactions, {}
         with transactions.lock, one_thread:
@@ -301,18 +366,30 @@ class Agent:
     def prune(self, before: dt.date | dt.timedelta | float) -> int:
         """Drop from the log the settled decisions made before this time, or this long ago, and say how many.
 
-        What was learned from them stays. Other threads go on meanwhile.
+        What was learned from them stays, and so does `inspect`'s history. Old warm starts go too. The file shrinks; one
+        that 1.0 made reuses the space. Other threads go on meanwhile.
+
+        Args:
+            before: A date or datetime, an age as a timedelta, or Unix seconds.
         """
         return pruning.prune(self._transactions, before)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write everything, pending decisions and random state included, to one file, atomically."""
+        """Write everything, pending decisions and random state included, to one file, atomically.
+
+        Args:
+            path: The file, which `load` reads. Going on from it equals never stopping, but that new ids differ.
+        """
         if Path(path).is_file() and database.is_database(Path(path)):
             raise InputError(f"{path} is a database, and saving over it would lose its log. Choose another name.")
         write_atomically(Path(path), self._transactions.packed(), durable=True)
 
     def backup(self, path: str | os.PathLike[str]) -> None:
-        """Copy a durable agent's database, log included, to one sound file. Other threads go on meanwhile."""
+        """Copy a durable agent's database, log included, to one sound file. Other threads go on meanwhile.
+
+        Args:
+            path: The copy.
+        """
         if self._transactions.journal is None:
             raise InputError("Only an agent from `Agent.open` has a database to back up. Use `save`.")
         back_up(self._transactions.journal.path, Path(path))

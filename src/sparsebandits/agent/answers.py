@@ -13,12 +13,15 @@ Status = Literal["applied", "duplicate", "expired"]
 class Decision:
     """The arm to play, and the id by which to send its reward.
 
-    `probabilities` maps each offered arm to the chance that it had. `exact` is False where the policy
-    can only estimate them. `read` names the features that were bought for it, in order, and `cost` is their sum, with
-    discounts. What was in hand is in neither.
-
-    On a page, `slot` counts from 0, the chances are among the arms that the slots above left, and the first slot
-    has all that was bought.
+    Attributes:
+        id: What `reward` takes.
+        arm: Its name, or its row in a matrix.
+        probability: The chance that it had.
+        probabilities: Each offered arm's chance; on a page, among the arms that the slots above left.
+        exact: False where the policy can only estimate those chances.
+        read: The features that were bought for it, in order. On a page the first slot has them all.
+        cost: Their sum, with discounts. What was in hand is in neither.
+        slot: Its place on a page, from 0.
     """
 
     id: str
@@ -36,6 +39,10 @@ class Request:
     """The features worth reading for one decision. Iterate over it, then hand it, or its id, to `decide`.
 
     A stepwise one goes back to `request` as `after`, until one comes that is empty.
+
+    Attributes:
+        id: Stands for the request, across restarts too.
+        features: The names to read.
     """
 
     id: str
@@ -49,7 +56,12 @@ class Request:
 
 
 class Prediction(NamedTuple):
-    """An arm's expected reward, and the standard deviation of that estimate; NaN if the model has none."""
+    """What an arm is thought to pay.
+
+    Attributes:
+        mean: The expected reward.
+        uncertainty: The standard deviation of that estimate; NaN if the model has none.
+    """
 
     mean: float
     uncertainty: float

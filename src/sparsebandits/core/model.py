@@ -15,41 +15,75 @@ class Model(Stateful, ABC):
     A policy holds one copy for arms with features, or one for each arm under a shared context. It calls
     `start`, then `widen` whenever rows get longer; earlier rows count as zero in the new columns.
     Reading a model (all but `update` and `fade`) must not change what it does next.
+
+    Attributes:
+        importance_is_chance: Whether `importance` is a probability. If not, a policy reports it as a share of the
+            largest.
+        most_columns: The width past which `widen` refuses.
     """
 
-    #: Whether `importance` is a probability. If not, a policy reports it as a share of the largest.
     importance_is_chance = False
-    #: The width past which `widen` refuses.
     most_columns: int | None = None
 
     def start(self, problem: Problem, rng: Random) -> None:
-        """Get ready, or raise InputError to refuse the problem."""
+        """Get ready, or raise InputError to refuse the problem.
+
+        Parameters are as in `Policy.start`.
+        """
         self.rng = rng
         self.width = 0
 
     def widen(self, width: int) -> None:
-        """Expect rows of this length from now on."""
+        """Expect rows of this length from now on.
+
+        Args:
+            width: The number of columns, which never falls.
+        """
         self.width = width
 
     def check_room(self, width: int, rows: int) -> None:
-        """Raise InputError unless it can take this many more rows of this length."""
+        """Raise InputError unless it can take this many more rows of this length.
+
+        Args:
+            width: The number of columns.
+            rows: How many more will come.
+        """
         if self.most_columns is not None:
             limits.at_most("columns for this model", width, self.most_columns, "Use auto, which is linear in them.")
 
     @abstractmethod
     def predict(self, rows: Matrix) -> Vector:
-        """The expected reward of each row."""
+        """The expected reward of each row.
+
+        Args:
+            rows: A dense matrix at full width.
+        """
 
     @abstractmethod
     def update(self, row: Vector, reward: float, weight: float = 1.0) -> None:
-        """Learn from one row."""
+        """Learn from one row.
+
+        Args:
+            row: Dense, at full width.
+            reward: What it earned.
+            weight: Below 1 under a half-life.
+        """
 
     def forecast(self, rows: Matrix) -> tuple[Vector, Vector]:
-        """The expected reward of each row, and the standard deviation of that estimate."""
+        """The expected reward of each row, and the standard deviation of that estimate.
+
+        Parameters are as in `Model.predict`.
+        """
         raise NotImplementedError
 
     def draw(self, rows: Matrix, count: int, rng: Random) -> Matrix:
-        """Joint draws of the rows' expected rewards from the posterior, count × rows."""
+        """Joint draws of the rows' expected rewards from the posterior, count × rows.
+
+        Args:
+            rows: A dense matrix at full width.
+            count: The number of draws.
+            rng: The source of chance.
+        """
         raise NotImplementedError
 
     def radius(self) -> float:
@@ -57,7 +91,10 @@ class Model(Stateful, ABC):
         raise NotImplementedError
 
     def fade(self, factor: float) -> None:
-        """Multiply the weight of every row seen so far."""
+        """Multiply the weight of every row seen so far.
+
+        Parameters are as in `Policy.fade`.
+        """
         raise InputError("cannot forget, so it takes no half-life.")
 
     def importance(self) -> Vector | None:
@@ -69,5 +106,9 @@ class Model(Stateful, ABC):
         return {}
 
     def offers(self, method: str) -> bool:
-        """Whether this model has its own `forecast`, `draw` or `radius`."""
+        """Whether this model has its own `forecast`, `draw` or `radius`.
+
+        Args:
+            method: One of those three names.
+        """
         return getattr(type(self), method) is not getattr(Model, method)

@@ -18,17 +18,24 @@ class Policy(Stateful, ABC):
     The constructor takes parameters and does no work; `start` follows once, on a copy. Rewards may
     come late, out of order or never. `predict`, `relevance`, `subspace` and `gauges` must not change
     what the policy does next.
+
+    Attributes:
+        standardised: Whether numbers in a context arrive standardised. If not, they are only shifted.
+        uses_blas: Whether a live agent should hold BLAS to one thread round every call. That costs some microseconds.
+        most_columns: The width past which the policy refuses rows. A live agent refuses a call that would pass it.
     """
 
-    #: Whether numbers in a context arrive standardised. If not, they are only shifted.
     standardised = True
-    #: Whether a live agent should hold BLAS to one thread round every call. That costs some microseconds.
     uses_blas = True
-    #: The width past which the policy refuses rows. A live agent refuses a call that would pass it.
     most_columns: int | None = None
 
     def start(self, problem: Problem, rng: Random) -> None:
-        """Get ready to play, or raise InputError to refuse the problem. Draw from `rng` alone."""
+        """Get ready to play, or raise InputError to refuse the problem. This one keeps both arguments as attributes.
+
+        Args:
+            problem: Its sizes and terms, which grow in place.
+            rng: The only source of chance.
+        """
         self.problem = problem
         self.rng = rng
 
@@ -38,26 +45,44 @@ class Policy(Stateful, ABC):
 
     @abstractmethod
     def decide(self, offer: Offer) -> Choice | Probe:
-        """The chance of each offered arm."""
+        """The chance of each offered arm.
+
+        Args:
+            offer: The arms, with only the columns that were read.
+        """
 
     @abstractmethod
     def learn(self, example: Example, reward: float) -> None:
-        """Take in the reward of an earlier decision, or of one that another policy made."""
+        """Take in the reward of an earlier decision, or of one that another policy made.
+
+        Args:
+            example: The arm that was played.
+            reward: What it earned.
+        """
 
     def check_room(self, width: int, rewards: Mapping[int, int]) -> None:
-        """Raise InputError unless it can take rows this wide, and this many more rewards for each model number.
+        """Raise InputError unless it has room. A live agent asks before it changes anything.
 
-        A live agent asks before it changes anything.
+        Args:
+            width: The number of columns.
+            rewards: How many more rewards each model number will get.
         """
         if self.most_columns is not None:
             limits.at_most("columns for this policy", width, self.most_columns)
 
     def fade(self, factor: float) -> None:
-        """Multiply the weight of all that was learned. A factor of 1 asks whether this is possible."""
+        """Multiply the weight of all that was learned. A half-life needs this.
+
+        Args:
+            factor: Above 0. A factor of 1 asks whether this is possible.
+        """
         raise InputError("cannot forget, so it takes no half-life.")
 
     def predict(self, offer: Offer) -> tuple[Vector, Vector] | None:
-        """Each arm's expected reward and its standard deviation (NaN if unknown), where there is a model."""
+        """Each arm's expected reward and its standard deviation (NaN if unknown), where there is a model.
+
+        Parameters are as in `Policy.decide`.
+        """
         return None
 
     def relevance(self) -> Vector | None:

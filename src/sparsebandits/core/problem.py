@@ -15,17 +15,23 @@ NO_FEATURE = NO_GROUP = -1
 class Problem(Stateful):
     """Sizes and limits, never the truth.
 
-    A *feature* is what a user names and pays to read. A *column* is one number that a policy sees: a
-    category becomes several. Both counts grow as a live agent meets new names and levels, and a
-    position never changes its meaning. `owners` is 2 × width: the feature behind each column and, for a
-    product of two columns, the second one; otherwise NO_FEATURE. An arm's name is no feature, and stands first
-    in its products. `arms` and `horizon` are None where
-    unknown. `box` is the range of each feature where the problem can be probed at any point.
+    A *feature* is what a user names and pays to read. A *column* is one number that a policy sees: a category becomes
+    several. Both counts grow as a live agent meets new names and levels, and a position never changes its meaning.
 
-    Under prices only the first `for_sale` features can be bought; later ones have only ever been in hand. Once
-    one feature of a group is bought, the others of that group cost their `discounted` price.
-
-    `slot_columns` belong to no feature, and say how far down a ranked page an arm stands. A plug-in gets none.
+    Attributes:
+        features: How many there are so far.
+        arms: How many are on offer; None where unknown.
+        horizon: The number of rounds; None where unknown.
+        budget: The most that a round may cost.
+        costs: The price of each feature on sale; None where each costs 1.
+        box: The range of each feature, where the problem can be probed at any point.
+        owners: 2 × width: the feature behind each column and, for a product, the second one; otherwise −1. An arm's
+            name is no feature, and stands first in its products.
+        reward_per_cost: The reward that a unit of cost is worth.
+        groups: Each feature's group, or −1.
+        discounted: Each feature's price once another of its group has been bought.
+        for_sale: Only this many, the first, can be bought; later ones have only ever been in hand.
+        slot_columns: These belong to no feature, and say how far down a ranked page an arm stands. A plug-in gets none.
     """
 
     features: int = 0
@@ -43,7 +49,10 @@ class Problem(Stateful):
 
     @classmethod
     def numeric(cls, features: int, arms: int | None = None, horizon: int | None = None) -> "Problem":
-        """A problem whose every feature is one column."""
+        """A problem whose every feature is one column.
+
+        Parameters are as in `Problem`.
+        """
         problem = cls(features, arms, horizon)
         problem.add_columns(np.arange(features))
         return problem
@@ -54,7 +63,12 @@ class Problem(Stateful):
         return int(self.owners.shape[1])
 
     def add_columns(self, owners: Indices, partners: Indices | None = None) -> Indices:
-        """Make one new column for each owner, and return their positions."""
+        """Make one new column for each owner, and return their positions.
+
+        Args:
+            owners: The feature behind each.
+            partners: For products, the second feature.
+        """
         second = np.full(len(owners), NO_FEATURE) if partners is None else partners
         first = self.width
         self.owners = np.hstack([self.owners, np.array([owners, second], dtype=np.intp)])
@@ -75,7 +89,11 @@ class Problem(Stateful):
         return np.arange(self.features if self.for_sale is None else self.for_sale)
 
     def cost(self, features: Indices | Sequence[int]) -> float:
-        """What buying these features, in this order, takes from the budget."""
+        """What buying these features, in this order, takes from the budget.
+
+        Args:
+            features: Their positions.
+        """
         if self.costs is None:
             return len(features)
         features = np.asarray(features, dtype=np.intp)
@@ -87,7 +105,11 @@ class Problem(Stateful):
         return float(paid.sum())
 
     def prices_after(self, bought: Sequence[int]) -> Vector:
-        """What each feature costs once these have been bought; infinity if it is not for sale."""
+        """What each feature costs once these have been bought; infinity if it is not for sale.
+
+        Args:
+            bought: Positions of features.
+        """
         prices, sold = np.full(self.features, np.inf), slice(self.for_sale)
         prices[sold] = 1.0 if self.costs is None else self.costs
         if self.groups is not None and self.discounted is not None:
@@ -96,24 +118,41 @@ class Problem(Stateful):
         return prices
 
     def cheapest_order(self, features: Indices) -> Indices:
-        """These features in the order that costs least: those that would gain least by a discount come first."""
+        """These features in the order that costs least: those that would gain least by a discount come first.
+
+        Args:
+            features: Their positions.
+        """
         if self.costs is None or self.discounted is None:
             return features
         return features[np.argsort((self.costs - self.discounted)[features].round(9), kind="stable")]
 
     def covers(self, cost: float) -> bool:
-        """Whether the budget allows this cost, give or take the rounding of a sum."""
+        """Whether the budget allows this cost, give or take the rounding of a sum.
+
+        Args:
+            cost: That of a whole round.
+        """
         return self.budget is None or cost <= self.budget * (1 + 1e-9)
 
     def columns_of(self, features: Indices) -> Mask:
-        """Which columns are known once these features have been read."""
+        """Which columns are known once these features have been read.
+
+        Args:
+            features: Their positions.
+        """
         read = np.zeros(self.features + 1, dtype=bool)
         read[features] = read[NO_FEATURE] = True
         known: Mask = read[self.owners[0]] & read[self.owners[1]]
         return known
 
     def per_feature(self, scores: Vector, combine: np.ufunc = np.maximum) -> Vector:
-        """Non-negative scores of the leading columns, gathered by feature."""
+        """Non-negative scores of the leading columns, gathered by feature.
+
+        Args:
+            scores: One for each column.
+            combine: Joins the scores of a feature's columns.
+        """
         gathered = np.zeros(self.features + 1)
         for owners in self.owners:
             combine.at(gathered, owners[: len(scores)], scores)

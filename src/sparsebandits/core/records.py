@@ -26,7 +26,11 @@ class Situation:
         return int(rows.shape[0]) if hasattr(rows, "shape") else len(rows)
 
     def among(self, positions: list[int]) -> "Situation":
-        """The same, with only these of its arms."""
+        """The same, with only these of its arms.
+
+        Args:
+            positions: Places in the offer.
+        """
         arms, features = self.arms and [self.arms[position] for position in positions], self.arm_features
         if isinstance(features, list):
             return Situation(self.context, arms, [features[position] for position in positions])
@@ -48,7 +52,12 @@ def spans_of(situation: Situation) -> tuple[Span | None, Span | None]:
 
 @dataclass(eq=False)
 class Reading(Stateful):
-    """The features that a policy asks to read. `note` comes back with the offer and the example."""
+    """The features that a policy asks to read.
+
+    Attributes:
+        features: Their positions.
+        note: Comes back with the offer and the example.
+    """
 
     features: Indices
     note: Any = None
@@ -58,9 +67,15 @@ class Reading(Stateful):
 class Example(Stateful):
     """The arm that was played, with all that learning will need when its reward comes.
 
-    `values[i]` belongs to column `columns[i]`. With a `reading`, the other columns are unread;
-    without one they are zero. `arm` is its position in the offer. `weight` falls below 1 as a
-    decision ages under a half-life.
+    Attributes:
+        values: The row's values.
+        columns: The column of each value.
+        width: The number of columns when it was played.
+        model: Its number from the offer's `models`, or −1 where arms have features.
+        reading: With one, the other columns are unread; without one they are zero.
+        note: The choice's.
+        arm: Its position in the offer.
+        weight: Falls below 1 as a decision ages under a half-life.
     """
 
     values: Vector
@@ -73,7 +88,11 @@ class Example(Stateful):
     weight: float = 1.0
 
     def dense(self, width: int | None = None) -> Vector:
-        """The row at full width, with zero in the place of what was not read."""
+        """The row at full width, with zero in the place of what was not read.
+
+        Args:
+            width: Pass the problem's, which a late example may fall short of.
+        """
         width = self.width if width is None else width
         if len(self.columns) == width:
             return self.values
@@ -86,10 +105,14 @@ class Example(Stateful):
 class Offer:
     """The arms of one round, encoded, holding only the columns that were read.
 
-    Where arms have features, `rows` has one row for each and `models` is None: one joint model scores
-    them all. Where they share a context, `rows` is that single row, and `models` holds a lasting
-    number for each offered arm. `columns` rises, and gives the position of each column of `rows`.
-    `waiting[model + 1]` counts the decisions whose rewards have yet to come; it may stop short.
+    Attributes:
+        rows: One for each arm where arms have features; else the one row of their shared context.
+        columns: The position of each column of `rows`, rising.
+        width: The number of columns in the problem.
+        models: Under a shared context, a lasting number for each offered arm. Otherwise None: one model scores them
+            all.
+        reading: What the policy asked to read.
+        waiting: `waiting[model + 1]` counts the decisions whose rewards have yet to come; it may stop short.
     """
 
     rows: Matrix | Sparse
@@ -101,7 +124,11 @@ class Offer:
 
     @classmethod
     def of(cls, rows: Matrix) -> "Offer":
-        """Arms with these features, all read."""
+        """Arms with these features, all read.
+
+        Args:
+            rows: One for each arm.
+        """
         return cls(rows, np.arange(rows.shape[1]), rows.shape[1])
 
     @property
@@ -133,13 +160,22 @@ class Offer:
         return rows.indptr.astype(np.intp), self.columns[rows.indices], rows.data
 
     def among(self, positions: list[int]) -> "Offer":
-        """A copy with only these of its arms."""
+        """A copy with only these of its arms.
+
+        Args:
+            positions: Places in the offer.
+        """
         if self.models is None:
             return replace(self, rows=self.rows[positions])
         return replace(self, rows=self.rows.copy(), models=self.models[positions])
 
     def example(self, arm: int, note: Any = None) -> Example:
-        """A copy of what this arm looked like."""
+        """A copy of what this arm looked like.
+
+        Args:
+            arm: Its place in the offer.
+            note: The choice's.
+        """
         row, model = (arm, JOINT_MODEL) if self.models is None else (0, int(self.models[arm]))
         if isinstance(self.rows, np.ndarray):
             return Example(self.rows[row].copy(), self.columns, self.width, model, self.reading, note, arm)
@@ -162,8 +198,10 @@ class OffsetOffer(Offer):
 class Choice:
     """A chance for each offered arm; the loop draws from it.
 
-    `exact` is False where the chances are a Monte Carlo estimate of the policy's own. `note` comes
-    back in the example.
+    Attributes:
+        probabilities: One for each arm, summing to 1.
+        exact: False where they are a Monte Carlo estimate of the policy's own.
+        note: Comes back in the example.
     """
 
     probabilities: Vector
@@ -173,7 +211,12 @@ class Choice:
 
 @dataclass(eq=False)
 class Probe:
-    """A query at any point of the problem's box, made instead of playing an arm."""
+    """A query at any point of the problem's box, made instead of playing an arm.
+
+    Attributes:
+        point: A value for every feature.
+        note: Comes back in the example.
+    """
 
     point: Vector
     note: Any = None

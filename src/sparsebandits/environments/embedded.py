@@ -24,10 +24,17 @@ Box = Annotated[list[Annotated[float, Ge(-1e12), Le(1e12)]], Len(2, 2)]
 class Embedded(Environment):
     """A reward that varies along a few directions among many features (Chizi 2025); it can be probed.
 
-    "clustered" arms are Gaussian about fixed centres; "fresh" ones are uniform on the box and new each
-    round. `rotate` turns the subspace at random about the box's centre. From Python, `function` may be
-    a callable that takes a vector of `rank` coordinates. `box` is the [low, high] of every feature: by
-    default the named function's own, and [−1, 1] for a callable.
+    Other parameters are as in `sparse-linear`.
+
+    Args:
+        function: "linear" is 8x₀ + 32x₁ − 16x₄ − 45 on [−10, 10], of rank 1 where the thesis says 3. "branin" is
+            −Branin((x₀ + x₂)/√2, (x₁ + x₃)/√2) on [−5, 15]. "hartmann6" is on x₀ to x₅ and [0, 1]. From Python it may
+            be a callable of the first `rank` coordinates.
+        contexts: "clustered" arms are Gaussian about fixed centres, with a spread of 1/200 of the box. "fresh" ones are
+            uniform and new each round.
+        rotate: Whether to turn the subspace at random about the box's centre.
+        rank: How many coordinates a callable takes.
+        box: The [low, high] of every feature; by default the function's own, and [−1, 1] for a callable.
     """
 
     def __init__(

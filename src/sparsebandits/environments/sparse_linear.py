@@ -13,9 +13,14 @@ from sparsebandits.core.types import Count, NonNegative, Random
 class SparseLinear(Environment):
     """Arms with Gaussian features, of which a few move a linear reward (Damyanov 2025).
 
-    Means are U(−2, 2) and variances U(0, 1), drawn for each "arm" as in the thesis's text or for each
-    "feature" as in its figures; "zero" is standard normal. The weights are U(0, 1), with random signs if
-    `signed`, scaled to length 1.
+    Args:
+        features: How many there are.
+        arms: How many are on offer.
+        relevant: How many have a weight. The weights are U(0, 1), scaled to length 1.
+        noise: The reward's standard deviation.
+        means: Means are U(−2, 2) and variances U(0, 1), drawn for each "arm" as in the thesis's text or for each
+            "feature" as in its figures. "zero" is standard normal.
+        signed: Whether the weights get random signs.
     """
 
     def __init__(

@@ -23,8 +23,11 @@ _MOST_LABELS = 1000
 class LabelledTable(Environment):
     """One shuffled pass over a table, with reward 1 for naming the row's `target` and 0 otherwise.
 
-    `path` is a file or, from Python, a frame or an array. `bins` cuts a numeric target into arms; a bin
-    includes its lower edge. `kinds` overrules the guess of what a column holds: "number", "category", "text" or "date".
+    Other parameters are as in `compare`.
+
+    Args:
+        path: A file or, from Python, a frame or an array.
+        target: The column whose values are the arms.
     """
 
     def __init__(

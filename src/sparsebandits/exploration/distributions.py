@@ -11,7 +11,11 @@ def even(arms: int) -> Vector:
 
 
 def best_of(scores: Vector) -> Vector:
-    """All chance on the highest score, split evenly among ties."""
+    """All chance on the highest score, split evenly among ties.
+
+    Args:
+        scores: One for each arm.
+    """
     tied = scores == scores[scores.argmax()]
     chances: Vector = tied / np.count_nonzero(tied)
     return chances

@@ -24,6 +24,13 @@ class BayesianSelection(Model):
 
     The chain runs for `iterations` each time the rows have grown by a fifth. In between, the weights
     follow ridge regression with each prior variance set by its inclusion probability.
+
+    Args:
+        spike: The prior variance τ² of a weight that is left out.
+        slab: How many times wider that variance is for one that is in.
+        inclusion: The prior chance that it is in.
+        noise: The reward's standard deviation; by default sampled.
+        iterations: The Gibbs sampler's sweeps in one run.
     """
 
     spike: Positive = 1e-4

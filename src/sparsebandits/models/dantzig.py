@@ -24,8 +24,14 @@ def _check_width(width: int) -> None:
 class Dantzig(Model):
     """The Dantzig selector, refitted at powers of two and cut to its `relevant` largest weights (Kale et al. 2017).
 
-    `tolerance` is the constant C of the constraint. Whoever feeds it rows with only some entries, scaled
-    up to be unbiased, sets `share` to the chance that an entry is present.
+    Whoever feeds it rows with only some entries, scaled up to be unbiased, sets `share` to the chance that an entry is
+    present.
+
+    Args:
+        relevant: How many of the largest weights to keep; by default all.
+        tolerance: The constant C of the selector's constraint. Damyanov (2025) has 0.1.
+        noise: The reward's standard deviation, σ in that constraint.
+        delta: Its δ.
     """
 
     relevant: Count | None = None

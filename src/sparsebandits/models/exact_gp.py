@@ -27,6 +27,17 @@ class ExactGP(IsotropicGP):
     """The exact Gaussian-process posterior, for up to 5,000 rounds; scales that are not given are learned.
 
     Where the kernel matrix has low numerical rank, as in a small subspace, only that rank is paid for.
+
+    Args:
+        kernel: With r = distance / `length`: "rbf" is exp(−r²/2), "rq" is (1 + r²/2α)^−α, and "matern" is 2^(1−ν)/Γ(ν)
+            s^ν K_ν(s) with s = √(2ν) r.
+        length: By default learned, with each column first divided by its range.
+        noise: The reward's standard deviation; by default learned.
+        signal: The prior's standard deviation. If given, the prior mean is 0; otherwise both are learned.
+        nu: Matérn's ν.
+        alpha: The rational quadratic's α.
+        delta: The chance that the "theory"'s bound may fail.
+        norm: A bound on the reward's norm in the kernel's Hilbert space, for the "theory".
     """
 
     def start(self, problem: Problem, rng: Random) -> None:

@@ -24,6 +24,9 @@ class Lasso(Model):
     """The Lasso at λ = penalty × the rewards' deviation × √((4 log t + 2 log d) / t), refitted geometrically.
 
     The rate is that of Oh, Iyengar and Zeevi (2021); the loss is half the mean squared error.
+
+    Args:
+        penalty: The constant in the Lasso's λ. It is refitted each time the rows grow by a tenth, on at most 5,000.
     """
 
     penalty: Positive = PENALTY

@@ -20,9 +20,13 @@ def check_dense(width: int) -> None:
 
 @dataclass
 class Ridge(Model):
-    """Ridge regression with rank-one updates; `noise` is estimated unless given.
+    """Ridge regression with rank-one updates.
 
-    `delta` and `norm`, a bound on the length of the true weights, serve only the theory's radius.
+    Args:
+        ridge: The penalty on the weights' squared length.
+        noise: The reward's standard deviation; by default estimated.
+        delta: The chance that the "theory"'s bound may fail.
+        norm: A bound on the true weights' length, for the "theory".
     """
 
     ridge: Positive = 1.0

@@ -36,9 +36,14 @@ def bkb_radius(norm: float, dimension: float, rounds: float, delta: float) -> fl
 class SketchedGP(IsotropicGP):
     """A Gaussian process sketched on at most `dictionary` rows, drawn in proportion to their variance.
 
-    The dictionary is redrawn after every reward if `resample` is "always", as published. If "lazy", that
-    waits until enough variance has accumulated (after Calandriello et al. 2020), and meanwhile each new
-    row gets its own draw. `oversample` is the papers' q̄.
+    Other parameters are as in `gp`.
+
+    Args:
+        oversample: The papers' q̄.
+        resample: "always" redraws the dictionary after every reward, as published. "lazy" gives each new row its own
+            draw, and redraws all once their summed variance reaches half the effective dimension (after Calandriello et
+            al. 2020).
+        dictionary: The most rows in the sketch. The theory's bounds hold only while this is not reached.
     """
 
     oversample: Positive = OVERSAMPLE

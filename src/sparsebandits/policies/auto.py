@@ -22,6 +22,9 @@ class Auto(SpikeSlab, BuyingPolicy):
     """The default: tunes itself, turns non-linear when the data say so, buys only what pays, and rates each feature.
 
     It has `spike-slab`'s rule, and that policy's model is one of its experts.
+
+    Args:
+        width: Standard deviations of optimism.
     """
 
     uses_blas = True

@@ -39,12 +39,21 @@ class Uniform(Policy):
 
 
 def greedy(ridge: Positive = RIDGE) -> Policy:
-    """The arm that ridge regression predicts to be best."""
+    """The arm that ridge regression predicts to be best.
+
+    Parameters are as in `ridge`.
+    """
     return ModelPolicy(Ridge(ridge), Greedy())
 
 
 def epsilon_greedy(epsilon: Share = 0.05, ridge: Positive = RIDGE) -> Policy:
-    """Greedy ridge regression, but a uniform arm with chance `epsilon`."""
+    """Greedy ridge regression, but a uniform arm with chance `epsilon`.
+
+    Other parameters are as in `ridge`.
+
+    Args:
+        epsilon: The chance of a uniform arm.
+    """
     return ModelPolicy(Ridge(ridge), Greedy(epsilon))
 
 
@@ -58,7 +67,12 @@ def linucb(
 ) -> Policy:
     """Ridge regression plus `width` standard deviations (Li et al. 2010), or the "theory"'s bound.
 
-    Unless `textbook`, this and the next three centre the rewards and keep trying a seldom played arm.
+    Other parameters are as in `ridge`.
+
+    Args:
+        width: Standard deviations of optimism, or "theory" for the bound of Abbasi-Yadkori, Pál and Szepesvári (2011).
+        textbook: Whether to play as published. Otherwise it learns rewards less the mean of the first ten, and keeps
+            trying a seldom played arm, so that it does not stay with the first arm that pays.
     """
     return _played(Ridge(ridge, noise, delta, norm), Optimism(width), textbook)
 
@@ -70,19 +84,40 @@ def lints(
     draws: Draws = 64,
     textbook: bool = False,
 ) -> Policy:
-    """Linear Thompson sampling (Agrawal and Goyal 2013). Its chances are estimated from `draws` draws."""
+    """Linear Thompson sampling (Agrawal and Goyal 2013). Its chances are estimated from `draws` draws.
+
+    Parameters are as in `thompson` and `ridge`.
+    """
     return thompson(Ridge(ridge, noise), width, draws, textbook)
 
 
 def thompson(model: Model | None = None, width: NonNegative = 1.0, draws: Draws = 64, textbook: bool = False) -> Policy:
-    """Thompson sampling from any model with a posterior; by default ridge."""
+    """Thompson sampling from any model with a posterior; by default ridge.
+
+    Other parameters are as in `linucb`.
+
+    Args:
+        model: A model's name or spec, or an object; by default ridge.
+        width: Multiplies the posterior's standard deviation.
+        draws: The posterior draws from which its chances are estimated.
+    """
     return _played(model or Ridge(RIDGE), Thompson(width, draws), textbook)
 
 
 def squarecb(
     model: Model | None = None, greed: Positive = GREED, gamma: NonNegative | None = None, textbook: bool = False
 ) -> Policy:
-    """SquareCB (Foster and Rakhlin 2020) over any model or scikit-learn regressor; by default ridge."""
+    """SquareCB (Foster and Rakhlin 2020) over any model or scikit-learn regressor; by default ridge.
+
+    Other parameters are as in `linucb`.
+
+    Args:
+        model: A model's name or spec, or from Python a scikit-learn regressor; by default ridge. One without
+            `partial_fit` is refitted, each time the rows grow by a quarter, on at most 5,000. An agent that holds one
+            cannot be saved.
+        greed: Sets γ = `greed` × √(arms × t) / e, where e is the root mean square of recent errors of prediction.
+        gamma: Fixes γ instead.
+    """
     return _played(model or Ridge(RIDGE), InverseGap(greed, gamma), textbook)
 
 

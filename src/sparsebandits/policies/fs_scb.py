@@ -72,7 +72,16 @@ class _FSSCB(ModelPolicy):
 
 
 class RandomFSSCB(_FSSCB):
-    """FS-SCB whose `models` experts each have a random subset. Together they read the union of these."""
+    """FS-SCB whose `models` experts each have a random subset. Together they read the union of these.
+
+    Other parameters are as in `ridge` and `squarecb`.
+
+    Args:
+        subset: The number of features in a model; by default the budget, or else 40% of them.
+        models: The number of experts.
+        eliminate: Whether to drop an expert whose squared error is log(20 × `models`) / η above the best. The thesis
+            gives no threshold, so that one is ours.
+    """
 
     def __init__(
         self,
@@ -110,7 +119,13 @@ class RandomFSSCB(_FSSCB):
 
 
 class BayesianFSSCB(_FSSCB):
-    """FS-SCB whose experts draw their subsets by inclusion probability, after a `warm_up` on all features."""
+    """FS-SCB whose experts draw their subsets by inclusion probability, after a `warm_up` on all features.
+
+    Other parameters are as in `bayesian` and `fs-scb-random`.
+
+    Args:
+        warm_up: The rounds on all features, whose rows the experts then learn.
+    """
 
     def __init__(
         self,

@@ -57,8 +57,13 @@ def gp_ucb(
     delta: Chance = 0.05,
     norm: NonNegative = 1.0,
 ) -> Policy:
-    """GP-UCB (Srinivas et al. 2010): the exact posterior's mean plus `width` standard deviations, or the
-    "theory"'s bound. For up to 5,000 rounds.
+    """GP-UCB (Srinivas et al. 2010): optimism under the exact posterior, for up to 5,000 rounds.
+
+    Other parameters are as in `gp`.
+
+    Args:
+        width: Standard deviations of optimism, or "theory" for √β with β = 2 `norm`² + 300 γ log³(t / `delta`) and γ =
+            ½ log det(I + K/σ²).
     """
     model = ExactGP(kernel, length, noise, signal, nu, alpha, delta, norm)
     return ModelPolicy(model, GaussianOptimism(width, wary=signal is None))
@@ -78,6 +83,13 @@ def bkb(
     resample: Literal["lazy", "always"] = "lazy",
     dictionary: Dictionary = DICTIONARY,
 ) -> Policy:
-    """BKB (Calandriello et al. 2019): GP-UCB on a sketch of at most `dictionary` rows, for any horizon."""
+    """BKB (Calandriello et al. 2019): GP-UCB on a sketch of at most `dictionary` rows, for any horizon.
+
+    Other parameters are as in `sketched-gp`.
+
+    Args:
+        width: Standard deviations of optimism, or "theory" for 2σ √(α log(t) Σσ̃² + log(1/δ)) + (1 + 1/√(1 − ε)) σ
+            `norm`, with ε = 0.7 and α = (1 + ε)/(1 − ε).
+    """
     model = SketchedGP(kernel, length, noise, signal, nu, alpha, delta, norm, oversample, resample, dictionary)
     return ModelPolicy(model, GaussianOptimism(width, wary=signal is None))

@@ -20,7 +20,10 @@ _EXPLORATION_WITHOUT_HORIZON = 200
 
 
 def sa_lasso(penalty: Positive = PENALTY) -> Policy:
-    """The sparsity-agnostic Lasso bandit (Oh, Iyengar and Zeevi 2021): greedy, with a falling penalty."""
+    """The sparsity-agnostic Lasso bandit (Oh, Iyengar and Zeevi 2021): greedy, with a falling penalty.
+
+    Parameters are as in `lasso`.
+    """
     return ModelPolicy(Lasso(penalty), Greedy())
 
 
@@ -34,7 +37,13 @@ def sparse_ucb(
 ) -> Policy:
     """Optimism in a set round any online regressor, by default the Lasso (Abbasi-Yadkori et al. 2012).
 
-    `regret`, the regressor's bound, serves only the "theory"'s width, as do `delta` and `norm`.
+    Other parameters are as in `ridge`.
+
+    Args:
+        model: Any model; by default the Lasso. The set is {θ : ‖θ‖² + Σ (ŷₜ − θᵀxₜ)² ≤ `norm`² + β}, for its
+            predictions ŷₜ.
+        width: Standard deviations of optimism, or "theory" for β = 1 + 2B + 32σ² log((σ√8 + √(1 + B)) / δ).
+        regret: B, the model's regret bound, for the "theory".
     """
     return ModelPolicy(ConfidenceSet(model or Lasso(), noise, delta, norm, regret), Optimism(width))
 
@@ -42,7 +51,10 @@ def sparse_ucb(
 class ExploreThenCommit(ModelPolicy):
     """ESTC (Hao, Lattimore and Wang 2020): uniform for `rounds`, then one Lasso fit is played for good.
 
-    `rounds` defaults to horizon^(2/3), or to 200 where there is no horizon.
+    Other parameters are as in `lasso`.
+
+    Args:
+        rounds: By default horizon^(2/3), or 200 where there is no horizon.
     """
 
     def __init__(self, rounds: Count | None = None, penalty: Positive = PENALTY) -> None:
@@ -69,9 +81,12 @@ class ExploreThenCommit(ModelPolicy):
 class LassoBandit(ModelPolicy):
     """The Lasso bandit (Bastani and Bayati 2020): forced rounds fit a Lasso that shortlists arms for another.
 
-    Forced rounds come in blocks of `forced` for each arm, at blocks 0, 1, 3, 7, …; where arms have
-    features, a block is `forced` uniform rounds times two. The shortlist holds the arms within `gap` / 2
-    of the best, in standard deviations of the forced rewards.
+    Other parameters are as in `lasso`.
+
+    Args:
+        forced: Forced rounds come in blocks of this many for each arm, at blocks 0, 1, 3, 7, …. Where arms have
+            features, a block is twice this many uniform rounds.
+        gap: The shortlist holds the arms within half this of the best, in standard deviations of the forced rewards.
     """
 
     def __init__(self, forced: Count = 1, gap: Positive = 8.0, penalty: Positive = PENALTY) -> None:

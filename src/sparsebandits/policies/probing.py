@@ -35,10 +35,21 @@ _MEASUREMENTS = 2.5
 class SubspaceIdentification(Policy):
     """Probes the reward's gradients to find a subspace, then plays `inner` (by default bkb) within it.
 
-    At each of `centres` arms it takes a `step` along each of `directions`. "summed" adds the differences
-    over the centres, as published; "separate" uses each by itself. `slack` is the Dantzig selector's λ, by
-    default derived from `noise` and `curvature`. Without a `noise`, each centre is probed twice to measure
-    it. Probes count as rounds, and their rewards warm-start `inner`.
+    Probes count as rounds and as regret. If their rewards are late, arms are played uniformly until the last is in.
+
+    Args:
+        inner: Any policy; by default bkb. It starts from the probes' rewards.
+        rank: The subspace's; by default the number of singular values above 2% of the largest.
+        centres: The arms to probe at; by default 6 or twice the rank, and fewer if probing would take over half the
+            horizon.
+        directions: A number of random ones: orthogonal if separate, with entries ±1/√m if summed. By default each
+            feature's axis.
+        step: The length ε of a probe; by default 5% of the box.
+        estimator: "separate" uses each difference by itself. "summed" adds them over the centres, as published.
+        noise: Its standard deviation σ; by default measured, by probing each centre twice.
+        curvature: A bound C on the second derivative.
+        slack: The selector's λ; by default (σ√(2n)/ε + nεC‖φ‖²/2)(√d + √centres), where n differences make a
+            measurement.
     """
 
     inner: Policy | None = None
@@ -212,7 +223,10 @@ def si_bo(
     delta: Chance = 0.05,
     norm: NonNegative = 1.0,
 ) -> Policy:
-    """SI-BO (Djolonga, Krause and Cevher 2013): subspace identification, then gp-ucb."""
+    """SI-BO (Djolonga, Krause and Cevher 2013): subspace identification, then gp-ucb.
+
+    Parameters are as in `si` and `gp-ucb`.
+    """
     inner = gp_ucb(width, kernel, length, noise or None, signal, nu, alpha, delta, norm)
     return SubspaceIdentification(inner, rank, centres, directions, step, estimator, noise, curvature, slack)
 
@@ -238,6 +252,9 @@ def si_bkb(
     resample: Literal["lazy", "always"] = "lazy",
     dictionary: Dictionary = DICTIONARY,
 ) -> Policy:
-    """SI-BKB (Chizi 2025): subspace identification, then bkb."""
+    """SI-BKB (Chizi 2025): subspace identification, then bkb.
+
+    Parameters are as in `si` and `bkb`.
+    """
     inner = bkb(width, kernel, length, noise or None, signal, nu, alpha, delta, norm, oversample, resample, dictionary)
     return SubspaceIdentification(inner, rank, centres, directions, step, estimator, noise, curvature, slack)

@@ -50,7 +50,13 @@ class SubsetPolicy(ModelPolicy):
 
 
 class SubsetLinUCB(SubsetPolicy):
-    """LinUCB on a fresh random subset of the features in each round."""
+    """LinUCB on a fresh random subset of the features in each round.
+
+    Other parameters are as in `linucb`.
+
+    Args:
+        subset: The number of features in a model; by default the budget, or else 40% of them.
+    """
 
     def __init__(
         self,
@@ -69,8 +75,13 @@ class SubsetLinUCB(SubsetPolicy):
 class SquareCBFSSLR(SubsetPolicy):
     """SquareCB over FSSLR (Kale et al. 2017): learns from a random subset, predicts from its `relevant` best.
 
-    It reads both, so under a budget the subset makes room. With `reads = "top-weights"` the subset is
-    instead the features of greatest weight, a variant that the thesis set aside.
+    Other parameters are as in `dantzig` and `squarecb`.
+
+    Args:
+        subset: The number of features in a model; by default the budget, or else 40% of them.
+        relevant: How many of the largest weights it predicts from. It reads those too, so under a budget the subset
+            makes room.
+        reads: "random", or "top-weights" for the features of greatest weight, a variant that the thesis set aside.
     """
 
     def __init__(
@@ -109,8 +120,13 @@ class SquareCBFSSLR(SubsetPolicy):
 class SquareCBBayesian(SubsetPolicy):
     """SquareCB over Bayesian feature selection: predicts from the features most likely to matter.
 
-    `rows` is what the model learns from: the "projected" row; the "full" one, for which every feature is
-    read; or the projected one "debiased" by inclusion probability, a variant that the thesis set aside.
+    Other parameters are as in `bayesian` and `squarecb`.
+
+    Args:
+        subset: The number of features in a model; by default the budget, or else 40% of them.
+        rows: What the model learns from: the "projected" row, where unread is zero; the "full" one, for which every
+            feature is read; or the projected one "debiased" by inclusion probability, a variant that the thesis set
+            aside.
     """
 
     def __init__(

@@ -32,6 +32,9 @@ class SpikeSlab(OffsetPolicy):
     """Sparse Bayesian regression that tunes itself, keeps to a budget, and rates each feature.
 
     A choice's note is each arm's common factor where arms have features, and else the favourite's place and mean.
+
+    Args:
+        width: Standard deviations of optimism. It is half as much again for arms with features under a budget.
     """
 
     standardised = False

@@ -16,8 +16,10 @@ from sparsebandits.subspace.metric_search import MOST_RANK
 class SubspaceGP(ModelPolicy):
     """For non-linear rewards: learns the features, subspace, rank and noise from the arms that it plays.
 
-    It plays the highest mean plus `width` standard deviations. Each model keeps at most `memory` rows
-    and sketches its posterior on at most `dictionary`, so time and memory do not grow with the rounds.
+    Args:
+        width: Standard deviations of optimism.
+        memory: The rows that a model keeps for refits, favouring those that were least known when they came.
+        dictionary: The most rows in its sketch. With `memory`, this bounds the time and memory of a round.
     """
 
     def __init__(

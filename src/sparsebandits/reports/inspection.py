@@ -19,10 +19,19 @@ _SETTINGS = ("budget", "reward_per_cost", "explore", "half_life", "expire_after"
 class Inspection:
     """What an agent has done and learned. Printing gives a summary, and a notebook shows a page.
 
-    `arms` maps each arm to its decisions, its rewards and their mean; None stands for the rows of matrices.
-    `pending` holds ids, oldest first. `history` has a mapping for each of up to 32 equal runs of decisions: when it
-    `began_at`, its `first` decision's number, its `decisions`, `rewards`, `mean_reward` and `mean_cost`, and
-    the arms' `shares`. The default rewards of expired decisions count as rewards.
+    Attributes:
+        policy: Its name.
+        settings: The current ones.
+        decisions: How many it has made.
+        expired: How many of them expired.
+        warm_start_rows: How many rows it was taught.
+        pending: The ids that wait for a reward, oldest first.
+        arms: Maps each arm to its decisions, its rewards and their mean; None stands for the rows of matrices.
+        relevance: Each feature's, from 0 to 1.
+        rewarded: How many decisions were given a reward.
+        history: A mapping for each of up to 32 equal runs of decisions: when it `began_at`, its `first` decision's
+            number, its `decisions`, `rewards`, `mean_reward` and `mean_cost`, and the arms' `shares`. The default
+            rewards of expired decisions count as rewards.
     """
 
     policy: str

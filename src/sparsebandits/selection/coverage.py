@@ -19,7 +19,13 @@ def _one_model(features: int, relevant: int, subset: int) -> Fraction:
 def capture_probability(features: int, relevant: int, subset: int, models: int = 1) -> float:
     """The chance that at least one of `models` random subsets holds all the relevant features.
 
-    This is Equation 5, and with one model Equation 4.
+    This is Equation 5 of Damyanov (2025), and with one model Equation 4.
+
+    Args:
+        features: How many there are.
+        relevant: How many of them matter.
+        subset: How many each subset holds.
+        models: The number of subsets.
     """
     if not isinstance(models, numbers.Integral) or models < 1:
         raise InputError(f"models must be a whole number of 1 or more, not {models}.")
@@ -32,7 +38,13 @@ def capture_probability(features: int, relevant: int, subset: int, models: int =
 
 
 def models_needed(features: int, relevant: int, subset: int, probability: float = 0.95) -> int:
-    """The fewest random subsets for which `capture_probability` reaches this probability."""
+    """The fewest random subsets for which `capture_probability` reaches this probability.
+
+    Other parameters are as in `capture_probability`.
+
+    Args:
+        probability: The chance to reach.
+    """
     if not 0 < probability < 1:
         raise InputError(f"probability must lie between 0 and 1, not {probability}.")
     single = _one_model(features, relevant, subset)

@@ -27,8 +27,13 @@ _PASSING = (408, 429, 502, 503, 504)
 def connect(url: str, key: str | None = None, *, timeout: float = 20.0) -> "RemoteAgent":
     """The agent that `sparsebandits serve` runs at this address. Nothing is sent until its first call.
 
-    A call that gets no answer, or finds the service busy, is sent again for up to `timeout` seconds, and takes
-    effect at most once. It then raises OSError. A mistake raises InputError, as it would here.
+    A call that gets no answer, or finds the service busy, is sent again and takes effect at most once. Past the timeout
+    it raises OSError. A mistake raises InputError, as it would here.
+
+    Args:
+        url: Such as http://127.0.0.1:8080.
+        key: The service's SPARSEBANDITS_KEY, if it has one.
+        timeout: For how many seconds a call is sent again.
     """
     return RemoteAgent(url, key, timeout)
 

@@ -34,8 +34,14 @@ def serve(
 ) -> None:
     """Serve a durable agent over HTTP until SIGTERM or Ctrl-C. It is made or resumed as by `Agent.open`.
 
-    `settings` holds `Agent`'s arguments, and may be a TOML or JSON file. Any `host` but loopback needs a key in
-    SPARSEBANDITS_KEY. Callers may add `max_features` feature names, and offer `max_arms` arms.
+    Args:
+        path: The agent's database.
+        settings: `Agent`'s arguments and `sync`: a mapping, or a TOML or JSON file.
+        host: The address to listen on. Any but loopback needs a key in SPARSEBANDITS_KEY.
+        port: The port to listen on.
+        max_features: How many feature names callers may add over the agent's life. Each position in a list of numbers
+            is one.
+        max_arms: The most arms in a call; and the most that may come by name alone over the agent's life.
     """
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise InputError('The service needs an extra. In the project\'s folder, run: pip install ".[serve]"')

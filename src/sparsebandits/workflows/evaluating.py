@@ -37,10 +37,14 @@ from sparsebandits.workflows.running import place_for, several
 
 
 class Evaluation:
-    """`estimates` has a row for each policy and estimator; `warnings` says what the log cannot show.
+    """What other policies would have earned. Printing gives the tables, and a notebook shows the report.
 
-    `advice` says, for each policy that could not be told from the logger, what it would take.
-    Printing gives the tables, and a notebook shows the report.
+    Attributes:
+        estimates: A Polars frame with a row for each `policy` and `estimator`: `value`, `low`, `high`,
+            `effective_rows`, `verdict`, `cost` and `net_reward`; and on the `dr` row the `gain` over the log, with
+            `gain_low` and `gain_high`. The row `logged` is the log's own mean.
+        warnings: What the log cannot show.
+        advice: For each policy that could not be told from the logger, what it would take.
     """
 
     estimates: pl.DataFrame
@@ -120,14 +124,23 @@ def evaluate(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Evaluation:
-    """Estimate what other policies would have earned on a log: an agent's database, its `log()`, or a table.
+    """Estimate what other policies would have earned on a log.
 
-    A table's other columns, less `drop`, are the context. A column whose kind in `kinds` is "number", "category",
-    "text" or "date" is read as that. With `format` "vw" or "dsjson" the log is Vowpal Wabbit's, of so many `arms` if
-    it is from --cb. Of ranked pages, `slot` picks one place. `reward_per_cost` is by default the logger's.
+    Other parameters are as in `compare`.
 
-    Each of `policies` is a policy's name, spec or object, "fixed:ARM", an Agent, a saved agent's file, or a function
-    `rule(context, arms)` that returns an arm. By default they are auto and uniform.
+    Args:
+        log: An agent's database, its `log()`, a table whose other columns are the context, or Vowpal Wabbit's log.
+        arm: The column of the arm that was played.
+        reward: The column of its reward.
+        probability: The column of the chance that it had. One that is missing, 0 or less, or above 1 is refused.
+        policies: Each is a policy's name, spec or object, "fixed:ARM", an Agent, a saved agent's file, or a function
+            `rule(context, arms)` that returns an arm, or a position among anonymous ones. By default auto and uniform.
+        slot: Of ranked pages, the one place to judge, from 0. By default all are averaged.
+        format: "vw" for Vowpal Wabbit's text, or "dsjson" for its JSON.
+        arms: The number of arms of a --cb log; by default the highest that was played.
+        reward_per_cost: The reward that a unit of cost is worth; by default the logger's.
+        out: The folder for a report, a plot and estimates.csv.
+        seed: The seed of all randomness.
     """
     from joblib import cpu_count
 

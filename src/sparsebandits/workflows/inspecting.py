@@ -11,7 +11,12 @@ _TITLE = "The agent"
 
 
 def inspect(path: str | os.PathLike[str], *, out: str | os.PathLike[str] | None = None) -> Inspection:
-    """Look into a saved agent, or the database of one that may be running. The folder `out` gets its report.html."""
+    """Look into a saved agent, or the database of one that may be running.
+
+    Args:
+        path: The saved agent or the database.
+        out: A folder for report.html.
+    """
     found = inspection_of(read_state(Path(path)))
     if out is not None:
         from sparsebandits.reports.agent_report import agent_page  # spares Matplotlib's import until it is needed

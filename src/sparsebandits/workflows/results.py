@@ -25,8 +25,15 @@ Place = str | os.PathLike[str]
 class Results:
     """The results of an experiment. Printing gives the rankings; a notebook shows the whole report.
 
-    `summary` has a row for each environment and policy, `failures` describes any trial that failed, and
-    `folder` is where it all is: a temporary place, gone with this object, unless `out` was given.
+    Attributes:
+        folder: Where it all is: a temporary place, gone with this object, unless `out` was given.
+        summary: A Polars frame with a row for each environment and policy. Its columns are `environment`, `policy`,
+            `trials`, `horizon`, `budget` and `reward_per_cost`; cumulative noise-free `regret` against each round's
+            best arm, with `regret_sd` and the 95% interval `regret_low`, `regret_high`; `regret_fixed_arm`, against the
+            best single arm; `reward`, `features_read`, `cost` and `net_reward`, as means a round; the policy's CPU
+            `seconds` a trial; `rank`, by regret plus any costs that are charged; and the paired difference from the
+            best, `behind`, with `behind_low` and `behind_high`.
+        failures: Describes each trial that failed.
     """
 
     folder: Path
@@ -70,7 +77,11 @@ class Results:
 
 
 def report(folder: Place) -> Results:
-    """Open a results folder, and write its summary, figures and page again from the stored rounds."""
+    """Open a results folder, and write its summary, figures and page again from the stored rounds.
+
+    Args:
+        folder: One that `run` or `compare` wrote, in this release or an earlier one.
+    """
     results = Results(Folder.open(Path(folder)))
     results._write()
     return results

@@ -62,10 +62,15 @@ def run(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Results:
-    """Run an experiment file, or a mapping of the same keys, on all cores or `jobs` of them.
+    """Play every policy of an experiment on every environment.
 
-    With `out`, results and report are kept there, and a broken run resumes. `seed` replaces the
-    experiment's own. `scheduler` is the address of a Dask cluster.
+    Args:
+        experiment: A TOML or JSON file, or a mapping of the same keys.
+        out: The folder for results and report, from which a broken run resumes. A last part of `*` gives each
+            experiment a folder of its own.
+        seed: The seed of all randomness. It replaces an experiment's own.
+        jobs: The number of cores to use; by default all.
+        scheduler: The address of a Dask cluster to run the trials on.
     """
     return play(load(experiment, seed), out, jobs, scheduler)
 
@@ -102,9 +107,27 @@ def compare(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Results:
-    """Play a labelled table (a file, a frame or an array) as a bandit, with reward 1 for the right label.
+    """Play a labelled table as a bandit, with reward 1 for the right label.
 
-    Several `budgets`, or values of `reward_per_cost`, show what money buys at these `costs`.
+    Other parameters are as in `run`.
+
+    Args:
+        table: A file, a pandas or Polars frame, a mapping of columns, or a 2-D array, whose columns are numbered from
+            0.
+        label: The column whose values are the arms.
+        drop: Columns to leave out, such as those known only afterwards.
+        bins: Rising edges that cut a numeric label into arms. Each bin includes its lower edge.
+        policies: Names, specs or objects. By default auto, linucb, lints, squarecb, greedy and uniform; under prices
+            auto, linucb-subset and uniform.
+        budgets: Ceilings on the cost of a round, each played apart.
+        costs: What each feature costs: a mapping, a file or a frame. An unlisted one costs 1.
+        reward_per_cost: Values of the reward that a unit of cost is worth, each played apart.
+        horizon: The most rows in a trial; by default all.
+        trials: The number of shuffled passes.
+        decimal: "point" or "comma", where the table leaves 1,234 open.
+        dates: "day-first" or "month-first", where the table leaves 01/02/2024 open.
+        kinds: Maps a column to "number", "text", "date", or "category", which keeps its values exactly as typed.
+        encoding: Python's name for the file's encoding, where that is not Unicode or Windows-1252.
     """
     name = (Path(table).stem.strip() if isinstance(table, str | os.PathLike) else "") or "table"
     environment: dict[str, Any] = {"type": "table", "label": name, "path": table, "target": label}
@@ -136,7 +159,14 @@ def reproduce(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Results:
-    """Run the study of a thesis, "feature-selection" or "subspace"; if `quick`, with fewer and shorter trials."""
+    """Run the study of a thesis, and test its claims.
+
+    Other parameters are as in `run`.
+
+    Args:
+        study: "feature-selection" or "subspace".
+        quick: Whether to draw every figure from two short trials.
+    """
     if study not in STUDIES:
         raise unknown("study", study, STUDIES)
     with resources.as_file(resources.files("sparsebandits") / "studies" / f"{study}.toml") as path:
@@ -154,7 +184,10 @@ def _patients(count: int = 1000) -> dict[str, Any]:
 
 
 def demo(*, out: Place | None = None, seed: int = 0, jobs: int | None = None, scheduler: str | None = None) -> Results:
-    """A first run that needs no files: made-up patients, scikit-learn's handwritten digits, and a sparse problem."""
+    """A first run that needs no files: made-up patients, scikit-learn's handwritten digits, and a sparse problem.
+
+    Parameters are as in `run`.
+    """
     from sklearn.datasets import load_digits
 
     bundled = load_digits()

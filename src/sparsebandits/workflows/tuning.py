@@ -29,6 +29,8 @@ def tune(
 
     The search uses the experiment's seed and is kept under `search`. The winners are then run on the next
     seed, so their figures owe nothing to the choosing, and are written to `winner.json`, which `run` accepts.
+
+    Parameters are as in `run`.
     """
     grid = load(experiment, seed)
     if len(set(grid.entries)) == len(grid.entries):

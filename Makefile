@@ -1,9 +1,10 @@
 PYTHON ?= python3
+NEWEST ?= 3.15
 BIN := .venv/bin
 # Packages are byte-compiled as they are first imported, which is far less work than all of them at install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test lint versions
 
 demo: .venv/.installed
 	$(BIN)/sparsebandits demo
@@ -16,6 +17,16 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Not in CI, since each half takes as long as `make test`. NEWEST is a version for uv to find, or an interpreter.
+versions: | $(BIN)/python
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv venv -q --clear --python 3.11 .venv/oldest
+	$(BIN)/uv pip install -q --python .venv/oldest --resolution lowest-direct -e ".[dev]"
+	.venv/oldest/bin/pytest -q -n 2 --dist worksteal
+	$(BIN)/uv venv -q --clear --python $(NEWEST) .venv/newest
+	$(BIN)/uv pip install -q --python .venv/newest -e ".[dev]"
+	.venv/newest/bin/pytest -q -n 2 --dist worksteal
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-"""Measures the figures of docs/gaussian-processes.md, on one thread.
+"""Measures the Gaussian-process policies, on one thread.
 
     python benchmarks/subspace.py [--trials 20] [--seed 2025] [PART ...]
 

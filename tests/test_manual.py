@@ -1,7 +1,12 @@
-"""Every python, sh and toml sample of a page runs, in order, in one empty folder. tests/service runs that page's."""
+"""Every sample of a page runs, in order, in one folder. tests/service runs that page's."""
 
+import os
 import re
+import runpy
 import shlex
+import shutil
+import signal
+import socket
 import subprocess
 import sys
 
@@ -12,7 +17,18 @@ import sparsebandits as sb
 from sparsebandits.experiments.experiment import load
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SAMPLES = {page: re.findall(r"^```(python|sh|toml)\n(.*?)^```", page.read_text(), re.S | re.M) for page in PAGES}
+SAMPLES = {page: re.findall(r"^```(?!text)(\w+)\n(.*?)^```", page.read_text(), re.S | re.M) for page in PAGES}
+
+
+def run_with_servers(script):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        script = script.replace("8786", str(spare.getsockname()[1]))
+    given = os.environ | {"PATH": f"{sys.exec_prefix}/bin:{os.environ['PATH']}"}
+    with subprocess.Popen(["sh", "-c", script], env=given, start_new_session=True) as shell:
+        try:
+            assert shell.wait(120) == 0
+        finally:
+            os.killpg(shell.pid, signal.SIGKILL)
 
 
 @pytest.mark.parametrize(
@@ -20,6 +36,8 @@ SAMPLES = {page: re.findall(r"^```(python|sh|toml)\n(.*?)^```", page.read_text()
 )
 def test_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    shutil.copy(ROOT / "tests" / "fixtures" / "v1" / "agent.db", ".")
     monkeypatch.setattr("sparsebandits.registry._registered", {"policy": {}, "environment": {}, "model": {}})
     # A sample's classes would otherwise outlive it, as namesakes of the stored plug-ins of other tests.
     defined = []
@@ -33,6 +51,8 @@ def test_samples_run(page, tmp_path, monkeypatch):
             path = tmp_path / (re.match(r"# (\S+\.toml)", text) or [0, "sample.toml"])[1]
             path.write_text(text)
             assert load(path).arenas
+        elif language == "console":
+            run_with_servers(text)
         else:
             for line in text.splitlines():
                 program, *words = shlex.split(line)
@@ -42,8 +62,16 @@ def test_samples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_is_current_and_gives_every_parameter_a_meaning():
+    written = runpy.run_path(str(ROOT / "docs" / "reference.py"))["reference"]()
+    assert written == (ROOT / "docs" / "reference.md").read_text(), "run python docs/reference.py"
 
 
 def test_the_dosing_example():

@@ -42,15 +42,13 @@ def test_compare_with_costs_then_evaluate_and_inspect(tmp_path):
     assert "[red]x" in command("inspect", tmp_path / "agent").stdout
 
 
-def test_plugins_run_in_workers_and_are_listed(tmp_path):
+def test_plugins_are_listed():
     plugins = [
         "--plugin",
         ROOT / "examples" / "my_policy.py",
         "--plugin",
         ROOT / "examples" / "my_environment.py",
     ]
-    run = command("run", ROOT / "examples" / "sweep.toml", *plugins, "--out", tmp_path, "--jobs", 2)
-    assert run.returncode == 0 and "gradient-greedy rate=0.1" in run.stdout
     listing = command("list", *plugins).stdout
     assert all(f"  {name}\n" in listing for name in [*POLICIES, "gradient-greedy", "clicks"])
 

@@ -1,4 +1,4 @@
-"""The default policy. docs/auto.md gives the method in full."""
+"""The default policy. docs/auto.md gives the method."""
 
 import math
 

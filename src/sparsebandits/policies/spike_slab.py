@@ -1,4 +1,4 @@
-"""The sparse linear policy. docs/spike-slab.md gives the method in full."""
+"""The sparse linear policy. docs/auto.md gives the method."""
 
 from typing import Protocol
 

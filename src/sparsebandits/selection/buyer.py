@@ -1,4 +1,4 @@
-"""Buying features while they pay, and trying the others ever more rarely. docs/paying.md gives the method."""
+"""Buying features while they pay, and trying the others ever more rarely. docs/auto.md gives the method."""
 
 import math
 from typing import NamedTuple

@@ -45,7 +45,8 @@ def test_a_log_is_taken_whole_in_every_shape(tmp_path, shape):
         (log := old.log()).write_parquet(tmp_path / "log.parquet")
     assert len(log) == 301 and log["reward"].null_count() == 1
     judged = [sb.evaluate(source, policies=["spike-slab"]).estimates for source in (tmp_path / "old.db", log)]
-    assert_frame_equal(*judged, abs_tol=0.02)
+    for of_file, of_frame in zip(*(estimates.rows() for estimates in judged), strict=True):
+        assert of_file == pytest.approx(of_frame, abs=0.02)
 
     probe = SHAPES[shape](np.array([[1.0, 1.0], [0, 0], [0, 0]]))
     with sb.Agent.open(tmp_path / "new.db", policy="spike-slab") as new:

@@ -138,7 +138,7 @@ for settings, make in [
     ({}, lambda: (rng.normal(size=12)[::2], ["a", "b"])),
     ({}, lambda: ({"x": rng.normal()}, {n: {"y": n} for n in range(40)})),
     ({}, lambda: (frozen[0], frozen)),
-    ({}, lambda: (None, scipy.sparse.random_array((3, 900), density=0.1, rng=rng))),
+    ({}, lambda: (None, scipy.sparse.csr_array(rng.random((3, 900)) * (rng.random((3, 900)) < 0.1)))),
     ({"features": 9, "budget": 3, "half_life": 30}, lambda: (None, rng.normal(size=(9, 9)).T)),
     ({"features": 3, "reward_per_cost": 0.01}, lambda: (rng.normal(size=3), ["a", "b"])),
 ]:

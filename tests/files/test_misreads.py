@@ -17,6 +17,7 @@ import xlsxwriter
 import sparsebandits as sb
 from sparsebandits import InputError
 from sparsebandits.environments.table import LabelledTable
+from sparsebandits.features.raw_values import calendar_parts
 from sparsebandits.files.costs import read_costs
 
 
@@ -95,6 +96,58 @@ def test_births_keep_their_order_and_the_century_is_said(column, caplog):
         "2004-01-13",
     ]
     assert "1955 to 2004" in caplog.text
+
+
+def test_a_short_year_may_come_first(column, caplog):
+    cells = ["24-03-27", "24-05-07", "24-11-15"]
+    with pytest.raises(InputError, match=r'"24-03-27".*--dates day-first or --dates year-first'):
+        column(cells)
+    assert [day[:10] for day in column(cells, dates="year-first")] == [f"20{cell}" for cell in cells]
+    assert '"24-03-27" for 2024-03-27' in caplog.text
+    assert [day[:10] for day in column(["99/03/27", "01/05/07"])] == ["1999-03-27", "2001-05-07"]
+    assert [day[:10] for day in column(["27/03/24", "07/05/24"])] == ["2024-03-27", "2024-05-07"]
+    assert [day and day[:4] for day in column(["27/03/24", "14/05/24", "31/02/24"])] == ["2024", "2024", None]
+
+
+@pytest.mark.parametrize("mark", ".-/")
+def test_months_are_dates(column, mark):
+    assert [day and day[:10] for day in column([f"01{mark}2024", "", f"11{mark}2023"])] == [
+        "2024-01-01",
+        None,
+        "2023-11-01",
+    ]
+
+
+def test_a_decimal_that_looks_like_a_month(column):
+    assert column(["10.2023", *[""] * 30, "3.1416"])[::31] == [10.2023, 3.1416]
+
+
+def test_a_question_about_dates_names_a_cell_that_reads_two_ways(column):
+    with pytest.raises(InputError, match=r'"02/03/2024".*--dates'):
+        column(["13/01/2024", "01/14/2024", "02/03/2024"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "said"),
+    [
+        (["17-Aug-2024", "18-Aug-2024", "13-Dez-2024"], 'missing: "13-Dez-2024"'),
+        (["500", "54 k€"], '"54 k€", taken as 54'),
+        (["12", "45%"], '"45%", taken as 0.45'),
+        ([f"{60 + n} {'kg' if n % 5 else 'lb'}" for n in range(15)], 'units "kg", "lb"'),
+        ([f"{'$€'[n % 2]}{n}.50" for n in range(15)], 'units "$", "€"'),
+        (["+", "-", "NA"], '"-" for a blank, "NA" for a blank'),
+    ],
+)
+def test_a_column_of_mixed_forms_is_never_read_in_silence(column, caplog, cells, said):
+    column(cells)
+    assert said in caplog.text
+
+
+def test_a_number_declared_a_date(caplog):
+    assert calendar_parts("day", 20240115.0) == calendar_parts("day", "20240115") == calendar_parts("day", "2024-01-15")
+    assert not caplog.text
+    calendar_parts("serial", 45301.0)
+    assert "January 1970" in caplog.text
 
 
 def test_genotypes_are_never_merged_in_silence(column, caplog):

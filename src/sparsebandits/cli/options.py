@@ -25,8 +25,8 @@ Plugins = Annotated[
 Drop = Annotated[list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeat for more.")]
 Decimal = Annotated[Literal["point", "comma"] | None, Option(help="The decimal mark, where the table leaves it open.")]
 Dates = Annotated[
-    Literal["day-first", "month-first"] | None,
-    Option(help="How to read 01/02/2024, where the table leaves it open."),
+    Literal["day-first", "month-first", "year-first"] | None,
+    Option(help="How to read 01/02/24, where the table leaves it open."),
 ]
 Encoding = Annotated[
     str | None, Option(metavar="NAME", help="The text's encoding, such as cp1251, if not Unicode or Windows-1252.")

@@ -23,8 +23,10 @@ _MOST_LETTERS = 64
 _WORD = re.compile(rf"[\u3040-\u9fff]|[^\W\u3040-\u9fff]{{1,{_MOST_LETTERS}}}")
 _SEPARATED = re.compile(r"\w[^\w\s]*[\s,;|]\W*\w|[\u3040-\u9fff]{2}")
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_PACKED_DAY = re.compile(r"(19|20)\d{6}")
 # As seconds since 1970 this would be past the year 5000, so it is milliseconds.
 _MILLISECONDS_FROM = 1e11
+_SPREADSHEET_DAYS = 1e5
 
 
 def words_in(text: str) -> list[str]:
@@ -62,6 +64,8 @@ def calendar_parts(name: Name, cell: float | str) -> Parts:
     moment = _moment_of(cell)
     if moment is None:
         return {name: as_number(name, cell)}
+    if not isinstance(cell, str) and 0 < cell < _SPREADSHEET_DAYS:
+        warn_once(f"{quoted(name)} has had a number that falls in January 1970. Format a spreadsheet's days as dates.")
     turn = math.tau * (moment.hour * 60 + moment.minute) / 1440
     waves = (math.sin(turn), math.cos(turn), math.sin(2 * turn), math.cos(2 * turn))
     parts: Parts = {(name, f"hour {place}"): wave for place, wave in enumerate(waves)}
@@ -105,6 +109,10 @@ def _moment_of(cell: float | str) -> dt.datetime | None:
         if moment := moment_in(cell) or moment_in(lone_date(cell) or ""):
             return moment
         return None if not numeral_in(cell) or (seconds := spelled_number(cell)) is None else _moment_of(seconds)
+    if _PACKED_DAY.fullmatch(digits := f"{cell:.15g}") and (
+        moment := moment_in(f"{digits[:4]}-{digits[4:6]}-{digits[6:]}")
+    ):
+        return moment
     try:
         return _EPOCH + dt.timedelta(seconds=cell / 1000 if abs(cell) >= _MILLISECONDS_FROM else cell)
     except OverflowError:

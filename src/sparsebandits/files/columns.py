@@ -14,7 +14,7 @@ from sparsebandits.core import limits
 from sparsebandits.core.cells import MISSING, TRUTH, level_of, merged_notice, moment_in, quantity_in
 from sparsebandits.core.errors import InputError, listed, notices, quoted
 from sparsebandits.core.types import Mask, Name, Vector
-from sparsebandits.files.dates import Dates, dates_in
+from sparsebandits.files.dates import MONTH, Dates, best_readings
 from sparsebandits.files.numerals import Decimal, numeral_in
 from sparsebandits.files.tables import Table
 
@@ -41,7 +41,7 @@ class ColumnParser:
     ) -> None:
         self.table, self.given_mark, self.dates, self.kinds = table, decimal, dates, kinds or {}
         self.categories = {name for name, kind in self.kinds.items() if kind == "category"}
-        self._merges: dict[Name, list[tuple[str | None, str | None]]] = {}
+        self._merges: dict[Name, dict[tuple[str | None, str | None], None]] = {}
         self._evidence = functools.cache(self._evidence_in)
 
     @functools.cached_property
@@ -93,7 +93,7 @@ class ColumnParser:
         """These columns as values, less the empty ones and the identifiers."""
         columns = [self.values(name, keep_case) for name in names]
         if self._merges:
-            notices.warning(merged_notice(self._merges))
+            notices.warning(merged_notice({name: list(pairs) for name, pairs in self._merges.items()}))
         if empty := [column.name for column in columns if column.null_count() == len(column)]:
             notices.info(f"Left out empty columns: {listed(empty)}.")
         if identifiers := [column.name for column in columns if column.name not in self.kinds and _identifies(column)]:
@@ -118,6 +118,9 @@ class ColumnParser:
 
     def _parsed(self, name: str, column: pl.Series, is_sure: bool) -> Vector:
         """Text as numbers, NaN where it is missing, and infinite where it is no number."""
+        months = (MONTH.fullmatch(cell) for cell in column.to_list() if cell and _tidy(cell) not in MISSING)
+        if not is_sure and next(months, None) and all(months):  # 01.2024 is no decimal
+            return np.where(column.fill_null("") == "", np.nan, np.inf)
         mark, open_cell = self._evidence(name)
         is_open = mark is None and open_cell is not None
         if is_open or (mark == "comma" and self.decimal == "point" and column.n_unique() <= _FEW):
@@ -139,6 +142,14 @@ class ColumnParser:
             else:
                 unit = ""
         read = {cell: numeral.value(mark) for cell, numeral in numerals.items() if numeral.unit in ("", unit)}
+        scaled = [cell for cell in read if "%" in cell or re.search(r"[^\W\d]", numerals[cell].unit)]
+        if scaled and np.any(np.abs(numbers[~rest]) > 1):
+            cell = min(scaled)
+            notices.warning(
+                f"{quoted(name)} mixes bare numbers with the like of {quoted(cell)}, taken as {read[cell]}."
+            )
+        if len(units) > 1 and units.total() > max(_FEW, len(levels) / 2):
+            notices.warning(f"{quoted(name)} mixes the units {listed(sorted(units), 4)}. Convert them to one.")
         if rest.all() and all(level in TRUTH for level in levels.values()):
             read = {cell: TRUTH[level] for cell, level in levels.items()}
         read |= {cell: np.inf for cell in levels if read.get(cell) is None}
@@ -173,29 +184,28 @@ class ColumnParser:
             raise self.table.fault(name, column.eq_missing(cell), cause)
 
     def _dates(self, name: str, cells: list[str | None], odd: list[str], present: int) -> dict[str, str]:
-        """Each cell's ISO text, if nearly all that are present are dates."""
+        """Each cell's ISO text, if most that are present are dates."""
         is_sure, sample = self.kinds.get(name) == "date", [cell for cell in odd[:20] if re.search(r"\d", cell)]
-        if not (is_sure or (sample and (dates_in(sample, "day-first")[0] or dates_in(sample, "month-first")[0]))):
+        if not (is_sure or (sample and best_readings(sample, None)[0].dates)):
             return {}
-        dates, years = dates_in(odd, self.dates or "day-first")
-        if len(dates) < len(odd) or not (self.dates or all(re.match(r"\d{4}", cell) for cell in odd)):
-            other = dates_in(odd, "day-first" if self.dates == "month-first" else "month-first")
-            if self.dates is None and len(other[0]) == len(dates) > len(odd) / 2 and other[0] != dates:
-                cause = "Day and month could be either way round. Say --dates day-first or --dates month-first."
-                raise self.table.fault(
-                    name, np.array([dates.get(c or "") != other[0].get(c or "") for c in cells]), cause
-                )
-            dates, years = max((dates, years), other, key=lambda reading: len(reading[0]))
+        (order, dates, years), *rivals = best_readings(odd, self.dates)
+        for rival in rivals if self.dates is None and len(dates) > len(odd) / 2 else []:
+            if two_ways := {cell for cell, moment in dates.items() if rival.dates.get(cell, moment) != moment}:
+                cause = f"It could be either way round. Say --dates {order} or --dates {rival.order}."
+                raise self.table.fault(name, np.array([cell in two_ways for cell in cells]), cause)
         lost = [cell for cell in dict.fromkeys(cells) if cell and cell not in dates and _tidy(cell) not in MISSING]
         if is_sure and lost:
             raise self.table.fault(name, np.array([cell == lost[0] for cell in cells]), _NOT_DATES)
-        if sum(cell in dates for cell in cells) < 0.9 * present:
+        if sum(cell in dates for cell in cells) <= present / 2:
             return {}
         if lost:
             notices.warning(f"{quoted(name)} holds dates, so these count as missing: {listed(lost, 4)}.")
         if years:
-            span = f"{years[0]} to {years[-1]}"
-            notices.warning(f"Took the two-digit years of {quoted(name)} for {span}. If not, write them in full.")
+            span, (cell, moment) = f"{years[0]} to {years[-1]}", next(iter(dates.items()))
+            notices.warning(
+                f"Took the two-digit years of {quoted(name)} for {span}, and {quoted(cell)} for {moment[:10]}. "
+                "If not, write the years in full."
+            )
         return dates
 
     def _levels(self, name: str, cells: list[str | None], keep_case: bool) -> dict[str | None, str | None]:
@@ -206,7 +216,8 @@ class ColumnParser:
             level = None if cell is None or _tidy(cell) in MISSING else _tidy(cell)
             first = firsts.setdefault(level and level_of(level), cell)
             if (first or "").split() != (cell or "").split():
-                self._merges.setdefault(name, []).append((cell, first))
+                pairs = [(cell, first)] if level else [(mark, None) for mark in (first, cell) if mark and mark.strip()]
+                self._merges.setdefault(name, {}).update(dict.fromkeys(pairs))
             read[cell] = level and (first if keep_case else level)
         return read
 

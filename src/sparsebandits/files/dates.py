@@ -5,38 +5,61 @@ import datetime as dt
 import functools
 import re
 from collections.abc import Collection, Iterable
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
 from sparsebandits.core.cells import level_of
 
-Dates = Literal["day-first", "month-first"]
+Dates = Literal["day-first", "month-first", "year-first"]
 
 _CLOCK = re.compile(
     r"(?:(?<=\d)[t:]| at )?(?<!\d)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)?"
     r" ?(z|utc|gmt)? ?([+-]\d\d(?::?\d\d)?)?(?: ?(?:\(.*\)|[a-z]{1,2}[sde]t)\b\)?)?"
 )
 _NUMERIC = re.compile(r"(?:[a-z]+\W+)??(\d{4}|\d\d?)[-/. 年년] ?(\d\d?)[-/. 月월] ?(\d{4}|\d\d?)[日일]?")
+MONTH = re.compile(r"(0[1-9]|1[0-2])[-/.]((?:19|20)\d\d)")
 # Tables mostly record the past, so a year ahead counts as this many behind.
 _AHEAD = 5
 
 
-def dates_in(cells: Iterable[str], order: Dates) -> tuple[dict[str, str], list[int]]:
+class Reading(NamedTuple):
     """ISO text, on its own clock, for each cell that is a date in this order; and the years that had two digits."""
+
+    order: Dates
+    dates: dict[str, str]
+    years: list[int]
+
+
+def best_readings(cells: Collection[str], given: Dates | None) -> list[Reading]:
+    """Those that make dates of the most cells. The order that was given comes first."""
+    usual = _reading(cells, given or "day-first")
+    if len(usual.dates) == len(cells) and (given or all(re.match(r"\d{4}", cell) for cell in cells)):
+        return [usual]
+    *readings, last = usual, *(_reading(cells, order) for order in get_args(Dates) if order != usual.order)
+    likeliest = max(readings, key=lambda reading: len(reading.dates))
+    # Any day could be a year, so years come first only where that makes fewer of them, or little else will do.
+    if last.order != "year-first" or len(last.years) < len(likeliest.years) or len(likeliest.dates) <= len(cells) / 2:
+        readings.append(last)
+    most = max(len(reading.dates) for reading in readings)
+    return [reading for reading in readings if len(reading.dates) == most]
+
+
+def _reading(cells: Iterable[str], order: Dates) -> Reading:
     found = {}
     for cell in cells:
         day, clock = _apart(level_of(cell)) if len(cell) < 100 else ("", None)
         if clock is not None and (date := _date_in(day, order)):
             found[cell] = date, clock, not re.search(r"\d{4}", day)
     years = _in_full({date.year % 100 for date, _, is_short in found.values() if is_short})
-    return {
+    dates = {
         cell: f"{date.replace(year=years[date.year % 100]) if is_short else date}T{clock}"
         for cell, (date, clock, is_short) in found.items()
-    }, sorted(years.values())
+    }
+    return Reading(order, dates, sorted(years.values()))
 
 
 def lone_date(text: str) -> str | None:
     """One cell's ISO text, if it is a date that needs no other cell to settle which."""
-    readings = {*dates_in([text], "day-first")[0].values(), *dates_in([text], "month-first")[0].values()}
+    readings = {*_reading([text], "day-first").dates.values(), *_reading([text], "month-first").dates.values()}
     return readings.pop() if len(readings) == 1 else None
 
 
@@ -58,8 +81,12 @@ def _date_in(day: str, order: Dates) -> dt.date | None:
             first, second, third = map(int, numeric.groups())
             if len(numeric[1]) == 4:
                 return dt.date(first, second, third)
+            if order == "year-first":
+                return dt.date(2000 + first, second, third) if len(numeric[1]) == 2 else None
             year = {2: 2000 + third, 4: third}.get(len(numeric[3]), 0)
             return dt.date(year, second, first) if order == "day-first" else dt.date(year, first, second)
+        if month := MONTH.fullmatch(day):
+            return dt.date(int(month[2]), int(month[1]), 1)
         if re.search("[a-z]{3}", day) and len(re.findall(r"\d+", day)) == 2:
             from dateutil import parser
 

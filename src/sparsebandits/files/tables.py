@@ -90,7 +90,7 @@ def read_table(source: Any, expected: Iterable[object] = (), encoding: str | Non
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except UnicodeError:
         expected_text = encoding or "Unicode or Windows-1252"
-        raise InputError(f"{path} is not text in {expected_text}. Name its encoding with --encoding.") from None
+        raise InputError(f"{path} is not text in {expected_text}. Name its true encoding with --encoding.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -125,7 +125,7 @@ def compare(
         horizon: The most rows in a trial; by default all.
         trials: The number of shuffled passes.
         decimal: "point" or "comma", where the table leaves 1,234 open.
-        dates: "day-first" or "month-first", where the table leaves 01/02/2024 open.
+        dates: "day-first", "month-first" or "year-first", where the table leaves 01/02/24 open.
         kinds: Maps a column to "number", "text", "date", or "category", which keeps its values exactly as typed.
         encoding: Python's name for the file's encoding, where that is not Unicode or Windows-1252.
     """

@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.installed
 	$(BIN)/sparsebandits demo
 
-test: .venv/.installed-dev
+test: .venv/.compiled
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/.installed-dev
@@ -38,3 +38,8 @@ $(BIN)/python:
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q --no-compile -e ".[dev]"
 	touch $@ .venv/.installed
+
+# Once, or each test worker would compile the same loops.
+.venv/.compiled: .venv/.installed-dev
+	$(BIN)/python -c "import sparsebandits as sb, sparsebandits.reports.theses; sb.Agent(features=1, budget=1)"
+	touch $@

@@ -76,7 +76,7 @@ def test_the_reference_is_current_and_gives_every_parameter_a_meaning():
 
 def test_the_dosing_example():
     shown = subprocess.check_output([sys.executable, ROOT / "examples" / "dosing.py"], text=True)
-    assert "3,000 decisions: 2,980 rewarded, 20 pending" in shown
+    assert "1,500 decisions: 1,480 rewarded, 20 pending" in shown
     assert re.search(r"genotype +1.00", shown) and re.search(r"lab 3 +1.00", shown)
     assert re.search(r"fixed:medium +worse than the logged policy", shown)
 

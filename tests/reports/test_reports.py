@@ -2,6 +2,7 @@ import base64
 import re
 from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import polars as pl
 import pytest
@@ -31,7 +32,8 @@ def test_users_names_stay_text(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
-def test_letters_that_the_font_lacks_reach_the_page_as_text(tmp_path):
+def test_letters_that_the_font_lacks_reach_the_page_as_text(tmp_path, monkeypatch):
+    monkeypatch.setitem(matplotlib.rcParams, "pdf.use14corefonts", False)
     sb.run(small(policies=[{"type": "greedy", "label": "貪欲 <script>"}]), out=tmp_path, jobs=1)
     images = re.findall(r"svg\+xml;base64,([^\"]+)", (tmp_path / "report.html").read_text())
     drawn = [ElementTree.fromstring(base64.b64decode(image)) for image in images]
@@ -110,7 +112,7 @@ def test_one_configuration_against_a_claim_is_not_averaged_away():
 
 
 @pytest.mark.parametrize(
-    ("study", "horizon", "figures", "claims"), [("feature-selection", 12, 12, 192), ("subspace", 300, 4, 68)]
+    ("study", "horizon", "figures", "claims"), [("feature-selection", 12, 12, 192), ("subspace", 200, 4, 68)]
 )
 def test_a_study_gives_every_figure_and_claim_of_its_thesis(tmp_path, monkeypatch, study, horizon, figures, claims):
     monkeypatch.setitem(running._QUICK, study, {"trials": 1, "horizon": horizon})

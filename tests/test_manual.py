@@ -11,9 +11,11 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, command
+from support import ROOT
+from typer.testing import CliRunner
 
 import sparsebandits as sb
+from sparsebandits.cli.commands import app
 from sparsebandits.experiments.experiment import load
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,6 +38,7 @@ def run_with_servers(script):
 )
 def test_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # starting workers takes longer than these samples do
     shutil.copytree(ROOT / "examples", "examples")
     shutil.copy(ROOT / "tests" / "fixtures" / "v1" / "agent.db", ".")
     monkeypatch.setattr("sparsebandits.registry._registered", {"policy": {}, "environment": {}, "model": {}})
@@ -56,8 +59,8 @@ def test_samples_run(page, tmp_path, monkeypatch):
         else:
             for line in text.splitlines():
                 program, *words = shlex.split(line)
-                run = command(*words)
-                assert (program, run.returncode) == ("sparsebandits", 0), run.stderr
+                run = CliRunner().invoke(app, words, catch_exceptions=False)
+                assert (program, run.exit_code) == ("sparsebandits", 0), run.output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

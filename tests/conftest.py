@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def blank_figures(request, monkeypatch):
-    """Figures are built everywhere, but only commands and tests/reports spend the time to render them."""
+    """Figures are built everywhere, but only subprocesses and tests/reports spend the time to render them."""
     if request.path.parent.name != "reports":
         monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *arguments, **options: None)
 

@@ -4,11 +4,8 @@ import sys
 import polars as pl
 import pytest
 from support import POLICIES, ROOT, command
-from typer.testing import CliRunner
 
 import sparsebandits as sb
-from sparsebandits.cli.commands import app
-from sparsebandits.workflows import running
 
 
 def test_help_loads_no_heavy_library():
@@ -18,13 +15,10 @@ def test_help_loads_no_heavy_library():
     assert "compare" in command("--help").stdout
 
 
-def test_the_demo_has_a_table_on_which_the_default_earns_its_place(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    run = running.run
-    monkeypatch.setattr(running, "run", lambda experiment, **options: run(experiment | {"trials": 1}, **options))
-    demo = CliRunner().invoke(app, ["demo", "--jobs", "1"])
+def test_the_demo_has_a_table_on_which_the_default_earns_its_place(tmp_path):
+    demo = command("demo", cwd=tmp_path)
     (folder,) = (tmp_path / "results").iterdir()
-    assert demo.exit_code == 0 and "digits" in demo.stdout and (folder / "report.html").exists()
+    assert demo.returncode == 0 and "digits" in demo.stdout and "report.html" in demo.stderr
     rewards = dict(
         pl.read_csv(folder / "summary.csv").filter(environment="made-up patients")["policy", "reward"].rows()
     )

@@ -16,7 +16,12 @@ from sparsebandits.workflows import running
 NAMES = ["<script>", "=1+1", "$x^$", "../x", "'; drop", "\x1b[31m", "_hidden"]
 
 
-def test_users_names_stay_text(tmp_path):
+@pytest.fixture
+def embedded_fonts(monkeypatch):
+    monkeypatch.setitem(matplotlib.rcParams, "pdf.use14corefonts", False)
+
+
+def test_users_names_stay_text(tmp_path, embedded_fonts):
     rng = np.random.default_rng(0)
     table = {name: rng.normal(size=60) for name in NAMES} | {"y": NAMES[:3] * 20}
     environment = {"type": "table", "path": table, "target": "y", "label": "../<script>$x^$"}
@@ -29,11 +34,11 @@ def test_users_names_stay_text(tmp_path):
     assert not re.search(r'(src|href)="(?!data:|#)', page)
     assert "'=1+1" in pl.read_csv(tmp_path / "out" / "summary.csv")["policy"]
     assert "\x1b" not in str(results)
+    assert b"/FontFile2" in next(tmp_path.glob("out/figures/*.pdf")).read_bytes()
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
-def test_letters_that_the_font_lacks_reach_the_page_as_text(tmp_path, monkeypatch):
-    monkeypatch.setitem(matplotlib.rcParams, "pdf.use14corefonts", False)
+def test_letters_that_the_font_lacks_reach_the_page_as_text(tmp_path, embedded_fonts):
     sb.run(small(policies=[{"type": "greedy", "label": "貪欲 <script>"}]), out=tmp_path, jobs=1)
     images = re.findall(r"svg\+xml;base64,([^\"]+)", (tmp_path / "report.html").read_text())
     drawn = [ElementTree.fromstring(base64.b64decode(image)) for image in images]

@@ -19,6 +19,7 @@ def test_the_demo_has_a_table_on_which_the_default_earns_its_place(tmp_path):
     demo = command("demo", cwd=tmp_path)
     (folder,) = (tmp_path / "results").iterdir()
     assert demo.returncode == 0 and "digits" in demo.stdout and "report.html" in demo.stderr
+    assert (folder / "report.html").exists()
     rewards = dict(
         pl.read_csv(folder / "summary.csv").filter(environment="made-up patients")["policy", "reward"].rows()
     )

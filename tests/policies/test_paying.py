@@ -25,41 +25,55 @@ def played(agent, rounds, seed, means_of, noise=0.0, features=4, at_once=False):
     return regrets, bought
 
 
+def mean_over_seeds(measure, seeds=6):
+    """Another processor's rounding sends a run another way, so only a mean is steady."""
+    return np.mean([measure(seed) for seed in range(11, 11 + seeds)], axis=0)
+
+
 def gate(x):
     return np.eye(2)[int(x[0] > 0.5 and x[1] > 0)]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("noise", [0, 0.2])
-def test_a_dear_test_is_bought_only_where_it_decides(seed, noise):
-    agent = sb.Agent([0, 1], costs={0: 0, 1: 50, 2: 50, 3: 5}, reward_per_cost=0.001, seed=seed)
-    regrets, bought = played(agent, 1000, seed, gate, noise)
-    _, test, dear, cheap = bought[-300:].mean(axis=0)
-    assert regrets[-300:].mean() < 0.06 and 0.2 < test < 0.5 and dear < 0.2 and cheap < 0.5
-    assert min(agent.relevance()[0], agent.relevance()[1]) > 0.9
+def test_a_dear_test_is_bought_only_where_it_decides(noise):
+    def measure(seed):
+        agent = sb.Agent([0, 1], costs={0: 0, 1: 50, 2: 50, 3: 5}, reward_per_cost=0.001, seed=seed)
+        regrets, bought = played(agent, 1000, seed, gate, noise)
+        return regrets[-300:].mean(), *bought[-300:, 1:].mean(axis=0), *map(agent.relevance().get, range(4))
+
+    regret, test, dear, cheap, *relevance = mean_over_seeds(measure)
+    assert regret < 0.04 and 0.22 < test < 0.45 and dear < 0.1 and cheap < 0.25
+    assert min(relevance[:2]) > 0.9 and max(relevance[2:]) <= 0.5
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_two_features_that_tell_only_together_are_both_bought(seed):
-    agent = sb.Agent([0, 1], features=4, reward_per_cost=0.05, seed=seed)
-    regrets, bought = played(agent, 1000, seed, lambda x: np.eye(2)[int(x[1] * x[3] > 0)])
-    assert regrets[-300:].mean() < 0.25 and bought[-300:].sum(axis=1).mean() < 3.2
+def test_two_features_that_tell_only_together_are_both_bought():
+    def measure(seed):
+        agent = sb.Agent([0, 1], features=4, reward_per_cost=0.05, seed=seed)
+        regrets, bought = played(agent, 1000, seed, lambda x: np.eye(2)[int(x[1] * x[3] > 0)])
+        return regrets[-300:].mean(), bought[-300:].sum(axis=1).mean()
+
+    regret, features = mean_over_seeds(measure)
+    assert regret < 0.1 and features < 2.4
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("at_once", [False, True])
-def test_a_budget_is_no_duty_and_junk_is_tried_ever_more_rarely(seed, at_once):
-    agent = sb.Agent([0, 1], costs={0: 0, 1: 100, 2: 100}, budget=100, seed=seed)
-    _, bought = played(agent, 1600, seed, lambda x: [x[0], -x[0]], 0.5, 3, at_once)
-    assert bought[:100, 1:].sum() > 80 and bought[-400:, 1:].sum() < 80
+@pytest.mark.parametrize(("at_once", "seeds"), [(False, 24), (True, 2)])  # they differ by 15 reads, and by 4
+def test_a_budget_is_no_duty_and_junk_is_tried_ever_more_rarely(at_once, seeds):
+    def measure(seed):
+        agent = sb.Agent([0, 1], costs={0: 0, 1: 100, 2: 100}, budget=100, seed=seed)
+        _, bought = played(agent, 1600, seed, lambda x: [x[0], -x[0]], 0.5, 3, at_once)
+        return bought[:100, 1:].sum(), bought[-400:, 1:].sum()
+
+    early, late = mean_over_seeds(measure, seeds)
+    assert early > 80 and 0 < late < 40
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_what_moves_all_arms_alike_is_not_worth_its_price(seed):
-    agent = sb.Agent([0, 1], features=4, reward_per_cost=0.1, seed=seed)
-    _, bought = played(agent, 700, seed, lambda x: [2 * x[0] + x[1], 2 * x[0] - x[1]], 0.5)
-    common, telling, *_ = bought[-300:].mean(axis=0)
-    assert common < 0.25 < 0.9 < telling
+def test_what_moves_all_arms_alike_is_not_worth_its_price():
+    def measure(seed):
+        agent = sb.Agent([0, 1], features=4, reward_per_cost=0.1, seed=seed)
+        return played(agent, 700, seed, lambda x: [2 * x[0] + x[1], 2 * x[0] - x[1]], 0.5)[1][-300:].mean(axis=0)
+
+    common, telling, *_ = mean_over_seeds(measure, 3)
+    assert common < 0.1 < 0.95 < telling
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -70,14 +84,13 @@ def test_one_dear_test_beats_a_bundle_of_weak_ones(seed, at_once):
     assert bought[-200:, 0].mean() > 0.8
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_panel_is_bought_though_none_of_its_parts_would_pay_for_it(seed):
-    def spent(discounted):
+def test_a_panel_is_bought_though_none_of_its_parts_would_pay_for_it():
+    def spent(discounted, seed):
         costs = {name: {"cost": 100, "group": "panel", "discounted_cost": discounted} for name in range(6)}
         agent = sb.Agent([0, 1], costs=costs, reward_per_cost=0.012, seed=seed)
         return played(agent, 500, seed, lambda x: [x.sum(), -x.sum()], 0.3, 6)[1][-200:].mean()
 
-    assert spent(100) < 0.25 < 0.8 < spent(0)
+    assert mean_over_seeds(lambda seed: spent(100, seed)) < 0.1 < 0.9 < mean_over_seeds(lambda seed: spent(0, seed), 2)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

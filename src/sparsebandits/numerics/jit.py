@@ -1,9 +1,10 @@
 """Numba, imported on first use."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,15 +32,15 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
         import numba
         import numba.extending
 
+        from sparsebandits.numerics.jit_cache import ForgivingCache
+
         options = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
         while _helpers:
             numba.extending.register_jitable(_nrt=False, **options)(_helpers.pop())
-        built: Callable[P, R]
-        try:
-            built = numba.njit(cache=True, nogil=True, **options)(function)
-        except RuntimeError:
-            built = numba.njit(nogil=True, **options)(function)
-        return built
+        built = numba.njit(nogil=True, **options)(function)
+        with contextlib.suppress(RuntimeError):  # no folder is writable
+            built._cache = ForgivingCache(function)
+        return cast(Callable[P, R], built)
 
     ready: Callable[P, R] | None = None
 

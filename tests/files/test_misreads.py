@@ -6,19 +6,26 @@ import gzip
 import io
 import json
 import lzma
+import os
 import subprocess
 import sys
 import zipfile
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import xlsxwriter
 
 import sparsebandits as sb
 from sparsebandits import InputError
+from sparsebandits.core import memory
+from sparsebandits.core.cells import moment_in
 from sparsebandits.environments.table import LabelledTable
 from sparsebandits.features.raw_values import calendar_parts
+from sparsebandits.files.columns import ColumnParser
 from sparsebandits.files.costs import read_costs
+from sparsebandits.files.tables import read_table
 
 
 @pytest.fixture
@@ -282,3 +289,100 @@ def test_what_is_too_big_is_refused_by_its_limit_under_a_memory_cap(tmp_path):
     run = subprocess.run([sys.executable, "-c", CAPPED, tmp_path / "t.csv.gz"], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert ["limit" in line for line in run.stdout.splitlines()] == [True] * 10, run.stdout
+
+
+@pytest.mark.parametrize(
+    ("own", "limit", "used"),
+    [("0::/pod/job", "pod/memory.max", "anon"), ("4:memory:/docker/x", "memory/memory.limit_in_bytes", "total_rss")],
+)
+def test_what_a_container_has_no_room_for_is_refused(tmp_path, monkeypatch, own, limit, used):
+    (tmp_path / limit).parent.mkdir()
+    (tmp_path / limit).write_text("100000000\n")
+    (tmp_path / limit).with_name("memory.stat").write_text(f"file 30000000\n{used} 60000000\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    (tmp_path / "own").write_text(f"9:name=systemd:/\n{own}\n")
+    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    assert read_table(np.ones((100_000, 10))).frame.height == 100_000  # at 32 bytes a cell, 32 of the 40 MB left
+    with pytest.raises(InputError, match="limit of memory"):
+        read_table(np.ones((150_000, 10)))
+
+
+def test_a_hidden_sheet_is_not_read(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        for name, x in (("old", 1), ("secret", 2), ("shown", 3)):
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate([("x", "label"), *[(x, "a"), (x, "b")] * (5 - x)]):
+                sheet.write_row(number, 0, row)
+        sheet.activate()
+        book.worksheets()[0].hide()
+        book.worksheets()[1].very_hidden()
+    for expected in (["label"], []):
+        assert read_table(tmp_path / "t.xlsx", expected).frame["x"].to_list() == ["3"] * 4
+
+
+def test_pandas_offsets_and_periods_read_the_same_from_parquet_as_from_the_frame(tmp_path):
+    pytest.importorskip("pyarrow")
+    frequencies = ["M", "2M", "D", "h", "min", "Q", "Q-MAR", "Y", "Y-JUN", "W", "W-WED", "W-THU"]
+    columns = {f: pd.PeriodIndex(["2024-02-13 05:07", None, "1961-05-04"], freq=f) for f in frequencies}
+    columns |= {
+        zone: pd.to_datetime([f"2024-01-01 23:45{zone}", None, f"1999-07-01 00:10{zone}"])
+        for zone in ("+05:30", "-09:30")
+    }
+    (frame := pd.DataFrame(columns)).to_parquet(tmp_path / "t.parquet")
+    found = []
+    for table in (read_table(frame), read_table(tmp_path / "t.parquet")):
+        found.append(
+            [
+                tuple(cell and moment_in(cell).isoformat() for cell in row)
+                for row in ColumnParser(table).features(list(columns)).rows()
+            ]
+        )
+    assert found[0] == found[1] and "POLARS_IGNORE_TIMEZONE_PARSE_ERROR" not in os.environ
+    assert (found[1][0][0], found[1][0][-2]) == ("2024-02-01T00:00:00", "2024-01-01T23:45:00+05:30")
+
+
+def test_a_named_month_between_two_numbers_follows_the_order_that_was_given(column):
+    cells = ["24-Mar-05", "23-Apr-17"]
+    assert [day[:10] for day in column(cells, dates="year-first")] == ["2024-03-05", "2023-04-17"]
+    assert [day[:10] for day in column(cells, dates="day-first")] == ["2005-03-24", "2017-04-23"]
+
+
+def test_half_a_surrogate_pair_is_refused_by_name_and_a_files_name_may_hold_one(tmp_path):
+    with pytest.raises(InputError, match="not valid Unicode"):
+        read_table(pl.DataFrame({"x": pl.Series(["a\ud800"], dtype=pl.Object)}))
+    with sb.Agent.open(tmp_path / "a.db", policy="uniform") as agent, pytest.raises(InputError, match=r"arm .*ud800"):
+        agent.decide(arms=["a\ud800"])
+    (path := tmp_path / os.fsdecode(b"caf\xe9.csv")).write_text("x,y\n" + "1,a\n2,b\n" * 3)
+    found = sb.compare(
+        path, "y", policies=[{"type": "uniform", "label": "\ud800"}], trials=1, jobs=1, out=tmp_path / "o"
+    )
+    assert found.summary.select("environment", "policy").row(0) == ("caf?", "?")
+
+
+LOG = ["arm;age;reward;probability", "low;30;1,5;0,5", "high;40;0;0,5", "low;50;1.000,25;0,5", "high;60;2;0,5"]
+
+
+@pytest.mark.parametrize(
+    ("units", "totals"),
+    [
+        ([";years;EUR;0/1"], []),
+        (["text;[a];(€);-"], ["Total;;1.003,75;"]),
+        ([], [";Summe:;1.003,75;2", "Average;45;250,94;0,5", "Exported on Monday;;;"]),
+    ],
+)
+def test_rows_of_units_and_totals_are_left_out_of_a_log(tmp_path, units, totals):
+    (tmp_path / "log.csv").write_text("\n".join([LOG[0], *units, *LOG[1:], *totals]))
+    assert sb.evaluate(tmp_path / "log.csv", policies=["uniform"]).estimates["value"][0] == 1003.75 / 4
+    (agent := sb.Agent(policy="linucb")).warm_start(tmp_path / "log.csv")
+    assert (agent._transactions.state.warmed, set(agent._transactions.state.known_arms())) == (4, {"low", "high"})
+
+
+def test_rows_that_only_look_like_units_or_totals_stay(tmp_path):
+    (path := tmp_path / "t.csv").write_text("feature,cost\nage,free\nsex,1\nweight,2\ntotal,7\n")
+    assert read_table(path).frame["feature"].to_list() == ["age", "sex", "weight", "total"]
+    path.write_text("x,y,label\nunknown,pending,a\n1,2,b\n3,4,a\n")
+    assert read_table(path).frame.height == 3
+    path.write_text("\n".join([*LOG, ";180;1.003,75;2"]))
+    with pytest.raises(InputError, match=r'row 6: "arm" is empty.*row of totals'):
+        sb.evaluate(path)

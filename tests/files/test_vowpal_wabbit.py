@@ -82,6 +82,12 @@ def test_the_labelled_lines_position_is_the_action(arms):
     assert [(event.played, len(event.features)) for event in found] == [(1, 3), (0, 2)]
 
 
+def test_the_case_of_label_keys_and_tags_is_ignored():
+    plain = line(c={"_multi": [{"_tag": "p"}, {"_tag": "q"}]})
+    other = plain.replace("_cost", "_COST").replace("_prob", "_Prob").replace("Index", "index").replace("_tag", "_Tag")
+    assert events(other, "dsjson") == events(plain, "dsjson") and len(events(other, "dsjson")[0]) == 1
+
+
 def test_json_lines_that_are_skipped_are_counted_and_named():
     dangling = '{"RewardValue": 1, "EventId": "x"}\n'
     strings = line(c={"tags": ["a"], "_multi": [{}, {}]})

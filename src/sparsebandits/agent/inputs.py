@@ -4,6 +4,7 @@ import contextlib
 import decimal
 import difflib
 import numbers
+import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
@@ -15,6 +16,7 @@ from sparsebandits.core.errors import InputError, quoted, warn_once
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Matrix, Name, Record, Sparse
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 NO_ARMS = "There are no arms. Give `arms` here, or a default to the Agent."
 
 
@@ -36,6 +38,9 @@ def clean_names(given: Any, what: str, most: int) -> list[Name]:
     names = [n if type(n) is str else clean_name(n, f"each {what}") for n in limits.as_list(f"{what}s", given, most)]
     if not names:
         raise InputError(f"At least one {what} is needed.")
+    if what == "arm" and _SURROGATE.search("".join(map(str, names))):  # no log could hold it
+        broken = next(name for name in names if _SURROGATE.search(str(name)))
+        raise InputError(f"The arm {quoted(broken)} is not valid Unicode: it holds half of a surrogate pair.")
     if len(set(names)) < len(names):
         seen: set[Name] = set()
         repeated = next(name for name in names if name in seen or seen.add(name))  # type: ignore[func-returns-value]

@@ -135,6 +135,8 @@ def _single(value: Any, name: Name) -> float | str | None:
         return _single(value.astype("datetime64[us]").item(), name)
     if isinstance(value, np.timedelta64):
         return _single(value.astype("timedelta64[us]").item(), name)
+    if type(value).__name__ == "Period":
+        return _single(value.start_time, name)
     if isinstance(value, dt.date):
         return value.isoformat()
     if isinstance(value, dt.timedelta):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from sparsebandits.core.errors import InputError
+from sparsebandits.core.memory import room_in_container
 
 T = TypeVar("T")
 
@@ -55,8 +56,10 @@ def check_table(rows: int, columns: int) -> None:
 
 
 def check_memory(what: str, size: int) -> None:
-    """Refuse what the system would not grant. Polars cannot survive being refused, so it is asked here first."""
+    """Refuse what the system or a container would not grant. Polars cannot survive a refusal, so it is asked first."""
     try:
+        if size > room_in_container():
+            raise MemoryError
         bytes(size)  # zeroed pages cost nothing until they are touched
     except MemoryError:
         raise InputError(f"{what} takes over {size / 1e9:.1f} GB, which is past the limit of memory here.") from None

@@ -61,7 +61,8 @@ def _swept(place: str, entry: dict[str, Any], so_far: int) -> list[Variant]:
     for values in itertools.product(*sweep.values()):
         point = dict(zip(sweep, values, strict=True))
         label = " ".join([family, *(f"{name}={_shown(value)}" for name, value in point.items())])
-        found.append(Variant(place, family, label, {**entry, **point}))
+        # A file's name can hold bytes that are no text, and results hold only text.
+        found.append(Variant(place, family, label.encode(errors="replace").decode(), {**entry, **point}))
     return found
 
 

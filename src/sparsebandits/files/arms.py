@@ -49,6 +49,7 @@ def read_arms(
     played = np.array([places[arms[cell]] if cell in arms else NO_ARM for cell in cells], dtype=np.intp)
     if required and (played == NO_ARM).any():
         advice = f" If that is an arm's name, {keeping_apart(column)}." if cells[played.argmin()] in labels else ""
+        advice = advice or " If this is a row of totals, units or notes, delete it."
         raise table.fault(column, played == NO_ARM, f"Every row needs the arm that was played.{advice}")
     if unused := [cell for cell in labels if cell not in arms]:
         notices.warning(f"In {quoted(column)}, took {listed(unused)} for missing. If not, {keeping_apart(column)}.")

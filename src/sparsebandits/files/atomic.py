@@ -3,26 +3,31 @@
 import contextlib
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
 from sparsebandits.core.errors import InputError
 
+OWNER_ONLY = 0o600
 
-def write_atomically(path: Path, data: bytes, durable: bool = False) -> None:
+
+def write_atomically(path: Path, data: bytes, durable: bool = False, private: bool = False) -> None:
     """Replace the file in one step. With `durable`, it has reached the disk by the time this returns."""
-    with replacing(path, durable) as draft:
+    with replacing(path, durable, private) as draft:
         draft.write_bytes(data)
 
 
 @contextlib.contextmanager
-def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
-    """An empty draft, which takes the file's place if all goes well."""
+def replacing(path: Path, durable: bool = False, private: bool = False) -> Iterator[Path]:
+    """An empty draft, which takes the file's place and mode if all goes well. If `private`, see `make_private`."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{secrets.token_hex(6)}.draft")
     try:
         mode = target.stat().st_mode if target.is_file() else None
-        draft.touch(0o666 if mode is None else 0o600)
+        if private and (mode is None or mode & stat.S_IRWXO):
+            mode = OWNER_ONLY
+        draft.touch(0o666 if mode is None else OWNER_ONLY)
         yield draft
         if durable:
             with draft.open("r+b") as file:
@@ -37,6 +42,13 @@ def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def make_private(path: Path) -> None:
+    """Make a file owner-only if the world has any access. One that is shared with its group alone stays so."""
+    with contextlib.suppress(FileNotFoundError, PermissionError):  # another's file is theirs to share
+        if path.stat().st_mode & stat.S_IRWXO:
+            path.chmod(OWNER_ONLY)
 
 
 def sync_folder(path: Path) -> None:

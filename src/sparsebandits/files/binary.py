@@ -10,8 +10,6 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-import polars as pl
-
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, listed, notices, quoted
 from sparsebandits.files.header import TITLE_ROWS, count_names
@@ -46,28 +44,21 @@ def _only_member(file: io.BytesIO) -> Any:
     return archive.open(names[0])
 
 
-def read_parquet(data: bytes) -> pl.DataFrame:
-    """A Parquet file, measured before it is read."""
-    try:
-        scan = pl.scan_parquet(io.BytesIO(data))
-        limits.check_table(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-        return scan.collect()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"The Parquet file is damaged ({str(error).splitlines()[0]}).") from None
-
-
 def read_sheet(data: bytes, expected: set[str]) -> list[list[str]]:
-    """The rows of the first sheet that names an expected column, or else of the largest."""
-    from python_calamine import CalamineError, load_workbook
+    """The rows of the first visible sheet that names an expected column, or else of the largest."""
+    from python_calamine import CalamineError, SheetVisibleEnum, load_workbook
 
     try:
         book = load_workbook(io.BytesIO(data))
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in visible}
     except CalamineError:
         raise InputError("This is not a spreadsheet that can be read. Save it as xlsx or CSV.") from None
     filled = {name: [list(map(_as_text, row)) for row in rows] for name, rows in sheets.items() if rows}
     if not filled:
-        raise InputError("The spreadsheet is empty.")
+        raise InputError(
+            "The spreadsheet is empty" + ", but for hidden sheets" * (len(visible) < len(book.sheet_names)) + "."
+        )
     naming = (name for name in filled if any(count_names(row, expected) for row in filled[name][:TITLE_ROWS]))
     chosen = next(naming, max(filled, key=lambda name: sum(map(len, filled[name]))))
     if len(filled) > 1:

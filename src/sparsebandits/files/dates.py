@@ -90,7 +90,9 @@ def _date_in(day: str, order: Dates) -> dt.date | None:
         if re.search("[a-z]{3}", day) and len(re.findall(r"\d+", day)) == 2:
             from dateutil import parser
 
-            date = parser.parse(day, default=dt.datetime(4, 1, 1), ignoretz=True).date()
+            # After a month's name the day comes next, so only "24-Mar-05" can be either way round.
+            is_year_first = order == "year-first" and re.match(r"(?:[a-z]+\W+)?\d\d\W*[a-z]{3}", day) is not None
+            date = parser.parse(day, default=dt.datetime(4, 1, 1), ignoretz=True, yearfirst=is_year_first).date()
             return date if date.year > 4 else None
     return None
 

@@ -1,17 +1,24 @@
 """Finding the header among rows of text, and the data below it."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
 from sparsebandits.core import limits
-from sparsebandits.core.cells import level_of
+from sparsebandits.core.cells import MISSING, level_of
 from sparsebandits.core.errors import InputError, notices
 from sparsebandits.core.types import Indices
 
 TITLE_ROWS = 50
+_NUMBER = re.compile(r"\W*\d[\d\s.,'’]*(e[+-]?\d+)?\W*", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"((grand|sub) ?)?totals?|sum|mean|average|avg|count|gesamt|summe|gesamtergebnis|somme|suma|totale|totaal|"
+    r"total général|total general|итого|合计|合計|总计"
+)
+_MOST_SUMMARIES, _ROUNDING = 4, 0.005
 _NO_DATA = "The table needs a header and at least one row."
 
 
@@ -21,7 +28,7 @@ def count_names(row: Sequence[str | None], expected: set[str]) -> int:
 
 
 def below_header(text_rows: Iterable[list[str]], source: str, expected: set[str]) -> tuple[list[pl.Series], pl.Series]:
-    """The named columns and their rows' numbers, less titles, blank rows, repeated headers and footnotes."""
+    """The named columns and their rows' numbers, less titles, units, blanks, repeated headers, totals and notes."""
     cells, widths = _end_to_end(text_rows)
     starts = np.cumsum(widths) - widths
     counts = np.add.reduceat(cells.is_not_null().to_numpy(), starts, dtype=np.intp)
@@ -53,6 +60,16 @@ def below_header(text_rows: Iterable[list[str]], source: str, expected: set[str]
     rows = np.setdiff1d(rows, [number for number in suspects if row(number)[: last + 1] == header], True)
     if not len(rows):
         raise InputError(_NO_DATA)
+    if len(rows) > 2 and _gives_units(row(rows[0]), map(row, rows[1:TITLE_ROWS])):
+        notices.info(f"Left out row {rows[0] + 1} of {source}, which gives units.")
+        rows = rows[1:]
+    count = len(rows)
+    while len(rows) - count < _MOST_SUMMARIES and count > 2 and _names_a_summary(row(rows[count - 1])):
+        count -= 1
+    # The word alone proves nothing: a list of prices may end with a feature named "total".
+    if count < len(rows) and any(_is_summed(column, count) for column in columns(range(len(header)))):
+        notices.info(f"Left out the totals of {source}, from row {rows[count] + 1}.")
+        rows = rows[:count]
     limits.check_table(len(rows), len(header))
     filled = cells.is_not_null().to_numpy()
     for number in rows[widths[rows] > len(header)].tolist():
@@ -64,6 +81,41 @@ def below_header(text_rows: Iterable[list[str]], source: str, expected: set[str]
     names = (" ".join((name or f"column {place}").split()) for place, name in enumerate(header, 1))
     named = map(pl.Series.alias, columns(range(len(header))), names)
     return [found for found, name in zip(named, header, strict=True) if name or found.count()], pl.Series(rows + 1)
+
+
+def _gives_units(first: list[str | None], later: Iterable[list[str | None]]) -> bool:
+    """Whether a row has no number and nothing that its column repeats, and its words stand above numbers."""
+    if any(cell and _NUMBER.fullmatch(cell) for cell in first):
+        return False
+    above_numbers = []
+    for cell, below in zip(first, itertools.zip_longest(*later), strict=False):
+        if _is_filled(cell):
+            if cell in below:
+                return False
+            filled = [other for other in below if other and _is_filled(other)]
+            above_numbers.append(len(filled) > 1 and all(map(_NUMBER.fullmatch, filled)))
+    return sum(above_numbers) > 1 or above_numbers == [True]
+
+
+def _names_a_summary(cells: list[str | None]) -> bool:
+    """Whether a row has a word such as "Total", and else only numbers."""
+    words = [level_of(cell).rstrip(":") for cell in cells if cell and _is_filled(cell) and not _NUMBER.fullmatch(cell)]
+    return len(words) == 1 and _SUMMARY.fullmatch(words[0]) is not None
+
+
+def _is_summed(column: pl.Series, count: int) -> bool:
+    """Whether a cell after the first `count` is their sum or their mean, with either decimal mark."""
+    for others in (r"[^\d.-]", r"[^\d,-]"):
+        numbers = column.str.replace_all(others, "").str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
+        if total := np.nansum(numbers[:count]):
+            mean = total / np.count_nonzero(~np.isnan(numbers[:count]))
+            if np.isclose(numbers[count:, None], [total, mean], rtol=_ROUNDING, atol=0).any():
+                return True
+    return False
+
+
+def _is_filled(cell: str | None) -> bool:
+    return cell is not None and level_of(cell) not in MISSING
 
 
 def _end_to_end(rows: Iterable[list[str]]) -> tuple[pl.Series, Indices]:

@@ -16,10 +16,11 @@ from sparsebandits.core import limits
 from sparsebandits.core.cells import as_typed, clean_cell, clean_kinds, flattened, level_of
 from sparsebandits.core.errors import InputError, listed, notices, quoted, unknown
 from sparsebandits.core.types import Mask
-from sparsebandits.files.binary import read_parquet, read_sheet, unpacked
+from sparsebandits.files.binary import read_sheet, unpacked
 from sparsebandits.files.delimited import read_rows
 from sparsebandits.files.documents import records_in
 from sparsebandits.files.header import below_header
+from sparsebandits.files.parquet import read_parquet
 from sparsebandits.files.text import opened
 
 
@@ -79,9 +80,9 @@ def read_table(source: Any, expected: Iterable[object] = (), encoding: str | Non
     if not isinstance(source, str | os.PathLike):
         try:
             frame, mixed = _from_memory(source)
+            return replace(_numbered(frame, "the table"), mixed=mixed)
         except UnicodeError as error:
             raise InputError(f"The table holds text that is not valid Unicode ({error}).") from None
-        return replace(_numbered(frame, "the table"), mixed=mixed)
     path = Path(source)
     try:
         limits.check_file("bytes in the file", path.stat().st_size)

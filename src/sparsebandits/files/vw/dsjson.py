@@ -70,11 +70,12 @@ def _event(line: dict[str, Any], number: int, skips: Skips) -> Event | str:
     context, is_plain = line.get("c", line), "c" not in line
     if not isinstance(context, dict):
         raise _Broken("have a context that is no object")
+    labels = _reserved(line)
     if "_slots" in context:
-        kind = "CCB" if "_outcomes" in line and "_label_cost" not in line else "slates"
+        kind = "CCB" if "_outcomes" in line and "_label_cost" not in labels else "slates"
         raise InputError(f"This is a multi-slot log ({kind}, with _slots), which cannot be read.")
-    cost, probability = line.get("_label_cost", line.get("_label_Cost")), line.get("_label_probability")
-    actions, played = context.get("_multi"), line.get("_labelIndex")
+    cost, probability = labels.get("_label_cost"), labels.get("_label_probability")
+    actions, played = context.get("_multi"), labels.get("_labelindex")
     if line.get("_skipLearn") is True:
         return "events are marked _skipLearn"
     if "RewardValue" in line and actions is None:
@@ -90,13 +91,18 @@ def _event(line: dict[str, Any], number: int, skips: Skips) -> Event | str:
         raise InputError(f"_labelIndex must be a position among the {len(actions)} actions, from 0.")
     if not 0 <= (dropped := _number(line.get("pdrop") or 0)) < 1:
         raise InputError("pdrop must be at least 0, and under 1.")
-    tags: list[Any] = [action.get("_tag") for action in actions]
+    tags: list[Any] = [_reserved(action).get("_tag") for action in actions]
     names: list[Name] | None = tags if set(map(type, tags)) == {str} and len(set(tags)) == len(tags) else None
     rows, outcome = (
         [features_in(action, {}) for action in actions],
         label(_number(cost), _number(probability), number, skips),
     )
     return Event(features_in(context, {}), rows, names, played, *outcome, 1 / (1 - dropped))
+
+
+def _reserved(node: dict[str, Any]) -> dict[str, Any]:
+    """The keys that are no features, in lower case: Vowpal Wabbit ignores the case of labels and tags."""
+    return {key.lower(): value for key, value in node.items() if key[:1] == "_"}
 
 
 def _number(value: Any) -> float:

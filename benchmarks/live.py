@@ -48,6 +48,24 @@ def speed():
         durable.agent.close()
 
 
+def syncing():
+    """What waiting for the disk costs: µs for a decision and its reward with 20 features, without and with `sync`."""
+    rows = list(rounds(5000, 20))
+    for policy in ("spike-slab", "auto"):
+        times = {False: [], True: []}
+        for sync in (False, True) * 3:
+            with (
+                tempfile.TemporaryDirectory() as folder,
+                sb.Agent.open(Path(folder) / "agent.db", range(3), policy=policy, seed=0, sync=sync) as agent,
+            ):
+                began = time.perf_counter()
+                for context, rewards in rows:
+                    decision = agent.decide(context)
+                    agent.reward(decision.id, rewards[decision.arm])
+                times[sync].append(1e6 * (time.perf_counter() - began) / len(rows))
+        show(policy, *(f"{np.median(each):,.0f}" for each in times.values()))
+
+
 def pauses():
     """The time of `decide` on a durable agent with 100 features, while 20,000 decisions wait for their rewards."""
     with tempfile.TemporaryDirectory() as folder, sb.Agent.open(Path(folder) / "agent.db", range(3)) as agent:
@@ -130,4 +148,4 @@ def large_log():
 
 
 if __name__ == "__main__":
-    main(__doc__, speed, pauses, kills, memory, large_log)
+    main(__doc__, speed, syncing, pauses, kills, memory, large_log)

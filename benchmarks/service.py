@@ -6,10 +6,12 @@ from common import SEED, main, show
 import asyncio
 import collections
 import contextlib
+import datetime as dt
 import itertools
 import json
 import re
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -176,6 +178,34 @@ def kills():
     show(f"{2 * len(acknowledged):,} calls acknowledged", f"{lost} lost", f"{twice} applied twice")
 
 
+def upkeep():
+    """A backup, then a prune beside an open reader, under full load: seconds for each, and the longest call in ms."""
+    with database("spike-slab", "labels", 60_000) as (path, port), started(path, port) as process:
+        remote, took = sb.connect(f"http://127.0.0.1:{port}", Path(f"{path}.key").read_text(), timeout=120), []
+        megabytes, rows, times = path.stat().st_size / 1e6, bodies("labels", 1000), []
+
+        def operate():
+            with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as reader:
+                reader.execute("BEGIN").execute("SELECT count(*) FROM decisions")
+                for call in (remote.backup, lambda: remote.prune(dt.timedelta(0))):
+                    began = time.perf_counter()
+                    call()
+                    took.append(time.perf_counter() - began)
+            time.sleep(1)
+
+        async def timed(caller, *row):
+            began = time.perf_counter()
+            times.append(await caller.play(*row) - began)
+
+        (operator := threading.Timer(1, operate)).start()
+        seconds = shared_among_clients(
+            port, timed, itertools.takewhile(lambda _: operator.is_alive(), itertools.cycle(rows))
+        )
+        process.terminate()
+    rate = f"{2 * len(times) / seconds:,.0f} calls a second"
+    show(f"{megabytes:.0f} MB", rate, *(f"{each:.1f} s" for each in took), f"{1e3 * max(times):.0f} ms")
+
+
 def memory():
     """The service's resident MB after each tenth of 300,000 calls to auto, with idempotency keys."""
     with serving("auto") as (process, port):
@@ -187,4 +217,4 @@ def memory():
 
 
 if __name__ == "__main__":
-    main(__doc__, throughput, latency, kills, memory)
+    main(__doc__, throughput, latency, kills, upkeep, memory)

@@ -29,6 +29,13 @@ def real_data(name):
     return path
 
 
+def program(name):
+    """A program that a test needs. CI installs them all, so there its absence is a failure."""
+    if not shutil.which(name):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name} on the PATH")
+    return name
+
+
 def stored(release, name, folder):
     """A copy of a scenario's saved agent or killed database, and what it should hold."""
     source = ROOT / "tests" / "fixtures" / release / "scenarios"

@@ -18,7 +18,7 @@ import sparsebandits as sb
 from sparsebandits.cli.commands import app
 from sparsebandits.experiments.experiment import load
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SAMPLES = {page: re.findall(r"^```(?!text)(\w+)\n(.*?)^```", page.read_text(), re.S | re.M) for page in PAGES}
 
 

@@ -18,7 +18,9 @@ from sparsebandits.experiments.runner import completed
 
 RELEASES = sorted((Path(__file__).parent / "fixtures").glob("v*"))
 STORED = [(release, name) for release in RELEASES for name in json.loads((release / "expected.json").read_text())]
-SCENARIOS = [(r, name) for r in RELEASES for name in json.loads((r / "scenarios" / "expected.json").read_text())]
+# The scenarios are large, so a format gets them when it is released.
+WITH_SCENARIOS = [release for release in RELEASES if (release / "scenarios").exists()]
+SCENARIOS = [(r, n) for r in WITH_SCENARIOS for n in json.loads((r / "scenarios" / "expected.json").read_text())]
 
 
 def slack(release):
@@ -90,7 +92,7 @@ def test_an_agent_with_rarer_parts_predicts_as_it_did_and_goes_on_learning(relea
         assert after < 0.25 and before > (0.25 if release.name == "v1" else max(0.2, after + 0.05))
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+@pytest.mark.parametrize("release", WITH_SCENARIOS, ids=lambda release: release.name)
 def test_an_unfinished_run_of_every_policy_keeps_its_trials_and_goes_on(release, tmp_path):
     shutil.unpack_archive(release / "scenarios" / "unfinished.zip", tmp_path)
     held = {file: file.read_bytes() for file in tmp_path.glob("rounds/*")}

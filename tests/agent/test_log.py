@@ -171,11 +171,12 @@ def test_pruning_keeps_what_was_learned_and_what_is_open(tmp_path):
         moment = dt.datetime.now()
         drive(agent, 0, 5)
         believed, size = agent.predict({"x": 1}), (tmp_path / "copy.db").stat().st_size
-        assert agent.prune(dt.timedelta(days=1)) == 0 and agent.prune(before=moment) == 1200
-        assert len(agent.log()) == 7 and sum(file.stat().st_size for file in tmp_path.glob("a.db*")) < size / 3
+        assert agent.prune(dt.timedelta(days=1)) == 0 and agent.prune(before=moment) == 1202
+        assert len(agent.log()) == 5 and sum(file.stat().st_size for file in tmp_path.glob("a.db*")) < size / 3
         assert sb.Agent.load(path).predict({"x": 1}) == believed == agent.predict({"x": 1})
         assert agent.reward(half[0].id, 1) == "duplicate" and agent.reward(half[1].id, 1) == "applied"
-        assert agent.prune(time.time() + 1) == 7 and sb.inspect(path).decisions == 1207
+        assert sb.Agent.load(path).predict({"x": 1}) == agent.predict({"x": 1}) != believed
+        assert agent.prune(time.time() + 1) == 5 and sb.inspect(path).decisions == 1207
         agent.decide(request=request)
         agent.backup(tmp_path / "copy.db")
         for slip in ("last week", 90, time.time() * 1000, dt.timedelta(days=-1)):

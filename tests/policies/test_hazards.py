@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from support import LIVE_POLICIES
 
 import sparsebandits as sb
 from sparsebandits.core.errors import warn_once
@@ -11,16 +12,16 @@ from sparsebandits.core.errors import warn_once
 seeds = pytest.mark.parametrize("seed", range(3))
 
 
-def late_regret(policy, seed, reward=None, x0=None, as_matrix=False):
-    """The regret a round after the 300th, which has this wild reward or this wild x0."""
+def late_regret(policy, seed, reward=None, x0=None, as_matrix=False, at=300):
+    """The regret a round after the 300th, where the round `at` has this wild reward or this wild x0."""
     warn_once.cache_clear()
     agent, rng, regrets = sb.Agent(policy=policy, seed=seed), np.random.default_rng(seed), []
     for step, x in enumerate(rng.normal(size=(700, 3))):
         means = np.array([x[0], -x[0], x[1]])
-        x[0] = x0 if x0 and step == 300 else x[0]
+        x[0] = x0 if x0 and step == at else x[0]
         rows = np.array([[x[0], 0], [-x[0], 0], [0, x[1]]])
         decision = agent.decide(arms=rows) if as_matrix else agent.decide({"x0": x[0], "x1": x[1]}, range(3))
-        agent.reward(decision.id, reward if reward and step == 300 else means[decision.arm] + 0.3 * rng.normal())
+        agent.reward(decision.id, reward if reward and step == at else means[decision.arm] + 0.3 * rng.normal())
         regrets.append(means.max() - means[decision.arm])
     return np.mean(regrets[301:])
 
@@ -31,6 +32,39 @@ def late_regret(policy, seed, reward=None, x0=None, as_matrix=False):
 def test_one_wild_value_is_shrugged_off_with_a_warning(policy, wild, seed, caplog):
     assert late_regret(policy, seed, **wild) < 0.04
     assert "far outside" in caplog.text
+
+
+@pytest.mark.parametrize("at", [0, 1, 3])
+@pytest.mark.parametrize("policy", ["auto", "spike-slab", "linucb"])
+@pytest.mark.parametrize("wild", [{"reward": 999999}, {"x0": -999999}, {"x0": 999999, "as_matrix": True}], ids=str)
+def test_so_is_one_among_the_very_first(policy, wild, at, caplog):
+    assert late_regret(policy, at, at=at, **wild) < 0.04
+    assert "far outside" in caplog.text
+
+
+@pytest.mark.parametrize("policy", [name for name in LIVE_POLICIES if name != "uniform"])
+def test_every_policy_unlearns_a_first_reward_that_was_a_slip_and_replays_that(policy, tmp_path):
+    with sb.Agent.open(tmp_path / "a.db", ["a"], policy=policy, features=["x", "y", "z"], seed=0, sync=False) as agent:
+        contexts = np.random.default_rng(0).normal(size=(60, 3))
+        made = [agent.decide(context) for context in contexts[:10]]
+        for step, context in enumerate(contexts[10:]):
+            made.append(agent.decide(context))
+            agent.reward(made[step].id, 999999 if step == 0 else step % 2)
+            if step == 5:
+                agent.save(tmp_path / "a.sb")
+        assert abs(agent.predict([0, 0, 0])["a"].mean - 0.5) < 0.6
+        assert sb.Agent.load(tmp_path / "a.db").predict([1, 1, 1])["a"].mean == agent.predict([1, 1, 1])["a"].mean
+    saved = sb.Agent.load(tmp_path / "a.sb")
+    for step in range(30):
+        saved.reward(saved.decide(contexts[step]).id, step % 2)
+    assert abs(saved.predict([0, 0, 0])["a"].mean - 0.5) < 0.6
+
+
+def test_a_first_sale_that_was_set_aside_counts_once_there_is_a_second():
+    agent = sb.Agent(["a"], "spike-slab", seed=0)
+    for reward in [500, *[0] * 48, 500, *[0] * 50]:
+        agent.reward(agent.decide().id, reward)
+    assert agent.predict()["a"].mean == pytest.approx(10, rel=0.05)
 
 
 def test_tame_values_give_no_warning(caplog):

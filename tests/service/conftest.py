@@ -15,7 +15,7 @@ class Served:
 
     def __init__(self, folder, settings, *options, key=None, port=0):
         (folder / "agent.json").write_text(json.dumps(settings))
-        self.path, self.key = folder / "agent.db", key
+        self.path = folder / "agent.db"
         arguments = ["serve", self.path, "--settings", folder / "agent.json", "--port", port, *options]
         environment = os.environ | {"SPARSEBANDITS_KEY": key or ""}
         self.process = subprocess.Popen(
@@ -24,7 +24,8 @@ class Served:
         while "Serving on" not in (line := self.process.stderr.readline()):
             assert line, "it did not start"
         self.url = line.split()[-1]
-        self.port, self.remote = int(self.url.rpartition(":")[2]), sb.connect(self.url, key, timeout=60)
+        self.key = key or (folder / "agent.db.key").read_text().strip()
+        self.port, self.remote = int(self.url.rpartition(":")[2]), sb.connect(self.url, self.key, timeout=60)
 
     def call(self, path, body=None, **headers):
         """The status, and the reply as JSON if it is that."""

@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import wait_until
+from support import stored, wait_until
 
 import sparsebandits as sb
 from sparsebandits.models.mixture import constants
@@ -91,8 +91,9 @@ def test_a_full_disk_gives_503_and_loses_nothing(serve):
     while (reply := served.call("/v1/decide", {}, Idempotency_Key=str(len(acknowledged))))[0] == 200:
         acknowledged.append(reply[1]["id"])
     assert reply[0] == served.call("/health")[0] == 503 and "not recorded" in reply[1]["error"]
-    assert served.remote.status()["decisions"] == len(acknowledged) > 0
+    assert served.remote.status()["decisions"] == len(acknowledged) > 0 and served.call("/health")[0] == 503
     resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert served.call("/health")[0] == 200  # at once, and with no call to prove it
     acknowledged.append(served.call("/v1/decide", {}, Idempotency_Key=str(len(acknowledged)))[1]["id"])
     served.kill()
     assert sb.inspect(served.path).pending == acknowledged
@@ -133,7 +134,7 @@ def test_sigterm_answers_what_is_under_way_and_exits_0(gated, tmp_path):
     assert not list(tmp_path.glob("*-wal"))
 
 
-def test_with_sync_a_call_returns_only_after_a_sync_that_began_after_its_commit(tmp_path, monkeypatch):
+def test_by_default_a_call_returns_only_after_a_sync_that_began_after_its_commit(tmp_path, monkeypatch):
     on_disk = []
 
     def fsync(_):
@@ -142,22 +143,99 @@ def test_with_sync_a_call_returns_only_after_a_sync_that_began_after_its_commit(
         time.sleep(0.02)
         on_disk.append(committed)
 
-    with sb.Agent.open(tmp_path / "a.db", ["a"], policy="uniform", sync=True) as agent, ThreadPoolExecutor(8) as pool:
+    with sb.Agent.open(tmp_path / "a.db", ["a"], policy="uniform") as agent, ThreadPoolExecutor(8) as pool:
         monkeypatch.setattr(os, "fsync", fsync)
         assert all(pool.map(lambda _: agent.decide().id in on_disk[-1], range(80))) and len(on_disk) < 50
+
+
+@pytest.mark.parametrize("release", ["v1", "v2"])
+@pytest.mark.parametrize(("choice", "syncs"), [({}, 3), ({"sync": False}, 0)])
+def test_a_stored_agent_syncs_unless_it_is_told_not_to(tmp_path, monkeypatch, release, choice, syncs):
+    with sb.Agent.open(stored(release, "subsets", tmp_path)[0], **choice) as agent:
+        synced = []
+        monkeypatch.setattr(os, "fsync", synced.append)
+        for _ in range(3):
+            agent.request()
+        assert len(synced) == syncs
 
 
 def test_after_a_failed_sync_nothing_more_is_acknowledged(tmp_path, monkeypatch):
     def fail(_):
         raise OSError(5, "Input/output error")
 
-    with sb.Agent.open(tmp_path / "a.db", ["a"], policy="uniform", sync=True) as agent:
+    with sb.Agent.open(tmp_path / "a.db", ["a"], policy="uniform") as agent:
         with monkeypatch.context() as patched, pytest.raises(OSError, match="may or may not"):
             patched.setattr(os, "fsync", fail)
             agent.decide()
-        with pytest.raises(OSError, match="open it again"):
+        with pytest.raises(OSError, match="takes no more calls until"):
             agent.decide()
     assert sb.inspect(tmp_path / "a.db").decisions == 1
+
+
+FAILING_DISK = """
+import os, pathlib
+
+def fsync(file, real=os.fsync, flag=pathlib.Path(__file__).with_name("fail")):
+    if flag.exists():
+        flag.unlink()
+        raise OSError(5, "Input/output error")
+    real(file)
+
+os.fsync = fsync
+"""
+
+
+def test_a_failed_sync_stops_the_service_and_a_retry_counts_once(serve, tmp_path):
+    (tmp_path / "disk.py").write_text(FAILING_DISK)
+    served = serve(SUMMED, "--plugin", tmp_path / "disk.py")
+    reward = {"id": served.remote.decide().id, "reward": 5}
+    (tmp_path / "fail").touch()
+    status, reply = served.call("/v1/reward", reward, Idempotency_Key="one")
+    assert status == 504 and "may or may not be stored" in reply["error"]
+    with contextlib.suppress(OSError):  # it may have gone already
+        assert served.call("/health")[0] == 503
+    assert "failed to sync" in served.process.communicate(timeout=60)[1] and served.process.returncode == 1
+    assert serve(SUMMED).call("/v1/reward", reward, Idempotency_Key="one") == (200, {"status": "applied"})
+    assert sb.Agent.load(served.path).log()["reward_so_far"].to_list() == [5]
+
+
+def test_a_backup_ends_under_load_and_a_service_is_restored_from_it(serve, tmp_path, caplog):
+    served, acknowledged, stop = serve(SUMMED, "--backups", tmp_path / "copies"), [], threading.Event()
+
+    def client():
+        while not stop.is_set():
+            id = served.remote.decide({"x": 1, "bulk": "x" * 50_000}).id
+            served.remote.reward(id, 1)
+            acknowledged.append(id)
+
+    with ThreadPoolExecutor(6) as pool:
+        clients = [pool.submit(client) for _ in range(4)]
+        try:
+            wait_until(lambda: len(acknowledged) > 300)
+            before, headers = list(acknowledged), {"Idempotency_Key": "k", "Authorization": f"Bearer {served.key}"}
+            replies = list(pool.map(lambda _: served.call("/v1/backup", {}, **headers), range(2)))
+            latest = served.remote.backup()
+        finally:
+            stop.set()
+    assert [client.result() for client in clients] == [None] * 4 and replies[0] == replies[1]
+    copies = sorted((tmp_path / "copies").iterdir())
+    assert [copy.name for copy in copies] == [replies[0][1]["name"], latest]
+    assert [path.stat().st_mode & 0o777 for path in (tmp_path / "copies", *copies)] == [0o700, 0o600, 0o600]
+
+    served.kill()
+    for file in tmp_path.glob("agent.db*"):
+        file.unlink()
+    copies[0].rename(served.path)
+    paid = dict(sb.Agent.load(served.path).log().select("id", "reward_so_far").rows())
+    assert {paid[id] for id in before} == {1} and not caplog.text
+    assert serve(SUMMED).remote.reward(before[0], 1) == "applied"
+
+
+def test_a_folder_for_backups_that_cannot_be_made_is_refused_at_the_start(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(sb.InputError, match="folder for backups"):
+        sb.serve(tmp_path / "a.db", port=0, backups=tmp_path / "file" / "copies")
+    assert not (tmp_path / "a.db").exists()
 
 
 @pytest.mark.parametrize("settings", [{}, {"half_life": 300, "features": ["x", "noise", "colour"], "budget": 2}])

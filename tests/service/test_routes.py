@@ -3,10 +3,8 @@
 import base64
 import dataclasses
 import datetime as dt
-import json
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -17,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from support import ROOT, command, drive, patient
+from support import ROOT, command, drive, patient, program
 
 import sparsebandits as sb
 
@@ -84,6 +82,8 @@ def test_mistakes_and_limits_get_a_4xx_and_change_nothing(serve):
     for path, body, status, message in (
         ("decide", {"contxt": {}}, 400, 'mean "context"'),
         ("decide", "{", 400, "not valid JSON"),
+        ("decide", "", 400, "no body"),
+        ("backup", {"path": "elsewhere.db"}, 400, 'Unknown key "path"'),
         ("decide", [], 400, "JSON object"),
         ("decide", '{"context":{"x":"\\ud800"}}', 400, "not valid JSON"),
         ("decide", "[" * 100_000, 400, "nests"),
@@ -109,7 +109,7 @@ def test_mistakes_and_limits_get_a_4xx_and_change_nothing(serve):
         ("decide", None, 405, "Not Allowed"),
         ("nothing", {}, 404, "Not Found"),
     ):
-        found, reply = served.call(f"/v1/{path}", body)
+        found, reply = served.call(f"/v1/{path}", body, Authorization=f"Bearer {served.key}")
         assert (found, message in reply["error"]) == (status, True), reply
     assert served.call("/v1/decide", {"context": {"name 3": 1}, "arms": [1]})[0] == 200
     assert served.call("/v1/status")[1]["decisions"] == 21
@@ -126,6 +126,24 @@ def test_with_no_key_a_web_page_cannot_drive_it(serve, tmp_path):
     for options, message in ((["--host", "0.0.0.0"], "needs a key"), (["--port", served.port], "Cannot listen")):
         run = command("serve", tmp_path / "other.db", *options, env=os.environ | {"SPARSEBANDITS_KEY": ""})
         assert run.returncode == 2 and message in run.stderr and not (tmp_path / "other.db").exists()
+
+
+def test_what_deletes_copies_or_reconfigures_needs_the_key_beside_the_database(serve, tmp_path):
+    served, file = serve({"arms": ["a"], "policy": "uniform"}), tmp_path / "agent.db.key"
+    stranger = sb.connect(served.url)
+    stranger.reward(stranger.decide().id, 1)
+    for path, body in (("prune", {"before": {"seconds": 0}}), ("configure", {"explore": 1}), ("backup", {})):
+        for wrong in ("", "Bearer ", "Bearer guess", "Basic Og=="):
+            status, reply = served.call(f"/v1/{path}", body, Authorization=wrong)
+            assert (status, ".key file" in reply["error"]) == (401, True)
+        assert served.call("/openapi.json")[1]["paths"][f"/v1/{path}"]["post"]["security"]
+    assert len(sb.Agent.load(served.path).log()) == 1 and not (tmp_path / "agent.db.backups").exists()
+    assert served.remote.prune(dt.timedelta(0)) == 1 and file.stat().st_mode & 0o777 == 0o600
+
+    served.kill()
+    (again := serve({})).kill()
+    file.chmod(0o644)
+    assert again.key == served.key != serve({}).key and file.stat().st_mode & 0o777 == 0o600
 
 
 def test_with_a_key_all_but_health_need_it_and_it_is_never_shown(serve):
@@ -161,26 +179,14 @@ def test_users_text_stays_text_in_the_page_and_the_metrics(serve, tmp_path):
     assert "<script" not in page and "http" not in page and "9 decisions: 9 rewarded" in page
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
 def test_a_browser_shows_the_page_and_runs_nothing_from_it(serve, tmp_path):
     served = serve({"arms": [HOSTILE], "policy": "linucb"})
     served.remote.reward(served.remote.decide().id, 1)
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
     flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    opened = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'browser'}", served.url]
+    opened = [program("chromium"), *flags.split(), f"--user-data-dir={tmp_path / 'browser'}", served.url]
     shown = subprocess.run(opened, capture_output=True, text=True, timeout=60).stdout
     assert "<title>The agent agent.db</title>" in shown and "<polyline" in shown and "&lt;script&gt;" in shown
-
-
-def test_curl(serve):
-    def curl(path, body):
-        options = ["-sf", "--noproxy", "*", "-H", "Content-Type: application/json", "-d", json.dumps(body)]
-        return json.loads(subprocess.check_output(["curl", *options, served.url + path]))
-
-    served = serve({"policy": "linucb", "expire_after": {"hours": 1}})
-    decision = curl("/v1/decide", {"context": {"age": 3}, "arms": [{"arm": 7, "features": {"price": 1}}]})
-    assert (decision["arm"], decision["probabilities"]) == (7, [{"arm": 7, "probability": 1}])
-    assert curl("/v1/reward", {"id": decision["id"], "reward": 1}) == {"status": "applied"}
 
 
 def test_the_manual_leads_from_curl_to_a_rewarded_decision(tmp_path):

@@ -3,6 +3,7 @@ import random
 import shutil
 import signal
 import sqlite3
+import subprocess
 import threading
 import time
 from pathlib import PureWindowsPath
@@ -349,3 +350,28 @@ def test_any_path_becomes_a_uri_that_sqlite_takes(tmp_path):
     with contextlib.closing(sqlite3.connect(database.uri(type(path)(f"/{path}"), "mode=ro"), uri=True)) as shared:
         assert shared.execute("SELECT count(*) FROM decisions").fetchone() == (0,)
     assert sb.inspect(path).decisions == 0
+
+
+def test_a_copy_that_sqlite_made_of_an_open_database_is_not_warned_of(tmp_path, caplog):
+    with sb.Agent.open(tmp_path / "a.db", ["a"], policy="uniform") as agent:
+        decision = agent.decide()
+        with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as source:
+            source.backup(copy := sqlite3.connect(tmp_path / "copy.db"))
+            copy.close()
+    assert sb.inspect(tmp_path / "copy.db").pending == [decision.id] and not caplog.text
+
+
+FORKING = """
+agent = sb.Agent.open(sys.argv[1], ["a"], policy="uniform")
+if not os.fork():
+    print("forked", flush=True)
+    sys.stdin.read()
+os._exit(0)
+"""
+
+
+def test_a_forked_child_does_not_keep_a_dead_writers_lock(tmp_path):
+    with python(FORKING, tmp_path / "a.db", stdin=subprocess.PIPE) as parent:
+        assert parent.stdout.readline() == "forked\n" and parent.wait() == 0
+        with sb.Agent.open(tmp_path / "a.db") as agent:
+            assert agent.decide().arm == "a"

@@ -13,6 +13,7 @@ from support import ROOT, stored
 import sparsebandits as sb
 from sparsebandits.models.sparse import learner
 from sparsebandits.selection import feature_search
+from sparsebandits.storage import schema
 
 
 def version_of(path):
@@ -97,4 +98,8 @@ def test_a_migration_that_is_killed_at_any_statement_leaves_one_format_or_the_ot
         assert found["pending"] == expected["pending"] and found["relevance"] == pytest.approx(expected["relevance"])
         if not child.exitcode:
             break
-    assert not child.exitcode and versions == sorted(versions) and min(versions.count(1), versions.count(2)) > 3
+    assert (
+        not child.exitcode
+        and versions == sorted(versions)
+        and min(versions.count(1), versions.count(schema.FORMAT)) > 3
+    )

@@ -122,15 +122,15 @@ class Agent:
 
     @classmethod
     def open(
-        cls, path: str | os.PathLike[str], arms: Iterable[Name] | None = None, *, sync: bool = False, **settings: Any
+        cls, path: str | os.PathLike[str], arms: Iterable[Name] | None = None, *, sync: bool = True, **settings: Any
     ) -> Self:
-        """A durable agent in a SQLite file, made or resumed. Each call is committed before it returns.
+        """A durable agent in a SQLite file, made or resumed. Each call is on the disk before it returns.
 
         Args:
-            path: The database, on a local disk.
+            path: The database, on a local disk. Only its owner can read it.
             arms: The default offer.
-            sync: Whether each call waits until it is on the disk, and so outlasts a power cut. Threads share their
-                waits.
+            sync: With False, calls do not wait for the disk. They then outlast a killed process, but a power cut can
+                take the latest. It holds until the agent is closed, and is not stored.
             settings: The constructor's, with `explore` at 0.02. On reopening, each must be its first value or its
                 current one.
         """
@@ -140,7 +140,10 @@ class Agent:
         def make() -> AgentState:
             return cls(**{"explore": _LOGGED_EXPLORE, **settings})._transactions.state
 
-        return cls._around(Transactions.open(Path(path), make, settings, registry.checked("sync", sync, bool)))
+        transactions = Transactions.open(Path(path), make, settings, registry.checked("sync", sync, bool))
+        if transactions.journal and not transactions.journal.began_afresh:  # it may hold what was pruned
+            pruning.empty_wal(transactions, 0)
+        return cls._around(transactions)
 
     def request(
         self, context: Any = None, arms: Any = None, *, stepwise: bool = False, after: Request | str | None = None
@@ -364,10 +367,11 @@ class Agent:
         return log_of(self._transactions.source, state.settings, so_far, expired)
 
     def prune(self, before: dt.date | dt.timedelta | float) -> int:
-        """Drop from the log the settled decisions made before this time, or this long ago, and say how many.
+        """Drop from the log the decisions made before this time, or this long ago, and say how many.
 
-        What was learned from them stays, and so does `inspect`'s history. Old warm starts go too. The file shrinks; one
-        that 1.0 made reuses the space. Other threads go on meanwhile.
+        Old warm starts and requests go too, and their values are overwritten in the file. What was learned stays, and
+        so does `inspect`'s history. A decision that still waits can be rewarded as before. Other threads go on
+        meanwhile. If a reader still has the old rows open, they are overwritten as soon as it has finished.
 
         Args:
             before: A date or datetime, an age as a timedelta, or Unix seconds.
@@ -382,7 +386,7 @@ class Agent:
         """
         if Path(path).is_file() and database.is_database(Path(path)):
             raise InputError(f"{path} is a database, and saving over it would lose its log. Choose another name.")
-        write_atomically(Path(path), self._transactions.packed(), durable=True)
+        write_atomically(Path(path), self._transactions.packed(), durable=True, private=True)
 
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Copy a durable agent's database, log included, to one sound file. Other threads go on meanwhile.

@@ -2,24 +2,31 @@
 
 import contextlib
 import datetime as dt
+import threading
 import time
+import weakref
 from typing import Any
 
+from sparsebandits.agent.masking import masked_order
 from sparsebandits.agent.transactions import Transactions
-from sparsebandits.core.errors import InputError, quoted
-from sparsebandits.storage.pruning import dropping
+from sparsebandits.core.errors import InputError, notices, quoted
+from sparsebandits.storage.pruning import dropping, old_requests
 
 _SNAPSHOT_STEPS = 4
+#: In seconds: how long `prune` waits for readers, and the pause between two looks at whether they have gone.
+_PATIENCE, _PAUSE = 2.0, 0.05
 
 
 def prune(transactions: Transactions, before: Any) -> int:
-    """Drop the settled decisions from before a moment, and say how many. A snapshot first takes their place."""
+    """Drop the decisions from before a moment, and say how many. A snapshot first takes their place."""
     moment, journal, count = _seconds(before), transactions.journal, 0
     if journal is None:
         raise InputError("Only an agent from `Agent.open` has a log to prune.")
     with transactions as state:
+        for id in old_requests(journal.connection, state.orders, moment):
+            state.orders[id] = masked_order(state.loop.encoder, state.orders[id])
         journal.restart_snapshot()
-        steps = dropping(journal.connection, moment, state.requests)
+        steps = dropping(journal.connection, moment)
         journal.advance_snapshot(transactions.snapshot)
         snapshot = journal.snapshot_steps
     while snapshot is not None and journal.snapshot_steps is snapshot:
@@ -34,9 +41,38 @@ def prune(transactions: Transactions, before: Any) -> int:
             break
         count += dropped
         time.sleep(0.001)  # a lock is not fair: without a pause, this thread would take it straight back
-    with transactions:
-        journal.checkpoint("pruning", "TRUNCATE")
+    if not empty_wal(transactions, _PATIENCE):
+        notices.warning(
+            f"A reader of {journal.path} still has the dropped rows open. They are overwritten once it ends."
+        )
     return count
+
+
+def empty_wal(transactions: Transactions, seconds: float) -> bool:
+    """Overwrite what was dropped, and say whether that is done. If readers outlast the time, a thread goes on."""
+    held, deadline = weakref.ref(transactions), time.monotonic() + seconds
+    while not _is_emptied(held):
+        if time.monotonic() >= deadline:
+            threading.Thread(target=_keep_trying, args=(held,), name="pruning").start()
+            return False
+        time.sleep(_PAUSE)
+    return True
+
+
+def _is_emptied(held: "weakref.ref[Transactions]") -> bool:
+    """An agent that is closed or gone leaves the work to the next that opens its file."""
+    if (transactions := held()) is None or transactions.journal is None:
+        return True
+    with transactions.lock:
+        return transactions.closed or transactions.journal.empty_wal()
+
+
+def _keep_trying(held: "weakref.ref[Transactions]") -> None:
+    while threading.main_thread().is_alive():
+        time.sleep(_PAUSE)
+        with contextlib.suppress(OSError, InputError):  # the agent's own calls report a failing disk
+            if _is_emptied(held):
+                return
 
 
 def _seconds(when: Any) -> float:

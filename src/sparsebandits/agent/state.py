@@ -1,12 +1,14 @@
 """All that an agent knows. Its steps take checked input, and give the same state when replayed."""
 
 import dataclasses
+import functools
 from collections import OrderedDict
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsebandits import registry
+from sparsebandits.agent import masking
 from sparsebandits.agent.answers import Decision, Prediction
 from sparsebandits.agent.ledger import Ledger, Pending
 from sparsebandits.agent.settings import PRICES, Settings
@@ -65,11 +67,17 @@ class AgentState(Stateful):
         policy = self.settings.policy
         return str(policy["type"]) if isinstance(policy, dict) else type(policy).__name__
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, has_log: bool = True) -> Snapshot:
         """Begin to store this state. What grows with the traffic is left to the snapshot's later steps."""
         background.finish()
-        names = self.loop.encoder.arm_names
-        return Snapshot(self, [self.ledger.pending, self.requests, self.orders, *([names.features] if names else [])])
+        plain: list[dict[Any, Any]] = [self.ledger.pending, self.requests, *[self.orders] * has_log]
+        return Snapshot(self, [*((mapping, None) for mapping in plain), *self.masks(has_log)])
+
+    def masks(self, has_log: bool) -> masking.Masks:
+        """Each mapping that holds text which is not to be stored as it is, with what masks its values."""
+        encoder = self.loop.encoder
+        masks = masking.masks_of(encoder, self.usual.rows)
+        return masks if has_log else [*masks, (self.orders, functools.partial(masking.masked_order, encoder))]
 
     def apply(self, event: Event) -> None:
         """Take again a step that was logged."""

@@ -178,7 +178,7 @@ class Transactions:
         """The state as it is now, as bytes. Other threads get their turns while it is written."""
         with self.lock:
             self.current(writing=False)
-            snapshot = self.snapshot()
+            snapshot = self.snapshot(has_log=False)
         while True:
             with self.lock:
                 if not snapshot.advance():
@@ -187,13 +187,16 @@ class Transactions:
         return snapshot.whole()
 
     def copied(self) -> AgentState:
-        """A copy of the state as it is now, whatever a plug-in keeps in it."""
+        """A copy of the state as it is now, whatever a plug-in keeps in it. It may be pickled, so it is masked."""
         with self.lock:
-            return self._copy(self.current(writing=False))
+            state = self._copy(self.current(writing=False))
+        for mapping, mask in state.masks(has_log=False):
+            mapping.update({key: mask(value) for key, value in mapping.items()})
+        return state
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, has_log: bool = True) -> Snapshot:
         """Begin a snapshot, which is then told of whatever is about to change."""
-        snapshot = self.state.snapshot()
+        snapshot = self.state.snapshot(has_log)
         self.snapshots.add(snapshot)
         return snapshot
 

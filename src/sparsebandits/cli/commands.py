@@ -253,6 +253,9 @@ def serve(
         str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs SPARSEBANDITS_KEY.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", help="The port; 0 takes a free one.")] = 8080,
+    backups: Annotated[
+        Path | None, Option(metavar="DIR", help="Where POST /v1/backup puts its copies.", show_default="AGENT.backups")
+    ] = None,
     max_features: Annotated[
         int, Option(metavar="N", help="The most feature names that callers may add.")
     ] = SERVED_FEATURES,
@@ -262,7 +265,7 @@ def serve(
     """Serve a durable agent over HTTP."""
     with stopping_quietly():  # from before the imports, which take a second or two
         _load(plugins)
-        sb.serve(agent, settings, host=host, port=port, max_features=max_features, max_arms=max_arms)
+        sb.serve(agent, settings, host=host, port=port, backups=backups, max_features=max_features, max_arms=max_arms)
 
 
 @app.command("list")

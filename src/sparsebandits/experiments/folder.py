@@ -79,7 +79,7 @@ class Folder:
         with lock:
             cls._check_free(path, experiment)
             for name, frame in experiment.tables.items():
-                write_atomically(path / name, _parquet(frame))
+                write_atomically(path / name, _parquet(frame), private=True)
             text = json.dumps(experiment.document, indent=2) + "\n"
             write_atomically(path / DOCUMENT, text.encode(), durable=True)
             make_folder(path / "rounds")

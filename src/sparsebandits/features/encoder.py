@@ -16,6 +16,7 @@ from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Block, Indices, Mask, Name, Record, Span, Sparse
 from sparsebandits.features.arm_names import DENSE_NAMES, ArmNames
 from sparsebandits.features.layout import Layout, entries, side_by_side
+from sparsebandits.features.masking import Masker
 from sparsebandits.features.matrix_encoder import MatrixEncoder
 from sparsebandits.features.products import Products
 from sparsebandits.features.ranges import Ranges
@@ -165,6 +166,15 @@ class Encoder(Stateful):
         """Whether this feature has had values, and so a kind, without being given one."""
         return name not in self.kinds and any(r.has_met(name) for r in (self.contexts, self.arm_records) if r)
 
+    def has_passed_outlier(self) -> bool:
+        """Whether a policy has been shown a value that was too early to be judged, and has proved to be an outlier."""
+        parts = (self.contexts, self.arm_records, self.matrices)
+        return any(part.ranges.has_narrowed() for part in parts if part and part.ranges)
+
+    def maskers(self, may_teach: bool = True) -> tuple[Masker, Masker]:
+        """What masks a context, and what masks the features of arms."""
+        return Masker(self.kinds, self.contexts, may_teach), Masker(self.kinds, self.arm_records, may_teach)
+
     def positions_of(self, names: Iterable[Name]) -> Indices:
         """The positions of those of these features that are known, rising."""
         return np.array(sorted(self.features[name] for name in names if name in self.features), dtype=np.intp)
@@ -209,7 +219,7 @@ class Encoder(Stateful):
         """Any other offer ends the last one's standing, since it may have moved the scales."""
         if not (may_stand and self.guarded and isinstance(features, list)):
             self.standing = None
-        elif self.standing is None or not self.standing.is_same(arms, features):
+        elif self.standing is None or not self.standing.is_same(arms, features, self.maskers()[1]):
             self.standing = StandingOffer(arms, features)
         return self.standing
 

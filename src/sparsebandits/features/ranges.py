@@ -8,7 +8,9 @@ from sparsebandits.core.errors import quoted, warn_once
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Matrix, Name, Vector
 from sparsebandits.numerics.linear import lengthened
-from sparsebandits.numerics.standardising import RANGE_FIELDS, tamed
+from sparsebandits.numerics.standardising import NARROWED, RANGE_FIELDS, tamed
+
+_NONE: Matrix = np.zeros((0, 0))
 
 
 class Ranges(Stateful):
@@ -18,12 +20,16 @@ class Ranges(Stateful):
         self.names = names
         self.table: Matrix = np.zeros((0, RANGE_FIELDS))
 
-    def tamed(self, values: Vector, places: Indices, features: Indices, learn: bool) -> Vector:
+    def has_narrowed(self) -> bool:
+        """Whether a value that was passed on has since been found to be an outlier."""
+        return bool(self.table[:, NARROWED].any())
+
+    def tamed(self, values: Vector, places: Indices, features: Indices, learn: bool, moments: Matrix = _NONE) -> Vector:
         """The values, or a copy with the wild ones drawn in. `places` repeats if it is the shorter."""
         table = lengthened(self.table, len(features))
         if learn:
             self.table = table
-        found, wildest = tamed(values if values.flags.writeable else values.copy(), places, table, learn)
+        found, wildest = tamed(values if values.flags.writeable else values.copy(), places, table, moments, learn)
         if wildest >= 0 and learn:
             warn_once(
                 f"{quoted(self.names[features[wildest]])} has had a value far outside all its others. "

@@ -7,7 +7,7 @@ import re
 from typing import TypeAlias
 
 from sparsebandits.core import limits
-from sparsebandits.core.cells import MISSING, TRUTH, as_typed, days, level_of, moment_in, quantity_in
+from sparsebandits.core.cells import MISSING, TRUTH, days, level_of, moment_in, quantity_in
 from sparsebandits.core.errors import quoted, warn_once
 from sparsebandits.core.types import Cell, Name
 from sparsebandits.files.dates import lone_date
@@ -39,16 +39,12 @@ def has_several_words(text: str) -> bool:
     return _SEPARATED.search(text) is not None
 
 
-def list_parts(name: Name, items: list[float | str | None], kind: str | None) -> tuple[Parts, list[str]]:
-    """A part for each number of a vector; or else a list's length, and its items as words."""
+def vector_parts(name: Name, items: list[float | str | None], kind: str | None) -> Parts:
+    """A part for each number of a list that is a vector; none for any other."""
     if kind == "number":
         items = [spelled_number(item) if isinstance(item, str) else item for item in items]
-    if items and kind in (None, "number") and str not in map(type, items):
-        return {(name, place): item for place, item in enumerate(items)}, []
-    typed = [text for item in items if (text := as_typed(item))]
-    if kind == "text":
-        typed = words_in(" ".join(typed))
-    return {(name, "length"): len(typed)}, typed
+    is_vector = kind in (None, "number") and str not in map(type, items)
+    return {(name, place): item for place, item in enumerate(items)} if is_vector else {}
 
 
 def item_level(item: str) -> str:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.core.cells import MISSING, as_typed, level_of, merged_notice, quantity_in
+from sparsebandits.core.cells import MISSING, as_typed, keeping_apart, level_of, merged_notice, quantity_in
 from sparsebandits.core.errors import quoted, warn_once
 from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Cell, Indices, Mask, Matrix, Name, Record, Vector
-from sparsebandits.features import raw_values
+from sparsebandits.features import digests, raw_values
 from sparsebandits.features.ranges import Ranges
 from sparsebandits.features.raw_values import Key, Parts, spelled_number
 from sparsebandits.features.vocabulary import DENSE_WORDS, EAGER_LEVELS, MOST_SPELLINGS, Levels, Words
@@ -21,7 +21,7 @@ from sparsebandits.numerics.standardising import LATE, ORIGIN, place_numbers
 _LATE_AFTER = 20
 # A feature is taken for free text once it has had this many levels, or one of this many words.
 _TEXT_FROM = 8
-_LONGEST_LEVEL = 256
+LONGEST_LEVEL = 256
 # Of the spellings of one feature that are taken for others, so many get a notice.
 _MERGES_TOLD = 4
 _ALL: Mask = np.zeros(0, dtype=bool)
@@ -35,6 +35,7 @@ class RecordEncoder(Stateful):
     A number takes one column, and one more to mark it missing once it has been. A text takes one column
     for each level, missing included. A feature that mixes numbers and text has both. Times, free text and
     lists are first taken apart; with no room for words, as in format 1, only where `kinds` says so.
+    Levels, spellings and words are held only as digests.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class RecordEncoder(Stateful):
         self.moments: Matrix = np.zeros((0, 5))
 
         self.levels: dict[Key, Levels] = {}
-        self.spellings: list[dict[Any, int]] = []
+        self.spellings: list[dict[str | None, int]] = []
         self.words: dict[Name, Words] = {}
         #: The features that were found to be dates or free text.
         self.guessed: dict[Name, str] = {}
@@ -75,7 +76,8 @@ class RecordEncoder(Stateful):
             if not record.keys() <= self.met.keys():
                 self._meet({key: cell for key, cell in record.items() if key not in self.met})
         cells = [list(map(record.get, self.numeric, _MISSING)) for record in plain]
-        places = [list(map(dict.get, self.spellings, map(record.get, self.levels))) for record in plain]
+        spelled = (map(digests.of_spelling, map(record.get, self.levels)) for record in plain)
+        places = [list(map(dict.get, self.spellings, spellings)) for spellings in spelled]
         if None in chain.from_iterable(places) or str in set(map(type, chain.from_iterable(cells))):
             width = len(self.columns), len(self.levels)
             cells, places = self._read(plain, read, learn)
@@ -113,7 +115,8 @@ class RecordEncoder(Stateful):
         self.full_reads += len(numbers) * (learn and read is None)
         if self.ranges is not None:
             own = np.arange(numbers.shape[1])
-            numbers = self.ranges.tamed(numbers.ravel(), own, self.numeric_features, learn).reshape(numbers.shape)
+            tamed = self.ranges.tamed(numbers.ravel(), own, self.numeric_features, learn, self.moments)
+            numbers = tamed.reshape(numbers.shape)
         wanted = _ALL if read is None else read[self.numeric_features]
         parts = (numbers, self.moments, self.number_places, self.missing_places, wanted)
         rows = place_numbers(*parts, len(self.columns), standardise, learn)
@@ -130,7 +133,7 @@ class RecordEncoder(Stateful):
                 if isinstance(cell, str) and name not in self.kinds:
                     if raw_values.is_date(cell):
                         self.guessed[name] = "date"
-                    elif raw_values.has_several_words(cell) and len(raw_values.words_in(cell)) >= _TEXT_FROM:
+                    elif digests.is_phrase(cell) and len(digests.of_words(cell)) >= _TEXT_FROM:
                         self.guessed[name] = "text"
 
     def _taken_apart(self, record: Record, learn: bool) -> tuple[Parts, list[int]]:
@@ -142,17 +145,17 @@ class RecordEncoder(Stateful):
             cell, declared, words = parts.pop(name), self.kinds.get(name), list[str]()
             kind = declared or self.guessed.get(name)
             if isinstance(cell, list):
-                found, words = raw_values.list_parts(name, cell, declared)
-                parts |= found
-                words = words if declared else self._item_levels(name, words, learn)
+                vector = raw_values.vector_parts(name, cell, declared)
+                words = [] if vector else self._items(name, cell, declared, learn)
+                parts |= vector or {(name, "length"): len(words)}
             elif cell is None or kind == "category":
                 parts[name] = cell
             elif kind == "date" and (declared or isinstance(cell, str)):
                 parts |= raw_values.calendar_parts(name, cell)
             elif kind == "text":
-                words = raw_values.words_in(as_typed(cell) or "")
+                words = digests.of_words(as_typed(cell) or "")
                 if not declared:  # it may yet be a category, such as a town
-                    parts[name] = cell[:_LONGEST_LEVEL] if isinstance(cell, str) else cell
+                    parts[name] = cell[:LONGEST_LEVEL] if isinstance(cell, str) else cell
             else:
                 parts[name] = raw_values.as_number(name, cell)
             places += self._word_places(name, words, learn)
@@ -163,10 +166,16 @@ class RecordEncoder(Stateful):
             self.words[name] = Words(self._feature_of(name), self.room or DENSE_WORDS)
         return self.words[name]
 
-    def _item_levels(self, name: Name, items: list[str], learn: bool) -> list[str]:
-        levels = list(map(raw_values.item_level, items))
+    def _items(self, name: Name, cell: list[Any], declared: str | None, learn: bool) -> list[str]:
+        """The digests of a list's items, or of their words."""
+        items = list(filter(None, map(as_typed, cell)))
+        if declared == "text":
+            return [word for item in items for word in digests.of_words(item)][: raw_values.MOST_WORDS]
+        if declared:
+            return list(filter(None, map(digests.of_spelling, items)))
+        levels = list(map(digests.of_item, items))
         for item, level in zip(items, levels, strict=True) if learn else ():
-            if (first := self._words_of(name).other_spelling(level, item)) is not None:
+            if not digests.is_masked(item) and (first := self._words_of(name).first_spelling(level, item)) != item:
                 warn_once(merged_notice({name: [(item, first)]}))
         return levels
 
@@ -174,7 +183,7 @@ class RecordEncoder(Stateful):
         if not (name in self.words or (learn and words)):
             return []
         known = self._words_of(name)
-        for word in dict.fromkeys(words) if learn else ():
+        for word in sorted(set(words)) if learn else ():  # so that what is stored does not show their order
             if word not in known.places and known.admits(word):
                 known.places[word] = int(self._new_places(np.array([known.feature]))[0])
         return [known.places[word] for word in words if word in known.places]
@@ -236,13 +245,13 @@ class RecordEncoder(Stateful):
 
     def _place(self, key: Key, position: int, cell: Any, read: Mask | None, learn: bool) -> int:
         """Where a spelling goes; the constant's place stands for nowhere."""
-        levels, spellings = self.levels[key], self.spellings[position]
-        if cell in spellings:
-            return spellings[cell]
+        levels, spellings, spelling = self.levels[key], self.spellings[position], digests.of_spelling(cell)
+        if spelling in spellings:
+            return spellings[spelling]
         if read is not None and not read[levels.feature]:
             return _CONSTANT
         if cell is None or self._is_category(key):
-            level = as_typed(cell)
+            level = digests.of_spelling(as_typed(cell))
         elif not isinstance(cell, str):
             if learn and key not in self.numeric:
                 self._add_numbers({key: cell})
@@ -250,29 +259,28 @@ class RecordEncoder(Stateful):
         elif key in self.numeric and spelled_number(cell) is not None:
             return _CONSTANT
         else:
-            level = None if level_of(cell) in MISSING else level_of(cell)
-        if level not in levels.places:
-            if learn and level and not isinstance(key, tuple) and key not in self.kinds:
-                self._judge(key, levels, level)
+            level = None if level_of(cell) in MISSING else digests.of_level(cell)
+        is_guessed = learn and not isinstance(key, tuple) and key not in self.kinds
+        if is_new := level not in levels.places:
+            if is_guessed and level:
+                self._judge(key, levels, cell)
             if not (learn and levels.admits(level)):
                 return _CONSTANT
             levels.places[level] = int(self._new_places(np.array([levels.feature]))[0])
-        elif learn and len(spellings) - len(levels.places) < _MERGES_TOLD and not isinstance(key, tuple):
-            for first in (other for other, place in spellings.items() if place == levels.places[level]):
-                if not self._is_category(key) and cell != "" != first:
-                    warn_once(merged_notice({key: [(cell, first)]}))
-                break
         # Missing is remembered only where it cannot stand for unread.
         if learn and len(spellings) < MOST_SPELLINGS and (cell is not None or read is None):
-            spellings[cell] = levels.places[level]
+            if is_guessed and len(spellings) - len(levels.places) < _MERGES_TOLD and not digests.is_masked(cell):
+                _tell_of_merge(key, cell, levels.first_spelling(level, cell), is_new or level is None)
+            spellings[spelling] = levels.places[level]
         return levels.places[level]
 
-    def _judge(self, name: Name, levels: Levels, new: str) -> None:
+    def _judge(self, name: Any, levels: Levels, new: str) -> None:
         """Notice a feature whose many levels are really free text, or really numbers."""
-        if self.room and len(levels.places) >= _TEXT_FROM and raw_values.has_several_words(new):
+        if self.room and len(levels.places) >= _TEXT_FROM and digests.is_phrase(new):
             self.guessed.setdefault(name, "text")
-        elif len(levels.places) == EAGER_LEVELS - 1 and levels.feature != NO_FEATURE and _all_numerals(levels.places):
+        elif len(levels.places) == EAGER_LEVELS - 1 and levels.feature != NO_FEATURE and levels.all_numerals:
             warn_once(f"{quoted(name)} comes as text, so it is a category. If it is a quantity, pass numbers.")
+        levels.all_numerals &= new.strip().lstrip("+-").replace(".", "", 1).isdigit()
 
     def _is_category(self, key: Key) -> bool:
         return not isinstance(key, tuple) and self.kinds.get(key) == "category"
@@ -286,5 +294,11 @@ class RecordEncoder(Stateful):
         return np.arange(first, len(self.columns))
 
 
-def _all_numerals(levels: dict[str | None, int]) -> bool:
-    return all(level is None or level.lstrip("+-").replace(".", "", 1).isdigit() for level in levels)
+def _tell_of_merge(name: Any, cell: str | None, first: str | None, may_be_first: bool) -> None:
+    """Say that a new spelling is taken for another. One from before the agent was loaded can no longer be named."""
+    if first != cell and "" not in (first, cell):
+        warn_once(merged_notice({name: [(cell, first)]}))
+    elif first == cell and not may_be_first:
+        warn_once(
+            f"In {quoted(name)}, took {quoted(cell)} for an earlier spelling. If they differ, {keeping_apart(name)}."
+        )

@@ -1,7 +1,7 @@
 """An offer of arms with features that comes again and again, as a shop's does, and is encoded once."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Block, Name, Record
@@ -16,14 +16,22 @@ class StandingOffer(Stateful):
 
     def __init__(self, arms: Sequence[Name] | None, records: list[Record]) -> None:
         self.arms = None if arms is None else list(arms)
-        self.records = [dict(record) for record in records]
+        #: By position. They are masked when they are stored.
+        self.records = dict(enumerate(map(dict, records)))
         self.count = 0
         #: The rows of its features, once they have settled.
         self.block: Block | None = None
 
-    def is_same(self, arms: Sequence[Name] | None, records: list[Record]) -> bool:
+    def is_same(self, arms: Sequence[Name] | None, records: list[Record], mask: Callable[[Record], Record]) -> bool:
         """Whether these are the same arms with the same features."""
-        return (None if arms is None else list(arms)) == self.arms and records == self.records
+        if (None if arms is None else list(arms)) != self.arms or len(records) != len(self.records):
+            return False
+        held = list(self.records.values())
+        if records == held:
+            return True
+        if is_same := all(mask(record) == earlier for record, earlier in zip(records, held, strict=True)):
+            self.records = dict(enumerate(map(dict, records)))
+        return is_same
 
     def note(self, block: Block) -> None:
         """Count one more encoding of it."""

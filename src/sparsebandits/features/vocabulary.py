@@ -1,6 +1,6 @@
 """Which levels and words earn a column. All is bounded, so that identifiers cannot widen the rows without end."""
 
-import zlib
+import weakref
 
 from sparsebandits.core.stateful import Stateful
 
@@ -8,18 +8,20 @@ EAGER_LEVELS = 16
 SIGHTINGS = 8
 MOST_LEVELS = 256
 MOST_SPELLINGS = 4096
-_LONGEST_SIGHTING = 256
+_LONGEST_SPELLING = 256
 #: The words of one feature that can have a column, where the policy's rows are dense and where they are sparse.
 DENSE_WORDS, SPARSE_WORDS = 256, 2048
 
 
 class Levels(Stateful):
-    """The levels of one feature, and their columns' places. The first get one at once; later ones must recur."""
+    """The digests of one feature's levels, with their places. The first get one at once; others must recur."""
 
     def __init__(self, feature: int) -> None:
         self.feature = feature
         self.places: dict[str | None, int] = {}
         self.sightings: dict[str | None, int] = {}
+        #: Whether every level so far has been a number, written as text.
+        self.all_numerals = True
 
     def admits(self, level: str | None) -> bool:
         """Count a level that has no column, and say whether it has now earned one."""
@@ -27,11 +29,16 @@ class Levels(Stateful):
             return True
         return len(self.places) < MOST_LEVELS and self._sighted(level) >= SIGHTINGS
 
+    def first_spelling(self, level: str | None, spelling: str | None) -> str | None:
+        """How this process first saw a level spelled. That serves only a notice, and is neither saved nor copied."""
+        firsts = _first_spellings.setdefault(self, {})
+        if len(firsts) < MOST_SPELLINGS and len(spelling or "") <= _LONGEST_SPELLING:
+            firsts.setdefault(level, spelling)
+        return firsts.get(level, spelling)
+
     def _sighted(self, level: str | None) -> int:
         if len(self.sightings) >= MOST_SPELLINGS:
             self.sightings.clear()
-        if level is not None and len(level) > _LONGEST_SIGHTING:
-            level = str(zlib.crc32(level.encode(errors="replace")))
         self.sightings[level] = self.sightings.get(level, 0) + 1
         return self.sightings[level]
 
@@ -45,14 +52,10 @@ class Words(Levels):
     def __init__(self, feature: int, capacity: int) -> None:
         super().__init__(feature)
         self.capacity = capacity
-        self.spellings: dict[str, str] = {}
-
-    def other_spelling(self, level: str, item: str) -> str | None:
-        """How a list's item was first spelled, if that was otherwise."""
-        if len(self.spellings) < MOST_SPELLINGS and len(item) <= _LONGEST_SIGHTING:
-            self.spellings.setdefault(level, item)
-        return first if (first := self.spellings.get(level, item)) != item else None
 
     def admits(self, level: str | None) -> bool:
         free = 1 - len(self.places) / self.capacity
         return len(self.places) < EAGER_LEVELS or (free > 0 and self._sighted(level) * free**2 >= 1.5)
+
+
+_first_spellings: weakref.WeakKeyDictionary[Levels, dict[str | None, str | None]] = weakref.WeakKeyDictionary()

@@ -25,6 +25,7 @@ from sparsebandits.features.vocabulary import DENSE_WORDS, SPARSE_WORDS
 from sparsebandits.loop import buying, slots
 from sparsebandits.loop.budget import within_budget
 from sparsebandits.loop.offsets import Offsets
+from sparsebandits.loop.opening import Opening
 from sparsebandits.loop.outliers import Outliers
 from sparsebandits.loop.turns import UNASKED, LoggedReading, Played, Turn, Unasked
 from sparsebandits.numerics.linear import lengthened
@@ -61,6 +62,7 @@ class Loop(Stateful):
         self.encoder = Encoder(problem, names, policy.standardised, arm_names, words, self.offsets is not None)
         self.encoder.kinds.update(kinds or {})
         self.outliers = Outliers() if isinstance(policy, OffsetPolicy) else None
+        self.opening = Opening(policy) if self.outliers else None
         #: For each model + 1, the decisions whose rewards have yet to come.
         self.waiting: Vector = np.zeros(1)
         self.rng = stream(seed, "arm", trial)
@@ -218,13 +220,27 @@ class Loop(Stateful):
             steps = self.time // self.fade_every - played.time // self.fade_every
             example.weight = max(self.fade_factor**steps, 1e-12)
         taught = reward - played.offset
-        lessons = self.outliers.passed(example, reward, taught) if self.outliers else [(example, taught)]
+        lessons = self.outliers.passed(example, reward, taught) if self.outliers else [(example, reward, taught)]
         for lesson in lessons:
-            self.policy.learn(*lesson)
+            if self.opening:
+                self.opening.note(*lesson)
+            self.policy.learn(lesson[0], lesson[2])
+        if self.opening and self.opening.is_over():
+            self._end_opening(self.opening)
         if not lessons and isinstance(self.policy, OffsetPolicy) and self.outliers and reward > self.outliers.high:
             self.policy.try_again(example.model)
         if self.offsets is not None and example.model != JOINT_MODEL:
             self.offsets.rewarded.add(example.model)
+
+    def _end_opening(self, opening: Opening) -> None:
+        assert self.outliers is not None
+        self.opening, is_clipped = None, opening.clip_features()
+        lessons = self.outliers.reconsidered(opening.lessons)
+        if is_clipped or len(lessons) < len(opening.lessons) or self.encoder.has_passed_outlier():
+            self.policy = opening.policy
+            self.policy.start(self.problem, self.policy_rng)
+            for example, _, taught in lessons:
+                self.policy.learn(example, taught)
 
     def _check_keeps_to_budget(self) -> None:
         """A trial run on a copy, so that a refusal comes at once."""
@@ -282,6 +298,8 @@ class Loop(Stateful):
         self.time += 1
         if self.fade_every and self.time % self.fade_every == 0:
             self.policy.fade(self.fade_factor)
-            if self.outliers:
-                self.outliers.fade(self.fade_factor)
+            # What is set aside or kept ages like what was learned.
+            kept = [*(self.outliers.held if self.outliers else ()), *(self.opening.lessons if self.opening else ())]
+            for example, _, _ in kept:
+                example.weight = max(example.weight * self.fade_factor, 1e-12)
         return self.time

@@ -1,5 +1,6 @@
 """Keeping one wild reward from spoiling all that is learned."""
 
+import itertools
 import math
 from collections.abc import Iterable
 
@@ -11,6 +12,9 @@ from sparsebandits.numerics.standardising import ALARMING, ENOUGH_VALUES, wild_f
 # Where all rewards have been equal, as before a first click, nothing else says what a wild one is.
 _GUESSED_RANGE = 10.0
 
+#: An example, its reward, and what the policy is to learn of that.
+Lesson = tuple[Example, float, float]
+
 
 class Outliers(Stateful):
     """Holds back a reward far outside the range of the others, until another shows that such rewards are real.
@@ -20,8 +24,7 @@ class Outliers(Stateful):
 
     def __init__(self) -> None:
         self.low, self.high, self.count = math.inf, -math.inf, 0
-        #: Each with its example, the reward, and what the policy is to learn.
-        self.held: list[tuple[Example, float, float]] = []
+        self.held: list[Lesson] = []
 
     def expect(self, rewards: Iterable[float]) -> None:
         """Take the range of a whole history beforehand, less its highest and its lowest reward."""
@@ -30,30 +33,41 @@ class Outliers(Stateful):
             self.low, self.high = min(self.low, ranked[1]), max(self.high, ranked[-2])
             self.count = max(self.count, len(ranked))
 
-    def passed(self, example: Example, reward: float, taught: float) -> list[tuple[Example, float]]:
+    def passed(self, example: Example, reward: float, taught: float) -> list[Lesson]:
         """What to learn now that this reward has come, which the policy is `taught` less its offset."""
         if self.low <= reward <= self.high:
             self.count += 1
-            return [(example, taught)]
+            return [(example, reward, taught)]
         if self._is_wild(reward) and not any(self._are_alike(reward, earlier) for _, earlier, _ in self.held):
-            if self.high > self.low and self._ranges_beyond(reward) > ALARMING:
-                notices.warning(
-                    f"A reward of {reward:g} is far outside all the others, {self.low:g} to {self.high:g}. "
-                    "It is set aside, and will count once a second one shows that it was no slip."
-                )
-            self.held.append((example, reward, taught))
+            self._hold((example, reward, taught))
             return []
         self._admit(reward)
         released = [held for held in self.held if not self._is_wild(held[1])]
         self.held = [held for held in self.held if self._is_wild(held[1])]
         for _, earlier, _ in released:
             self._admit(earlier)
-        return [*((held[0], held[2]) for held in released), (example, taught)]
+        return [*released, (example, reward, taught)]
 
-    def fade(self, factor: float) -> None:
-        """What is held ages like what was learned."""
-        for example, _, _ in self.held:
-            example.weight = max(example.weight * factor, 1e-12)
+    def reconsidered(self, lessons: list[Lesson]) -> list[Lesson]:
+        """The first lessons less any that would have been held back had it come last, which is held back now."""
+        if self.count > len(lessons):  # a whole history has given the range
+            return lessons
+        self.low, self.high = math.inf, -math.inf
+        self.expect(reward for _, reward, _ in lessons)
+        verdicts = [self._is_wild(reward) for _, reward, _ in lessons]
+        for lesson in itertools.compress(lessons, verdicts):
+            self._hold(lesson)
+        lessons = [lesson for lesson, is_wild in zip(lessons, verdicts, strict=True) if not is_wild]
+        self.low, self.high = min(lesson[1] for lesson in lessons), max(lesson[1] for lesson in lessons)
+        return lessons
+
+    def _hold(self, lesson: Lesson) -> None:
+        if self.high > self.low and self._ranges_beyond(lesson[1]) > ALARMING:
+            notices.warning(
+                f"A reward of {lesson[1]:g} is far outside all the others, {self.low:g} to {self.high:g}. "
+                "It is set aside, and will count once a second one shows that it was no slip."
+            )
+        self.held.append(lesson)
 
     def _admit(self, reward: float) -> None:
         self.low, self.high, self.count = min(self.low, reward), max(self.high, reward), self.count + 1

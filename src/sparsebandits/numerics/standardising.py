@@ -10,8 +10,8 @@ from sparsebandits.numerics.jit import compiled, helper
 ORIGIN, COUNT, MEAN, SQUARES, LATE = range(5)
 _CLIP = 6.0
 
-RANGE_FIELDS = 7
-_FIRST, _SEEN, _VARIED, _LOW, _HIGH, _SUSPECT, _PATIENCE = range(RANGE_FIELDS)
+RANGE_FIELDS = 10
+_FIRST, _SEEN, _VARIED, _LOW, _HIGH, _SUSPECT, _PATIENCE, _NEXT_LOW, _NEXT_HIGH, NARROWED = range(RANGE_FIELDS)
 #: How many values it takes to judge another, and to know their range well.
 FEWEST_VALUES, ENOUGH_VALUES = 4, 20
 #: A value this many ranges outside the range is worth a warning.
@@ -78,9 +78,23 @@ def place_numbers(
     return rows
 
 
+@helper
+def _looks_back(ranges: Matrix, place: int) -> bool:
+    """Take from a range an end that lies far beyond all its other values, and say whether there was one."""
+    low, high, found = ranges[place, _NEXT_LOW], ranges[place, _NEXT_HIGH], False
+    if low - ranges[place, _LOW] > ALARMING * (high - low) > 0:
+        ranges[place, _LOW], found = low, True
+    if ranges[place, _HIGH] - high > ALARMING * (high - low) > 0:
+        ranges[place, _HIGH], found = high, True
+    return found
+
+
 @compiled
-def tamed(values: Vector, places: Indices, ranges: Matrix, learn: bool) -> tuple[Vector, int]:
+def tamed(values: Vector, places: Indices, ranges: Matrix, moments: Matrix, learn: bool) -> tuple[Vector, int]:
     """The values, copied if any changes, and the place of one that is alarming or −1. `places` repeats.
+
+    The first values have none to be judged by. So once there are enough, an outlier among them is taken from the
+    range, and the place's `moments`, if there are any, start again.
 
     A value that only rounding tells from its place's first becomes that. A wild one is put a quarter of the range
     past its edge, unless a different wild one came just before it on that side, as when a scale has changed.
@@ -119,9 +133,17 @@ def tamed(values: Vector, places: Indices, ranges: Matrix, learn: bool) -> tuple
                     value = high + (high - low) / 4 if beyond > 0 else low - (high - low) / 4
                     seen = -1
             if learn and seen >= 0:
+                next_low = min(ranges[place, _NEXT_LOW], max(low, value)) if seen else math.inf
+                next_high = max(ranges[place, _NEXT_HIGH], min(high, value)) if seen else -math.inf
+                ranges[place, _NEXT_LOW], ranges[place, _NEXT_HIGH] = next_low, next_high
                 ranges[place, _LOW], ranges[place, _HIGH] = min(low, value), max(high, value)
                 ranges[place, _SEEN] += 1
-                ranges[place, _VARIED] += value != ranges[place, _FIRST]
+                if value != ranges[place, _FIRST]:
+                    ranges[place, _VARIED] += 1
+                    if ranges[place, _VARIED] == ENOUGH_VALUES and _looks_back(ranges, place):
+                        alarming, ranges[place, NARROWED] = place, 1
+                        if len(moments):
+                            moments[place, COUNT] = moments[place, MEAN] = moments[place, SQUARES] = 0.0
             if value != values[first + entry]:
                 if not is_copy:
                     found, is_copy = values.copy(), True

@@ -25,16 +25,18 @@ from sparsebandits.core.version import __version__
 from sparsebandits.reports.agent_report import agent_page
 from sparsebandits.reports.inspection import Inspection, inspection_of
 from sparsebandits.service import schema
+from sparsebandits.service.backups import Backups
 from sparsebandits.service.calls import ROUTES, answer
 from sparsebandits.service.guard import Guard
 from sparsebandits.service.metrics import Metrics
 from sparsebandits.service.refusal import Refusal
 from sparsebandits.service.writer import Keyed, Writer
+from sparsebandits.storage.flushing import Unconfirmed
 
 T = TypeVar("T")
 
 _JSON = "application/json"
-_MOST_BESIDE, _KEY_LENGTH, _BODY_SECONDS, _UNWELL_SECONDS = 8, 256, 10, 5
+_MOST_BESIDE, _KEY_LENGTH, _BODY_SECONDS = 8, 256, 10
 _QUICK_BYTES = 2**15
 _PAGE_HEADERS = {
     "Refresh": "10",
@@ -55,28 +57,30 @@ class Service:
     FastAPI describes the POST routes, but they are answered here, since its dispatch would cost as much as a reward.
     """
 
-    def __init__(self, agent: Agent, writer: Writer, name: str, key: str | None, most_arms: int) -> None:
-        self.agent, self.writer, self.name, self.most_arms = agent, writer, name, most_arms
-        self.guard, self.metrics = Guard(key), Metrics(self._look)
+    def __init__(self, agent: Agent, writer: Writer, guard: Guard, backups: Backups, most_arms: int) -> None:
+        self.agent, self.writer, self.guard, self.backups, self.most_arms = agent, writer, guard, backups, most_arms
+        self.name, self.metrics = backups.database.name, Metrics(self._look)
         self.is_built_in = registry.is_built_in(writer.transactions.state.settings.policy)
         #: How many jobs run beside the writer.
         self.beside = 0
-        errors: dict[int | str, Any] = {status: {"model": schema.Error} for status in ("4XX", "503")}
+        self.under_way: dict[Keyed, asyncio.Task[bytes]] = {}
+        errors: dict[int | str, Any] = {status: {"model": schema.Error} for status in ("4XX", "503", "504")}
         # FastAPI's pages of documentation would load scripts from the internet.
         api = FastAPI(title="sparsebandits", version=__version__, docs_url=None, redoc_url=None, responses=errors)
         for method, route in ROUTES.items():
             body = {"content": {_JSON: {"schema": {"$ref": f"#/components/schemas/{route.body.__name__}"}}}}
-            described = {"requestBody": body | {"required": True}, "parameters": [_KEY_HEADER]}
+            described = {"requestBody": body | {"required": bool(route.body.model_fields)}, "parameters": [_KEY_HEADER]}
             summary = (getattr(Agent, method).__doc__ or "").partition("\n")[0]
             options: dict[str, Any] = {"response_model": route.reply, "openapi_extra": described}
             api.post(f"/v1/{method}", operation_id=method, summary=summary, **options)(lambda: None)
         api.get("/health", response_model=schema.Done)(self.health)
+        api.head("/health", include_in_schema=False)(self.health)
         api.get("/v1/status", response_model=dict[str, Any])(self.status)
         api.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})(self.figures)
         api.get("/", response_class=HTMLResponse)(self.page)
         for kind in (Refusal, InputError, OSError, HTTPException):
             api.add_exception_handler(kind, lambda _, error: _refused(error))
-        self.api, self.paths = api, {"/openapi.json", *_completed(api.openapi(), key is not None)["paths"]}
+        self.api, self.paths = api, {"/openapi.json", *_completed(api.openapi(), guard.is_open)["paths"]}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, path = time.perf_counter(), scope["path"]
@@ -91,8 +95,9 @@ class Service:
         headers, method = dict(scope["headers"]), path.removeprefix("/v1/")
         response: Callable[[Scope, Receive, Send], Awaitable[None]] = self.api
         try:
-            self.guard.check(scope["method"], path, headers)
-            if scope["method"] == "POST" and method in ROUTES:
+            route = ROUTES.get(method)
+            self.guard.check(path, headers, route is not None and route.is_privileged)
+            if scope["method"] == "POST" and route is not None:
                 response = Response(await self._answer(method, headers, receive), media_type=_JSON)
         except Exception as error:
             response = _refused(error)
@@ -100,8 +105,10 @@ class Service:
 
     async def health(self) -> Response:
         """Whether it is ready to decide."""
-        if time.monotonic() - self.writer.failed_at < _UNWELL_SECONDS:
-            raise Refusal(503, "The database has just failed to take a call.")
+        try:
+            await self.writer.check_ready()
+        except (OSError, InputError, Refusal):  # this route is open to all, so it names no file
+            raise Refusal(503, "The database is not taking calls. The service's log has the cause.") from None
         return Response(b'{"status":"ready"}', media_type=_JSON)
 
     async def status(self) -> Response:
@@ -119,22 +126,29 @@ class Service:
 
     async def _answer(self, method: str, headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
         data = await _body(headers, receive)
-        try:
-            body = from_json(data or b"{}")
-        except ValueError as error:
-            raise InputError(f"The body is not valid JSON, or nests too deeply: {error}.") from None
+        body = _parsed(data, headers) if data or ROUTES[method].body.model_fields else {}
         keyed = _keyed(headers.get(b"idempotency-key"), method, body)
 
         def work() -> bytes:
-            return _dumped(answer(self.agent, method, body, self.most_arms))
+            return _dumped(answer(self.agent, self.backups, method, body, self.most_arms))
 
         if not ROUTES[method].is_long:
             is_quick = self.is_built_in and method != "configure" and len(data) < _QUICK_BYTES
             return await self.writer.call(work, keyed, is_quick)
+        if keyed is None:
+            return await self._beside(work)
+        if keyed not in self.under_way:  # a caller who tires of waiting sends it again
+            self.under_way[keyed] = task = asyncio.create_task(self._once(work, keyed))
+            task.add_done_callback(lambda _: self.under_way.pop(keyed))
+        return await asyncio.shield(self.under_way[keyed])
+
+    async def _once(self, work: Callable[[], bytes], keyed: Keyed) -> bytes:
         if earlier := await self.writer.call(bytes, keyed, True):
             return earlier
         reply = await self._beside(work)
-        return await self.writer.call(lambda: reply, keyed, True)
+        with contextlib.suppress(Refusal, OSError):  # it is done, whether or not its reply can be kept
+            await self.writer.call(lambda: reply, keyed, True)
+        return reply
 
     async def _beside(self, work: Callable[[], T]) -> T:
         if self.beside >= _MOST_BESIDE:
@@ -167,6 +181,18 @@ async def _body(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
     return data
 
 
+def _parsed(data: bytes, headers: Mapping[bytes, bytes]) -> Any:
+    """A body that is missing may have been lost on its way, so it is not taken for an empty one."""
+    if headers.get(b"content-type", b"").split(b";")[0].strip().lower() != _JSON.encode():
+        raise Refusal(415, "Send JSON, with the header Content-Type: application/json.")
+    if not data:
+        raise InputError("The request has no body. To give no arguments, send {}.")
+    try:
+        return from_json(data)
+    except ValueError as error:
+        raise InputError(f"The body is not valid JSON, or nests too deeply: {error}.") from None
+
+
 def _keyed(key: bytes | None, method: str, body: Any) -> Keyed | None:
     """A body is the same whatever its spacing and the order of its keys."""
     if not key:
@@ -188,6 +214,8 @@ def _refused(error: Exception) -> Response:
     elif isinstance(error, HTTPException):
         status, message = error.status_code, f"{error.detail}. /openapi.json lists the routes."
         headers.update(error.headers or {})
+    elif isinstance(error, Unconfirmed):
+        status, message = 504, f"{message} Once the service is back, send it again with the same Idempotency-Key."
     elif isinstance(error, OSError):
         status = 503
         notices.warning(message)
@@ -201,13 +229,15 @@ def _refused(error: Exception) -> Response:
     return Response(json.dumps({"error": message}), status, headers, _JSON)
 
 
-def _completed(document: dict[str, Any], has_key: bool) -> dict[str, Any]:
+def _completed(document: dict[str, Any], is_open: bool) -> dict[str, Any]:
     """The schema, with the bodies and the key, of which FastAPI has not been told."""
     models: Any = [(route.body, "validation") for route in ROUTES.values()]
     bodies = pydantic.json_schema.models_json_schema(models, ref_template="#/components/schemas/{model}")[1]["$defs"]
     document["components"]["schemas"] |= bodies
-    if has_key:
-        schemes = {scheme: {"type": "http", "scheme": scheme} for scheme in ("bearer", "basic")}
-        document["components"]["securitySchemes"], document["security"] = schemes, [{name: []} for name in schemes]
-        document["paths"]["/health"]["get"]["security"] = []
+    schemes = {scheme: {"type": "http", "scheme": scheme} for scheme in ("bearer", "basic")}
+    document["components"]["securitySchemes"] = schemes
+    privileged = [document["paths"][f"/v1/{name}"]["post"] for name, route in ROUTES.items() if route.is_privileged]
+    for guarded in privileged if is_open else [document]:
+        guarded["security"] = [{name: []} for name in schemes]
+    document["paths"]["/health"]["get"]["security"] = []
     return document

@@ -15,6 +15,7 @@ from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, quoted, unknown
 from sparsebandits.registry import checked
 from sparsebandits.service import schema
+from sparsebandits.service.backups import Backups
 
 Json = dict[str, Any]
 _HOURS = '{"hours": 2} in JSON, or { hours = 2 } in TOML'
@@ -22,12 +23,16 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class Route(NamedTuple):
-    """A method of the agent. One that `is_long` takes the agent's lock in turns, and so runs beside the writer."""
+    """A method of the agent. One that `is_long` takes the agent's lock in turns, and so runs beside the writer.
+
+    One that deletes, copies or reconfigures `is_privileged`, and always needs a key.
+    """
 
     body: type[BaseModel]
     reply: type[BaseModel]
     as_json: Callable[[Any], Json]
     is_long: bool = False
+    is_privileged: bool = False
 
 
 def _decision(decision: Decision) -> Json:
@@ -52,8 +57,9 @@ ROUTES = {
     "request": Route(schema.Ask, schema.Request, lambda request: {"id": request.id, "features": request.features}),
     "predict": Route(schema.Situation, schema.Predictions, _predictions),
     "explain": Route(schema.Situation, schema.Explanations, _explanations, is_long=True),
-    "configure": Route(schema.Configure, schema.Done, lambda _: {"status": "configured"}),
-    "prune": Route(schema.Prune, schema.Pruned, lambda count: {"dropped": count}, is_long=True),
+    "configure": Route(schema.Configure, schema.Done, lambda _: {"status": "configured"}, is_privileged=True),
+    "prune": Route(schema.Prune, schema.Pruned, lambda count: {"dropped": count}, is_long=True, is_privileged=True),
+    "backup": Route(schema.Backup, schema.BackedUp, lambda name: {"name": name}, is_long=True, is_privileged=True),
 }
 _KEYS = {name: set(route.body.model_fields) for name, route in ROUTES.items()}
 _KEYS["configure"] |= set(Settings.names())  # so that the agent says why the others cannot be changed
@@ -62,7 +68,7 @@ _NEEDED = {
 }
 
 
-def answer(agent: Agent, method: str, body: Any, most_arms: int) -> Json:
+def answer(agent: Agent, backups: Backups, method: str, body: Any, most_arms: int) -> Json:
     """Call a method with the arguments that a body gives."""
     if not isinstance(body, dict):
         raise InputError('The body must be a JSON object, such as {"context": {"age": 64}}.')
@@ -81,7 +87,7 @@ def answer(agent: Agent, method: str, body: Any, most_arms: int) -> Json:
         checked("stepwise", body["stepwise"], bool)
     if not isinstance(body.get("costs"), dict | None):  # text would name a file on this machine
         raise InputError("`costs` must map the names of features to their prices.")
-    return ROUTES[method].as_json(getattr(agent, method)(**arguments))
+    return ROUTES[method].as_json(backups.make() if method == "backup" else getattr(agent, method)(**arguments))
 
 
 def with_durations(given: Mapping[str, Any]) -> Json:

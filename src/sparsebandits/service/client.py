@@ -32,7 +32,8 @@ def connect(url: str, key: str | None = None, *, timeout: float = 20.0) -> "Remo
 
     Args:
         url: Such as http://127.0.0.1:8080.
-        key: The service's SPARSEBANDITS_KEY, if it has one.
+        key: The service's SPARSEBANDITS_KEY. If it has none, `configure`, `prune` and `backup` need the key in the
+            .key file beside its database.
         timeout: For how many seconds a call is sent again.
     """
     return RemoteAgent(url, key, timeout)
@@ -107,8 +108,12 @@ class RemoteAgent:
         self._call("configure", wire.settings(settings))
 
     def prune(self, before: dt.date | dt.timedelta | float) -> int:
-        """Drop from the log the settled decisions made before this time, or this long ago, and say how many."""
+        """Drop from the log the decisions made before this time, or this long ago, and say how many."""
         return int(self._call("prune", {"before": wire.moment(before)})["dropped"])
+
+    def backup(self) -> str:
+        """Have the service copy its database into its folder for backups, and give the copy's name."""
+        return str(self._call("backup", {})["name"])
 
     def relevance(self) -> dict[Name, float]:
         """How much each feature matters, from 0 to 1, the highest first."""

@@ -13,28 +13,25 @@ from sparsebandits.service.refusal import Refusal
 
 
 class Guard:
-    """With a key, whoever has it. With none, programs on this machine, but no web page that a browser here shows.
+    """Whoever has the key may make any call. If the service `is_open`, programs on this machine may make the
+    ordinary ones without it, but no web page that a browser here shows.
 
     Such a page cannot send JSON to another site unasked. It could give its own name this machine's address, but the
     Host header would then show that name.
     """
 
-    def __init__(self, key: str | None) -> None:
-        self.digest = None if key is None else hashlib.sha256(key.encode(errors="surrogateescape")).digest()
+    def __init__(self, key: str, is_open: bool) -> None:
+        self.digest, self.is_open = hashlib.sha256(key.encode(errors="surrogateescape")).digest(), is_open
 
-    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
+    def check(self, path: str, headers: Mapping[bytes, bytes], is_privileged: bool) -> None:
         """Refuse a call that may not be made."""
-        if self.digest is None:
-            if not _names_this_machine(headers.get(b"host", b"")):
-                raise Refusal(
-                    403, "With no SPARSEBANDITS_KEY, the Host header must be localhost or a loopback address."
-                )
-        elif path != "/health":
+        if self.is_open and not _names_this_machine(headers.get(b"host", b"")):
+            raise Refusal(403, "With no SPARSEBANDITS_KEY, the Host header must be localhost or a loopback address.")
+        if is_privileged or not (self.is_open or path == "/health"):
             given = hashlib.sha256(_key_in(headers.get(b"authorization", b""))).digest()
             if not hmac.compare_digest(given, self.digest):
-                raise Refusal(401, "Give the service's key, as a bearer token or a Basic password.")
-        if method == "POST" and headers.get(b"content-type", b"").split(b";")[0].strip().lower() != b"application/json":
-            raise Refusal(415, "Send JSON, with the header Content-Type: application/json.")
+                where = " This route always needs it. It is in the .key file beside the database." * self.is_open
+                raise Refusal(401, f"Give the service's key, as a bearer token or a Basic password.{where}")
 
 
 def is_loopback(host: str) -> bool:

@@ -85,6 +85,10 @@ class Prune(Body):
     before: str | float | Duration = Field(examples=[{"days": 90}])
 
 
+class Backup(Body):
+    """Nothing: the folder was chosen when the service was started."""
+
+
 class Chance(BaseModel):
     """The chance that an arm had."""
 
@@ -170,7 +174,13 @@ class Pruned(BaseModel):
     dropped: int
 
 
+class BackedUp(BaseModel):
+    """The copy's name, in the service's folder for backups."""
+
+    name: str
+
+
 class Error(BaseModel):
-    """The call has had no effect."""
+    """The call has had no effect, unless the status is 504."""
 
     error: str

@@ -18,8 +18,10 @@ from sparsebandits.core.errors import InputError, listed, quoted
 from sparsebandits.core.types import Count
 from sparsebandits.files.documents import read_document
 from sparsebandits.registry import checked
+from sparsebandits.service.backups import Backups
 from sparsebandits.service.calls import with_durations
-from sparsebandits.service.guard import is_loopback
+from sparsebandits.service.guard import Guard, is_loopback
+from sparsebandits.service.keys import key_beside
 from sparsebandits.service.signals import stopping_quietly
 
 
@@ -29,16 +31,21 @@ def serve(
     *,
     host: str = "127.0.0.1",
     port: int = 8080,
+    backups: str | os.PathLike[str] | None = None,
     max_features: int = limits.SERVED_FEATURES,
     max_arms: int = limits.SERVED_ARMS,
 ) -> None:
     """Serve a durable agent over HTTP until SIGTERM or Ctrl-C. It is made or resumed as by `Agent.open`.
+
+    If the disk fails to sync, it stops and raises OSError.
 
     Args:
         path: The agent's database.
         settings: `Agent`'s arguments and `sync`: a mapping, or a TOML or JSON file.
         host: The address to listen on. Any but loopback needs a key in SPARSEBANDITS_KEY.
         port: The port to listen on.
+        backups: The folder for the copies that `POST /v1/backup` makes. By default it is beside the database, with
+            ".backups" after its name.
         max_features: How many feature names callers may add over the agent's life. Each position in a list of numbers
             is one.
         max_arms: The most arms in a call; and the most that may come by name alone over the agent's life.
@@ -48,14 +55,16 @@ def serve(
     key, arguments = os.environ.get("SPARSEBANDITS_KEY", "").strip() or None, _arguments(settings)
     if key is None and not is_loopback(host):
         raise InputError(f"Other machines could reach {quoted(host)}, so it needs a key. Set SPARSEBANDITS_KEY.")
-    arguments.setdefault("sync", True)
     features = checked("max_features", max_features, Annotated[int, Ge(0)])
     ceilings = Ceilings(features, checked("max_arms", max_arms, Count))
+    copies = Backups(Path(path), Path(f"{path}.backups" if backups is None else backups))
+    if backups is not None:
+        copies.prepare()
     with stopping_quietly(), _bound(host, port) as listener, Agent.open(path, **arguments) as agent:
         from sparsebandits.service.server import run
 
         agent._transactions.ceilings = ceilings
-        run(agent, Path(path).name, listener, key, ceilings.arms)
+        run(agent, listener, Guard(key or key_beside(Path(path)), is_open=key is None), copies, ceilings.arms)
 
 
 def _arguments(settings: Any) -> dict[str, Any]:

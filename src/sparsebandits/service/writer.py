@@ -1,7 +1,7 @@
 """Changing the agent: the calls that wait are committed as a group, and synced before any is answered."""
 
 import asyncio
-import math
+import os
 import time
 from collections import deque
 from collections.abc import Callable
@@ -20,6 +20,7 @@ PATIENCE, _GROUP = 1.0, 0.005
 _SLOW = 0.02
 # A call takes a few turns of the loop to get from its socket to the queue.
 _GATHERING, _IDLE_TURNS = 0.002, 4
+_TRIAL_BYTES = 2**16
 _BUSY = "The service is overloaded. Try again shortly."
 
 
@@ -52,8 +53,19 @@ class Writer:
         self.thread = ThreadPoolExecutor(1, "writer", background.allow)
         self.task: asyncio.Task[None] | None = None
         self.was_slow = False
-        #: When the disk last failed.
-        self.failed_at = -math.inf
+        #: Whether a group could not be committed, and no trial write has succeeded since.
+        self.has_failed = False
+
+    def sync_failure(self) -> OSError | None:
+        """The error of a sync that has failed. Only opening the database again gets over one."""
+        flusher = self.replies.journal.flusher
+        return flusher.failure if flusher else None
+
+    async def check_ready(self) -> None:
+        """Raise unless the database takes calls. After a failure that is tried, with a write larger than a call's."""
+        if self.has_failed or self.sync_failure():
+            await self.call(lambda: os.urandom(_TRIAL_BYTES), Keyed(os.urandom(16), b""), False)
+            self.has_failed = False
 
     def call(self, work: Callable[[], bytes], keyed: Keyed | None, is_quick: bool) -> "asyncio.Future[bytes]":
         """The work's reply, once it is on the disk; or the one that its key has had. An empty reply is not kept."""
@@ -99,7 +111,7 @@ class Writer:
                     jobs.append(self.waiting.popleft())
                     outcomes.append(self._outcome(jobs[-1]))
         except Exception as error:
-            outcomes, self.failed_at = [error] * len(jobs), time.monotonic()
+            outcomes, self.has_failed = [error] * len(jobs), True
         return list(zip(jobs, outcomes, strict=True))
 
     def _outcome(self, job: _Job) -> bytes | Exception:

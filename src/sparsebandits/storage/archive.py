@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import struct
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from sparsebandits.core.errors import InputError
@@ -21,13 +21,20 @@ class Snapshot:
     """A state as it is now, turned into bytes a step at a time while the agent goes on.
 
     The items of the `bulky` mappings are only listed now, and written by `advance`. Until that is done,
-    whoever is about to change one must first `keep` it.
+    whoever is about to change one must first `keep` it. Where a mapping comes with a function, what that makes of
+    each value is written in the value's place.
     """
 
-    def __init__(self, state: object, bulky: Sequence[Mapping[Any, Any]] = ()) -> None:
-        self.writer = Writer(objects.describe, bulky)
+    def __init__(
+        self, state: object, bulky: Sequence[tuple[Mapping[Any, Any], Callable[[Any], Any] | None]] = ()
+    ) -> None:
+        self.writer = Writer(objects.describe, (held for held, _ in bulky))
         self.writer.add(state)
-        self.waiting = deque((held, zip(list(held), list(held.values()), strict=True)) for held in bulky if held)
+        self.waiting = deque(
+            (held, zip(list(held), map(mask or _as_it_is, list(held.values())), strict=True))
+            for held, mask in bulky
+            if held
+        )
         self.kept_in_vain: InputError | None = None
         self.checksum = hashlib.sha256()
 
@@ -68,6 +75,10 @@ class Snapshot:
             pass
         body = list(self.pieces(2**24))
         return b"".join([self.header(), *body])
+
+
+def _as_it_is(value: Any) -> Any:
+    return value
 
 
 def pack(state: object) -> bytes:

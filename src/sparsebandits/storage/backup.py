@@ -16,7 +16,7 @@ def back_up(source: Path, target: Path) -> None:
     with database.reading(source) as connection:
         _check_replaceable(target, _origin(connection))
         with (
-            replacing(target, durable=True) as draft,
+            replacing(target, durable=True, private=True) as draft,
             database.explained(target),
             contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as copy,
         ):

@@ -131,7 +131,9 @@ def _check_needs_no_wal(connection: sqlite3.Connection, path: Path) -> None:
     """A writer leaves "opening" in the file itself, and "open" in the log, from where any client may fold it in."""
     if schema.version_of(connection) == 1:
         return
-    (state,) = connection.execute("SELECT state FROM writer").fetchone()
+    state, _, *schema_version = connection.execute("SELECT * FROM writer").fetchone()
+    if schema_version and schema_version[0] != connection.execute("PRAGMA schema_version").fetchone()[0]:
+        return  # SQLite renumbers the schema in a copy that it makes, and such a copy includes the log
     logged = "SELECT 1 FROM decisions UNION ALL SELECT 1 FROM warm_starts"
     if state == "opening" and not connection.execute(logged).fetchone():
         raise _without_its_wal(path)

@@ -17,7 +17,8 @@ TYPES: dict[str, tuple[str, str]] = {
     "usual-values": ("agent.usual_values:UsualValues", "seen rows"),
 
     "loop": ("loop.loop:Loop", """problem encoder rng explore time fade_every fade_factor policy policy_rng offsets
-        outliers waiting"""),
+        outliers opening waiting"""),
+    "opening": ("loop.opening:Opening", "policy lessons"),
     "outliers": ("loop.outliers:Outliers", "low high count held"),
     "played": ("loop.turns:Played", "example time offset"),
     "offsets": ("loop.offsets:Offsets", "rewarded carry_level blank"),
@@ -32,8 +33,8 @@ TYPES: dict[str, tuple[str, str]] = {
     "standing-offer": ("features.standing_offer:StandingOffer", "arms records count block"),
     "record-encoder": ("features.record_encoder:RecordEncoder", """problem features kinds room ranges columns met
         full_reads numeric numeric_features number_places missing_places moments levels spellings words guessed"""),
-    "levels": ("features.vocabulary:Levels", "feature places sightings"),
-    "words": ("features.vocabulary:Words", "capacity spellings"),
+    "levels": ("features.vocabulary:Levels", "feature places sightings all_numerals"),
+    "words": ("features.vocabulary:Words", "capacity"),
     "ranges": ("features.ranges:Ranges", "names table"),
     "matrix-encoder": ("features.matrix_encoder:MatrixEncoder", """problem plain_columns missing_columns last_seen
         known_columns ranges"""),

@@ -8,6 +8,10 @@ from sparsebandits.files.atomic import sync_folder
 from sparsebandits.storage.database import wal_of
 
 
+class Unconfirmed(OSError):
+    """A call was committed, but the disk did not confirm it. Only reopening shows whether it was kept."""
+
+
 class Flusher:
     """Syncs the write-ahead log, as SQLite would in each commit, but while other threads go on committing.
 
@@ -35,15 +39,15 @@ class Flusher:
                 except OSError as error:
                     self.failure = error
             if self.flushed < wanted:
-                self.check()
+                raise Unconfirmed(f"{self._cause()} This call may or may not be stored.")
 
     def check(self) -> None:
         """After one failure the system forgets what it could not write, so a later success would prove nothing."""
         if self.failure is not None:
-            raise OSError(
-                f"{self.path} could not be synced: {self.failure.strerror}. Calls that got this error may or may not "
-                "be on the disk. Close the agent, and open it again."
-            )
+            raise OSError(f"{self._cause()} The agent takes no more calls until it is closed and opened again.")
+
+    def _cause(self) -> str:
+        return f"{self.path} could not be synced: {self.failure and self.failure.strerror}."
 
     def close(self) -> None:
         """Flush for any thread that still waits, and let the file go."""

@@ -14,6 +14,7 @@ import filelock
 from pydantic_core import to_json
 
 from sparsebandits.core.errors import InputError, notices, warn_once
+from sparsebandits.files.atomic import OWNER_ONLY, make_private
 from sparsebandits.loop.order import Order
 from sparsebandits.loop.turns import LoggedReading, Turn
 from sparsebandits.numerics import background
@@ -38,7 +39,7 @@ def _locked(path: Path) -> contextlib.AbstractContextManager[object]:
             f"Cannot open {path}: " + ("it is a folder." if path.is_dir() else "its folder does not exist.")
         )
     try:
-        return filelock.FileLock(f"{path.resolve()}.lock", timeout=0, thread_local=False).acquire()
+        return filelock.FileLock(f"{path.resolve()}.lock", timeout=0, mode=OWNER_ONLY, thread_local=False).acquire()
     except filelock.Timeout:
         raise InputError(
             f"{path} is already open for writing. Share that agent between threads, or close it first; "
@@ -61,6 +62,8 @@ class Journal:
         #: How many of those notes belong to calls that have succeeded.
         self.accepted = 0
         self.flusher: Flusher | None = None
+        #: Whether the readers let it empty the write-ahead log that the last writer left.
+        self.began_afresh = False
         #: The events since the last snapshot was begun, and how many of them have yet to pay a step of it.
         self.events = self.unpaid = 0
         self.due = _EVENTS_A_SNAPSHOT
@@ -71,6 +74,8 @@ class Journal:
             if path.exists():  # looked at as a reader first, since a writer would fold the log into a damaged file
                 with database.reading(path, blank_too=True) as connection:
                     self.version = schema.version_of(connection)
+            else:  # SQLite gives its -wal and -shm files the same mode
+                path.resolve().touch(OWNER_ONLY)
             with database.explained(path):
                 self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             held.callback(self.connection.close)
@@ -81,12 +86,16 @@ class Journal:
     def begin(self, snapshot: Callable[[], Snapshot], open_requests: Callable[[], Mapping[str, LoggedReading]]) -> None:
         """Get ready to write. A new or older database comes to today's format in one transaction."""
         connection = self.connection
+        for suffix in ("", "-wal", "-shm"):
+            make_private(Path(f"{self.path.resolve()}{suffix}"))
         with database.explained(self.path):
+            connection.execute("PRAGMA secure_delete = ON")
             if self.version:  # a new one's tables go into the file itself, which is thereby never blank
                 connection.execute("PRAGMA journal_mode = WAL")
-            else:
-                connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             if self.version < schema.FORMAT:
+                connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+                if self.version:  # earlier formats left what they had deleted in free pages
+                    connection.execute("VACUUM")
                 with self.transaction():
                     schema.upgrade(connection)
                     rows = (_request_row(id, reading, None, None) for id, reading in open_requests().items())
@@ -97,16 +106,22 @@ class Journal:
                     notices.info(f"{self.path} is now in format {schema.FORMAT}, which earlier versions cannot open.")
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = NORMAL")
-        self.checkpoint("opening", "PASSIVE")
+            # The file itself thereby shows that it has a log: see `database._check_needs_no_wal`.
+            (schema_version,) = connection.execute("PRAGMA schema_version").fetchone()
+            connection.execute("UPDATE writer SET state = 'opening', schema_version = ?", (schema_version,))
+            self.began_afresh = _truncate_wal(connection)
+            connection.execute("UPDATE writer SET state = 'open'")
         self.held.callback(_mark_closed, connection)
         self.rewind()
 
-    def checkpoint(self, state: str, mode: str) -> None:
-        """Fold the log into the file, which then shows that it has a log: see `database._check_needs_no_wal`."""
+    def empty_wal(self) -> bool:
+        """Leave no earlier version of any page on the disk, and say whether the readers have allowed that."""
         with database.explained(self.path):
-            self.connection.execute("UPDATE writer SET state = ?", (state,))
-            self.connection.execute(f"PRAGMA wal_checkpoint({mode})")
-            self.connection.execute("UPDATE writer SET state = 'open'")
+            if not _truncate_wal(self.connection):
+                return False
+        with self.transaction():  # an open database is known by a log that is not empty
+            self.connection.executemany("UPDATE writer SET state = ?", [("opening",), ("open",)])
+        return True
 
     def start_syncing(self) -> None:
         """Count the commits from now on, for `flusher` to put on the disk."""
@@ -191,13 +206,12 @@ class Journal:
 
     def restart_snapshot(self) -> None:
         """Make a snapshot of all the events so far due at once."""
-        if self.events or self.snapshot_steps:
-            self.snapshot_steps, self.due = None, 0
+        self.snapshot_steps, self.due = None, 0
 
     def advance_snapshot(self, snapshot: Callable[[], Snapshot], closing: bool = False) -> None:
         """Shorten the next reopening. If that fails nothing is lost, since the events are committed."""
         steps, self.unpaid = self.unpaid, 0
-        if closing:
+        if closing and (self.events or self.snapshot_steps):
             self.restart_snapshot()
         # Unless it is wanted at once, a snapshot lets a refit end first.
         if self.snapshot_steps is None and self.due and (self.events < self.due or background.is_busy()):
@@ -272,7 +286,17 @@ def _mark_closed(connection: sqlite3.Connection) -> None:
     with contextlib.suppress(sqlite3.Error):
         connection.rollback()
         connection.execute("UPDATE writer SET state = 'closed'")
-        connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        _truncate_wal(connection)
+
+
+def _truncate_wal(connection: sqlite3.Connection) -> bool:
+    """Fold the log into the file and cut it to nothing, unless a reader is in the way. It waits for none."""
+    (patience,) = connection.execute("PRAGMA busy_timeout").fetchone()
+    connection.execute("PRAGMA busy_timeout = 0")
+    try:
+        return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {patience}")
 
 
 def _release(held: contextlib.ExitStack, process: int) -> None:

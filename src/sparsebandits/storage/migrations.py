@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsebandits.features import digests
 from sparsebandits.storage.codec import Fields, Reader, Writer
 
 
@@ -99,6 +100,27 @@ def _auto_as_spike_slab(spec: Any) -> Any:
     return nested | {"type": "spike-slab"} if spec["type"] == "auto" else nested
 
 
+def _to_3(agent: Stored, objects: list[Stored]) -> None:
+    """Levels, words and spellings become digests. Other text is masked whenever an agent is stored."""
+    for part in objects:
+        fields = part.fields
+        if part.type in ("levels", "words"):
+            fields.pop("spellings", None)
+            fields["all_numerals"] = False
+            for counts in ("places", "sightings"):
+                fields[counts] = {key if key is None else digests.digest(key): n for key, n in fields[counts].items()}
+        if part.type == "record-encoder":
+            fields["spellings"] = [
+                {digests.of_spelling(cell): place for cell, place in places.items()} for places in fields["spellings"]
+            ]
+        if part.type == "standing-offer":
+            fields["records"] = dict(enumerate(fields["records"]))
+        if part.type == "ranges":  # the second lowest and highest values are taken to be the lowest and highest
+            fields["table"] = np.hstack([table := fields["table"], table[:, 3:5], np.zeros((len(table), 1))])
+        if part.type == "loop":
+            fields["opening"] = None
+
+
 #: Step n takes format n + 1 to the next. Each changes, in place, the agent and the list of all its objects.
-_STEPS: list[Callable[[Stored, list[Stored]], None]] = [_to_2]
+_STEPS: list[Callable[[Stored, list[Stored]], None]] = [_to_2, _to_3]
 FORMAT = len(_STEPS) + 1

@@ -1,50 +1,64 @@
-"""Dropping what is old and settled from a database, a few rows at a time."""
+"""Dropping what is old from a database, a few rows at a time."""
 
 import sqlite3
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator
 
 from sparsebandits.core import limits
 
 _ROWS_A_STEP = 500
 _PAGES_A_STEP = 500
+# A row spills out of its page unless it is 35 bytes shorter, and its header takes 4 more and one for each column.
+_BLANK_ROWS, _PAGE_OVERHEAD = 8, 39
+
+#: For each table, the rows from :start to :end that may go. Whatever replay still needs stays. A page of decisions
+#: goes whole, and a reward goes after its decision, which may have been dropped while it waited.
+_OLD = {
+    "decisions": f"""number < :end + {limits.SLOTS} AND number - slot >= :start AND number - slot < :end
+        AND made_at < :before AND number - slot NOT IN (
+            SELECT number - slot FROM events JOIN decisions USING (number) WHERE kind = 'decide')""",
+    "rewards": """number < :end AND NOT EXISTS (SELECT 1 FROM decisions WHERE number = rewards.number)
+        AND number NOT IN (SELECT number FROM events WHERE kind IN ('reward', 'expire'))""",
+    "requests": """number < :end AND coalesce(made_at, 0) < :before
+        AND number NOT IN (SELECT number FROM events WHERE kind = 'request')""",
+    "warm_start_rows": """rowid < :end AND warm_start IN (SELECT number FROM warm_starts WHERE made_at < :before
+        EXCEPT SELECT number FROM events WHERE kind = 'warm start')""",
+}
 
 
-def dropping(connection: sqlite3.Connection, before: float, open_requests: Container[str]) -> Iterator[int]:
-    """Each step gives the decisions that it dropped. Whatever replay still needs stays, and a page goes whole."""
-    connection.execute("PRAGMA secure_delete = ON")
-    for table in ("decisions", "requests", "warm_start_rows"):
-        start = connection.execute(f"SELECT min(rowid) FROM {table}").fetchone()[0] or 0
-        last = connection.execute(f"SELECT max(rowid) FROM {table}").fetchone()[0] or -1
-        while start <= last:
+def dropping(connection: sqlite3.Connection, before: float) -> Iterator[int]:
+    """Each step gives the number of decisions that it dropped."""
+    for table, is_old in _OLD.items():
+        last, end = connection.execute(f"SELECT max(rowid) FROM {table}").fetchone()[0] or 0, 0
+        following = f"SELECT min(rowid) FROM {table} WHERE rowid BETWEEN ? AND ?"
+        while (start := connection.execute(following, (end, last)).fetchone()[0]) is not None:
             end = start + _ROWS_A_STEP
-            if table == "decisions":
-                yield _decisions(connection, start, end, before)
-            else:
-                query = _OLD_REQUESTS if table == "requests" else _OLD_WARM_START_ROWS
-                rows = connection.execute(query, (start, end, before)).fetchall()
-                closed = [(row,) for row, id in rows if id not in open_requests]
-                connection.executemany(f"DELETE FROM {table} WHERE rowid = ?", closed)
-                yield 0
-            start = connection.execute(f"SELECT min(rowid) FROM {table} WHERE rowid >= ?", (end,)).fetchone()[0]
-            start = last + 1 if start is None else start
+            bounds = {"start": start, "end": end, "before": before}
+            count = connection.execute(f"DELETE FROM {table} WHERE rowid >= :start AND {is_old}", bounds).rowcount
+            yield count if table == "decisions" else 0
+    for table in (*_OLD, "snapshots"):
+        _overwrite_first_pages(connection, table)
     for _ in range(0, connection.execute("PRAGMA freelist_count").fetchone()[0], _PAGES_A_STEP):
         for _ in range(_PAGES_A_STEP):  # Python's driver frees only one page for each statement
             connection.execute("PRAGMA incremental_vacuum(1)")
         yield 0
 
 
-_OLD_REQUESTS = """SELECT number, id FROM requests WHERE number >= ? AND number < ? AND coalesce(made_at, 0) < ?
-    AND number NOT IN (SELECT number FROM events WHERE kind = 'request')"""
-_OLD_WARM_START_ROWS = """SELECT rowid, NULL FROM warm_start_rows WHERE rowid >= ? AND rowid < ? AND warm_start IN (
-    SELECT number FROM warm_starts WHERE made_at < ? EXCEPT SELECT number FROM events WHERE kind = 'warm start')"""
-_OLD_PAGES = """SELECT min(number), max(number) FROM decisions LEFT JOIN rewards USING (number)
-    WHERE number >= ?1 AND number < ?2 + ?4 AND number - slot >= ?1 AND number - slot < ?2 AND made_at < ?3
-    GROUP BY number - slot HAVING count(settled_at) = count(*)
-    AND NOT max(number IN (SELECT number FROM events WHERE kind IN ('decide', 'reward', 'expire')))"""
+def _overwrite_first_pages(connection: sqlite3.Connection, table: str) -> None:
+    """Write over the copies of dropped rows that `secure_delete` misses.
+
+    As a table's first rows go, SQLite shifts the next ones among its first three pages, and leaves their old bytes in
+    those pages' unused space. Blank rows of a page each, put in front and taken out again, cover all of that space.
+    VACUUM would do so too, but holds up every call while it rewrites the whole log.
+    """
+    columns = {name: is_key for _, name, *_, is_key in connection.execute(f"PRAGMA table_info({table})")}
+    size = connection.execute("PRAGMA page_size").fetchone()[0] - _PAGE_OVERHEAD - len(columns)
+    values = ["?1" if is_key else "x''" for is_key in columns.values()]
+    insert = f"INSERT INTO {table} (rowid, {', '.join(columns)}) VALUES (?1, {', '.join(values[:-1])}, zeroblob(?2))"
+    connection.executemany(insert, [(-number, size) for number in range(1, _BLANK_ROWS + 1)])
+    connection.execute(f"DELETE FROM {table} WHERE rowid < 0")
 
 
-def _decisions(connection: sqlite3.Connection, start: int, end: int, before: float) -> int:
-    pages = connection.execute(_OLD_PAGES, (start, end, before, limits.SLOTS)).fetchall()
-    for table in ("decisions", "rewards"):
-        connection.executemany(f"DELETE FROM {table} WHERE number BETWEEN ? AND ?", pages)
-    return sum(last - first + 1 for first, last in pages)
+def old_requests(connection: sqlite3.Connection, ids: Iterable[str], before: float) -> list[str]:
+    """Those of these requests that were made before a moment, and are still logged."""
+    query = "SELECT 1 FROM requests WHERE number = ? AND coalesce(made_at, 0) < ?"
+    return [id for id in ids if connection.execute(query, (int(id.rpartition("-r")[2]), before)).fetchone()]

@@ -48,6 +48,7 @@ _STEPS = (
         "CREATE TABLE writer (state TEXT NOT NULL, origin TEXT NOT NULL)",
         "INSERT INTO writer VALUES ('closed', hex(randomblob(8)))",
     ),
+    ("ALTER TABLE writer ADD COLUMN schema_version INTEGER",),
 )
 FORMAT = len(_STEPS)
 #: The offer of a warm start's row, as `decisions.arms` would have it.

@@ -107,6 +107,16 @@ def clicks(strength, seed, rounds=20_000):
         yield Round(context, arms, means, 1.0 * (rng.random() < means))
 
 
+def pages(appeals, with_features, seed, rounds=4000):
+    """Twelve items, each with a chance of a click within `appeals` for each of two segments. Features say nothing."""
+    rng = np.random.default_rng(seed)
+    chances = rng.uniform(*appeals, (2, 12))
+    items = {item: {"price": rng.normal(), "kind": "abc"[item % 3]} for item in range(12)}
+    for segment in rng.integers(2, size=rounds).tolist():
+        visitor, means = {"segment": "xy"[segment], "age": rng.normal()}, chances[segment]
+        yield Round(visitor, items if with_features else list(items), means, 1.0 * (rng.random(12) < means))
+
+
 def pricing(signal, seed, rounds=5000):
     """Four prices, a visitor whose means show in one raw value, and a heavy-tailed revenue."""
     rng = np.random.default_rng(seed)

@@ -1,0 +1,98 @@
+"""The benchmarks in a quick form: shorter runs of the same problems, all scored on one scale."""
+
+import functools
+import itertools
+import json
+
+import numpy as np
+import problems
+from common import DATA
+from releases import ROOT
+from scipy import stats
+from trials import Case, play
+
+SLOT_WORTHS = (1.0, 0.6, 0.35)
+
+
+def _first(rounds, count):
+    return list(map(tuple, itertools.islice(rounds, count)))
+
+
+def _simulated(spec, count, seed):
+    from sparsebandits import registry
+
+    environment = registry.build("environment", spec)
+    environment.start(np.random.default_rng(seed))
+    return [(None, r.arm_features, r.means, r.rewards) for r in (environment.round() for _ in range(count))]
+
+
+def table(name, seed):
+    return Case(_first(problems.table_pass(name, seed), 1500))
+
+
+def clicks(strength, seed):
+    return Case(_first(problems.clicks(strength, seed), 8000), delay=problems.CLICK_DELAY)
+
+
+def pricing(signal, seed):
+    return Case(_first(problems.pricing(signal, seed), 3000))
+
+
+def branin(rotate, seed):
+    return Case(_simulated({"type": "embedded", "contexts": "fresh", "rotate": rotate}, 800, seed))
+
+
+def thesis(budget, seed):
+    rounds = _simulated({"type": "sparse-linear", "means": "feature"}, 1000, seed)
+    return Case(rounds, {"features": 100, "budget": budget}, buying="at once") if budget else Case(rounds)
+
+
+def paying(name, seed):
+    terms = {"features": problems.labelled(name).features, "reward_per_cost": 0.003}
+    if name == "thyroid":
+        terms = {"costs": DATA / "priced" / "thyroid-prices.csv", "reward_per_cost": 0.001}
+    return Case(_first(problems.table_pass(name, seed), 1500), terms, buying="stepwise")
+
+
+def ranking(with_features, seed):
+    return Case(_first(problems.pages((0.05, 0.6), with_features, seed), 1500), worths=SLOT_WORTHS)
+
+
+#: Each family's maker of cases, and what it is made with.
+FAMILIES = {
+    "bake-off": (table, problems.BAKE_OFF),
+    "clicks": (clicks, (1.0, 0.1)),
+    "pricing": (pricing, problems.SIGNALS),
+    "branin": (branin, (False, True)),
+    "thesis": (thesis, (None, 20)),
+    "paying": (paying, ("spambase", "chess", "mushroom", "segment", "churn", "thyroid")),
+    "ranking": (ranking, (False, True)),
+}
+
+
+def measured(study, family, seeds, contestants):
+    """Contestants × runs × (score, µs a round), where a contestant is a name, a worker and a policy.
+
+    All play the same rounds. Each finished run is kept under the `study`'s name, so that it can stop and go on.
+    """
+    make, variants = FAMILIES[family]
+    (folder := ROOT / "results" / study).mkdir(parents=True, exist_ok=True)
+    found = []
+    for variant, seed in itertools.product(variants, seeds):
+        case = functools.cache(functools.partial(make, variant, seed))
+        paths = [folder / f"{name} {family} {variant} {seed}.json" for name, _, _ in contestants]
+        jobs = {
+            path: worker.submit(play, case(), policy, seed)
+            for path, (_, worker, policy) in zip(paths, contestants, strict=True)
+            if not path.exists()
+        }
+        for path, job in jobs.items():
+            path.write_text(json.dumps(job.result()))
+        found.append([json.loads(path.read_text()) for path in paths])
+    return np.swapaxes(found, 0, 1)
+
+
+def difference(scores, standard):
+    """The mean of paired differences, and half the width of its 95% interval."""
+    gains = scores - standard
+    return gains.mean(), stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains)

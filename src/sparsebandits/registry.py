@@ -161,6 +161,8 @@ def names_of(factory: Callable[..., Any]) -> list[str]:
 
 def is_built_in(spec: Any) -> bool:
     """Whether a resolved spec runs only our own code."""
+    if isinstance(spec, list):
+        return all(map(is_built_in, spec))
     if not isinstance(spec, dict):
         return isinstance(spec, str | float | int | None)
     return any(spec.get("type") in named for named in _BUILT_IN.values()) and all(map(is_built_in, spec.values()))

@@ -27,7 +27,7 @@ _NAMES: list[Name] = ["low", "medium", "high"]
 def check_policy(policy: Any) -> None:
     """Raise AssertionError, naming the check, unless the policy behaves.
 
-    With arm features, a shared context and both, it must give valid chances from the first round, at any
+    With arm features, a shared context and both, it must give valid probabilities from the first round, at any
     scale of reward and with rewards late; repeat under a seed; be unchanged by being looked at; leave its
     input alone; go on the same after being saved; and keep to a budget. It may refuse a budget, or
     being saved, with an InputError. A policy that probes is checked with arm features only.
@@ -83,19 +83,19 @@ class _Game:
         batch: int = 1,
         between: Callable[[Situation], object] | None = None,
     ) -> list[list[float]]:
-        """The chances of each round. Rewards come in batches, the newest first."""
-        chances: list[list[float]] = []
+        """The probabilities of each round. Rewards come in batches, the newest first."""
+        probabilities: list[list[float]] = []
         waiting: list[Turn] = []
         for situation in self.situations(first, last):
             turn = loop.decide(situation)
-            chances.append(turn.probabilities)
+            probabilities.append(turn.probabilities)
             waiting.append(turn)
             if between:
                 between(situation)
-            while len(chances) % batch == 0 and waiting:
+            while len(probabilities) % batch == 0 and waiting:
                 due = waiting.pop()
                 loop.learn(due, scale * float(np.tanh(due.example.values[:3].sum()) + (due.arm == 1)))
-        return chances
+        return probabilities
 
 
 def _require(condition: object, otherwise: str) -> None:

@@ -1,11 +1,18 @@
 """What `auto` adds to `spike-slab`. Each statistical claim must hold on every seed."""
 
+import pickle
+
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 from support import outcome, python
 
 import sparsebandits as sb
 from sparsebandits.models.sparse import recent_rows
+from sparsebandits.policies import experts
 
 seeds = pytest.mark.parametrize("seed", range(3))
 
@@ -25,8 +32,8 @@ def saddle(x):
     return [x[0] * x[1], 0.0]
 
 
-def mixture_of(agent):
-    return agent._transactions.state.loop.policy.own
+def ensemble_of(agent):
+    return agent._transactions.state.loop.policy.own.ensemble
 
 
 @seeds
@@ -60,14 +67,15 @@ def test_learns_a_smooth_subspace(seed):
 def test_where_one_arm_wins_it_learns_that(seed):
     agent = sb.Agent(range(4), seed=seed)
     regrets = played(agent, 600, seed, lambda x: np.eye(4)[int(x[0] > 0) + 2 * (abs(x[1]) > 0.7)], None)
-    assert regrets[-200:].mean() < 0.15 and mixture_of(agent).trust() > 0.8
+    assert regrets[-200:].mean() < 0.15 and ensemble_of(agent).trust() > 0.8
 
 
 @seeds
 def test_where_both_arms_may_pay_it_does_not_suppose_one_winner(seed):
     agent = sb.Agent([0, 1], seed=seed)
     regrets = played(agent, 1200, seed, lambda x: [0.95 if x[0] > 0 else 0.6, 0.8], None, 2)
-    assert mixture_of(agent).curved_shares()[1] == 0 and regrets[-400:].mean() < 0.05
+    assert agent.experts()["multiclass-forest"] == agent.experts()["multiclass-kernel"] == 0
+    assert regrets[-400:].mean() < 0.05
 
 
 @seeds
@@ -104,14 +112,14 @@ def test_goes_on_learning_once_rows_leave_the_window(monkeypatch):
     monkeypatch.setattr(recent_rows, "MOST_ROWS", 400)
     agent = sb.Agent([0, 1], seed=0)
     assert played(agent, 1500, 0, saddle)[-300:].mean() < 0.1
-    assert len(mixture_of(agent).window.rows) <= 405
+    assert len(ensemble_of(agent).window.rows) <= 405
 
 
 def test_goes_on_exactly_after_saving_with_every_expert_fitted(tmp_path):
     agent = sb.Agent([0, 1], seed=0)
     wins = lambda x: np.eye(2)[int(x[0] * x[1] > 0)]  # noqa: E731
     played(agent, 200, 0, wins, None)
-    assert all(len(expert.terms) for expert in mixture_of(agent).curved)
+    assert all(len(expert.terms) for expert in ensemble_of(agent).experts.values() if not expert.is_linear)
     agent.save(tmp_path / "agent.sb")
     copy = sb.Agent.load(tmp_path / "agent.sb")
     assert played(agent, 100, 1, wins, None).tolist() == played(copy, 100, 1, wins, None).tolist()
@@ -121,8 +129,62 @@ def test_goes_on_exactly_after_saving_with_every_expert_fitted(tmp_path):
 def test_stops_paying_for_experts_that_have_lost():
     agent = sb.Agent([0, 1], seed=0)
     played(agent, 1500, 0, lambda x: [x[0], -x[0]])
-    mixture = mixture_of(agent)
-    assert not any(mixture.weights[2:]) and mixture.fitted[2:].max() < mixture.reviewed
+    ensemble = ensemble_of(agent)
+    lost = [name for name, expert in ensemble.experts.items() if not expert.is_linear]
+    assert not any(map(ensemble.weights.get, lost)) and max(map(ensemble.fitted.get, lost)) < ensemble.reviewed
+
+
+def test_the_experts_are_listed_by_the_problem_that_they_serve():
+    linear, non_linear = ["sparse", "hierarchical-glm"], ["forest", "kernel"]
+    assert sb.Agent().experts() == dict.fromkeys(
+        [*linear, *non_linear, "multiclass-forest", "multiclass-kernel"], 0
+    ) | {"sparse": 1}
+    assert "latent-classes" in sb.Agent(features=2, budget=1).experts()
+    (agent := sb.Agent()).reward(agent.decide(arms=np.eye(2)).id, 1)
+    assert list(agent.experts()) == [*linear, *non_linear, "subspace"]
+    with pytest.raises(sb.InputError, match="Only `auto` has experts"):
+        sb.Agent(policy="linucb").experts()
+
+
+@pytest.mark.parametrize("left_out", experts.NAMES)
+def test_any_expert_can_be_left_out_and_stays_out_once_stored(left_out, tmp_path):
+    policy = {"type": "auto", "without": [left_out]}
+    with sb.Agent.open(tmp_path / "a.db", range(3), policy=policy, features=3, budget=2, seed=0, sync=False) as agent:
+        regrets = played(agent, 300, 0, lambda x: np.eye(3)[int(x[0] > -0.5) + int(x[0] > 0.5)], None, 3, budget=True)
+    with sb.Agent.open(tmp_path / "a.db", policy=policy) as agent:
+        assert left_out not in agent.experts() and sum(agent.experts().values()) == pytest.approx(1)
+    assert regrets[-100:].mean() < 0.3
+
+
+@seeds
+def test_a_users_regressor_wins_its_weight_where_it_is_right(seed):
+    quadratic = make_pipeline(PolynomialFeatures(2), Ridge(0.1))
+    policy = {"type": "auto", "without": ["forest", "kernel"]}
+    without, agent = (sb.Agent([0, 1], policy | more, seed=seed) for more in ({}, {"regressors": {"mine": quadratic}}))
+    regret, linear_regret = (played(one, 400, seed, saddle)[-100:].mean() for one in (agent, without))
+    assert regret < min(0.05, linear_regret / 2)
+    assert agent.experts()["mine"] > 0.7 and min(agent.relevance()[0], agent.relevance()[1]) > 0.9
+    assert pickle.loads(pickle.dumps(agent)).predict(np.ones(6)) == agent.predict(np.ones(6))
+
+
+def test_a_regressor_that_needs_many_rows_waits_for_them_and_passes_the_battery():
+    sb.testing.check_policy({"type": "auto", "regressors": {"neighbours": KNeighborsRegressor(20)}})
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ({"without": ["forrest"]}, 'Did you mean "forest"'),
+        ({"without": "forest"}, "list"),
+        ({"without": list(experts.NAMES)}, "Keep an expert"),
+        ({"regressors": {"forest": Ridge()}}, "built in"),
+        ({"regressors": {"mine": Ridge}}, "the class Ridge"),
+        ({"regressors": {"mine": "ridge"}}, "no `fit`"),
+    ],
+)
+def test_a_bad_choice_of_experts_is_refused(choice, message):
+    with pytest.raises(sb.InputError, match=message):
+        sb.Agent(policy={"type": "auto"} | choice)
 
 
 def test_nothing_is_compiled_after_the_agent_is_made():

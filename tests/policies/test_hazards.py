@@ -60,6 +60,22 @@ def test_every_policy_unlearns_a_first_reward_that_was_a_slip_and_replays_that(p
     assert abs(saved.predict([0, 0, 0])["a"].mean - 0.5) < 0.6
 
 
+def test_two_early_outliers_vouch_for_each_other_aloud(caplog):
+    agent = sb.Agent(["a"], "spike-slab", seed=0)
+    for reward in [999999, *[0, 1] * 5, 999999, *[0, 1] * 5]:
+        agent.reward(agent.decide().id, reward)
+    assert "999999 and 999999 are far outside" in caplog.text
+
+
+def test_products_that_are_seldom_other_than_zero_do_not_start_the_policy_again():
+    for seed in range(5):
+        agent, rng = sb.Agent(policy="spike-slab", seed=seed), np.random.default_rng(seed)
+        items, first = {n: {"price": rng.normal()} for n in range(12)}, agent._transactions.state.loop.policy
+        for context in rng.normal(size=(25, 6)):
+            agent.reward(agent.decide(dict(zip("uvwxyz", context, strict=True)), items).id, rng.integers(2))
+        assert agent._transactions.state.loop.policy is first
+
+
 def test_a_first_sale_that_was_set_aside_counts_once_there_is_a_second():
     agent = sb.Agent(["a"], "spike-slab", seed=0)
     for reward in [500, *[0] * 48, 500, *[0] * 50]:

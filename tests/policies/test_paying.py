@@ -8,7 +8,7 @@ import pytest
 
 import sparsebandits as sb
 from sparsebandits.models.mixture.codes import Codes
-from sparsebandits.numerics.buying_loops import HARD, SOFT, gains_of, profile_weights
+from sparsebandits.numerics.buying_loops import HARD, SOFT, class_posterior, gains_of
 from sparsebandits.selection.information import Belief
 
 SEEDS = [11, 12]
@@ -140,7 +140,7 @@ def test_the_value_of_information_is_that_of_going_through_every_case(is_linear)
     )
     rewards -= rewards.mean(axis=1, keepdims=True)
     chances, prices = np.hstack(tables).astype(np.float32), np.array([np.inf, np.inf, 0.01])
-    weights = profile_weights(np.array([1]), np.log(chances.T, order="C"), np.log(priors, dtype=np.float32))
+    weights = class_posterior(np.array([1]), np.log(chances.T, order="C"), np.log(priors, dtype=np.float32))
     exact = priors * tables[0][:, 1].reshape(2, 3)
     exact = (exact / exact.sum(axis=1, keepdims=True) / 2).ravel()
     assert weights == pytest.approx(exact, abs=1e-6)

@@ -240,8 +240,8 @@ def test_a_folder_for_backups_that_cannot_be_made_is_refused_at_the_start(tmp_pa
 
 @pytest.mark.parametrize("settings", [{}, {"half_life": 300, "features": ["x", "noise", "colour"], "budget": 2}])
 def test_refits_beside_decisions_give_the_agent_that_refits_between_them_do(monkeypatch, settings):
-    monkeypatch.setattr(constants, "DRAFT_FROM", 50)
-    monkeypatch.setattr(constants, "DRAFT_ROWS", 10)
+    monkeypatch.setattr(constants, "BACKGROUND_FROM", 50)
+    monkeypatch.setattr(constants, "BACKGROUND_ROWS", 10)
     found, drafts = [], 0
     for place in (contextlib.nullcontext(), background.allowed()):
         agent = sb.Agent(["a", "b"], seed=0, **settings)
@@ -250,7 +250,7 @@ def test_refits_beside_decisions_give_the_agent_that_refits_between_them_do(monk
                 context = {"x": (step * 7 % 11 - 5) / 5, "noise": step % 3, "colour": f"c{step // 40}"}
                 decision = agent.decide(read=context.get) if settings else agent.decide(context)
                 agent.reward(decision.id, (decision.arm == "a") == (abs(context["x"]) < 0.5))
-                drafts += agent._transactions.state.loop.policy.own.draft is not None
+                drafts += agent._transactions.state.loop.policy.own.review is not None
                 if step % 37 == 0 and found:
                     agent.__setstate__(agent.__getstate__())
         found.append((agent.predict({"x": 0}), agent.relevance()))

@@ -42,7 +42,8 @@ def modes(folder):
 
 def secrets_in(folder):
     """The numbers of the people of whom something can be read."""
-    data = subprocess.check_output(["cat", *folder.iterdir()])  # closing a file here would drop SQLite's locks on it
+    # Closing a file in this process would drop SQLite's locks on it. A -wal file may go while it is read.
+    data = subprocess.run(["cat", *folder.iterdir()], capture_output=True).stdout
     return {int(number) for number in re.findall(rb"(?i)(?:secret|(?<![\d.])77000)(\d{4})", data)}
 
 
@@ -207,15 +208,16 @@ def test_pruning_waits_for_a_reader_while_decisions_go_on(tmp_path, monkeypatch,
         assert secrets_in(tmp_path) == set() and len(agent.log()) == 20 and not caplog.text
 
 
-@pytest.mark.parametrize("reopened", [False, True])
-def test_what_a_lingering_reader_held_is_overwritten_when_it_ends(tmp_path, monkeypatch, caplog, reopened):
+@pytest.mark.parametrize("meanwhile", ["open", "closed", "reopened"])
+def test_what_a_lingering_reader_held_is_overwritten_when_it_ends(tmp_path, monkeypatch, caplog, meanwhile):
     monkeypatch.setattr(pruning, "_PATIENCE", 0)
     agent = sb.Agent.open(path := tmp_path / "a.db", ["a"], policy="uniform", kinds=KINDS)
     agent.decide_many(list(map(person, range(50))))
     with reader_of(path):
         assert agent.prune(NOW) == 50 and "still has the dropped rows open" in caplog.text and secrets_in(tmp_path)
-        if reopened:
+        if meanwhile != "open":
             agent.close()
+        if meanwhile == "reopened":
             agent = sb.Agent.open(path)
     with agent:
         wait_until(lambda: not secrets_in(tmp_path))

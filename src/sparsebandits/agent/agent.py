@@ -344,6 +344,14 @@ class Agent:
         with self._transactions.lock:
             return self._transactions.current(writing=False).relevance()
 
+    def experts(self) -> dict[str, float]:
+        """The experts that `auto` blends for this agent's problem, each with its weight now. The weights sum to 1."""
+        with self._transactions.lock:
+            state = self._transactions.current(writing=False)
+            if (weights := getattr(state.loop.policy, "expert_weights", None)) is None:
+                raise InputError(f"The policy {quoted(state.policy_name())} is one model. Only `auto` has experts.")
+            return dict(weights())
+
     def pending(self) -> list[str]:
         """The ids of the decisions that wait for a reward, oldest first."""
         with self._transactions.lock:
@@ -371,7 +379,8 @@ class Agent:
 
         Old warm starts and requests go too, and their values are overwritten in the file. What was learned stays, and
         so does `inspect`'s history. A decision that still waits can be rewarded as before. Other threads go on
-        meanwhile. If a reader still has the old rows open, they are overwritten as soon as it has finished.
+        meanwhile. If a reader still has the old rows open, they are overwritten when it ends, or, if this program
+        ends first, when the agent is next opened.
 
         Args:
             before: A date or datetime, an age as a timedelta, or Unix seconds.

@@ -16,9 +16,9 @@ class Decision:
     Attributes:
         id: What `reward` takes.
         arm: Its name, or its row in a matrix.
-        probability: The chance that it had.
-        probabilities: Each offered arm's chance; on a page, among the arms that the slots above left.
-        exact: False where the policy can only estimate those chances.
+        probability: The probability that it had.
+        probabilities: Each offered arm's probability; on a page, among the arms that the slots above left.
+        exact: False where the policy can only estimate those probabilities.
         read: The features that were bought for it, in order. On a page the first slot has them all.
         cost: Their sum, with discounts. What was in hand is in neither.
         slot: Its place on a page, from 0.

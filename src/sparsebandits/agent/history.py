@@ -11,7 +11,7 @@ from sparsebandits.agent.state import AgentState
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.records import JOINT_MODEL
 from sparsebandits.core.types import Name
-from sparsebandits.storage.events import Lesson
+from sparsebandits.storage.events import HistoryRow
 
 # Past this many rows a warm start takes long enough to be interrupted.
 _QUICK_ROWS = 1000
@@ -26,7 +26,7 @@ class History(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def __iter__(self) -> Iterator[Lesson]: ...
+    def __iter__(self) -> Iterator[HistoryRow]: ...
 
     def is_sure_to_finish(self, state: AgentState) -> bool:
         """Whether nothing can stop it half-way: no Ctrl-C, no plug-in's refusal, no limit that was not checked."""
@@ -40,10 +40,10 @@ class History(ABC):
             if loop.encoder.has_guessed(name) or loop.encoder.kinds.get(name, kind) != kind:
                 raise InputError(f"{quoted(name)} has been met, so its kind is settled. Give `kinds` to a new agent.")
         tried = list(itertools.islice(self, _QUICK_ROWS))
-        check_widths(state, [lesson.situation for lesson in tried])
+        check_widths(state, [past.situation for past in tried])
         rewards: Counter[int] = Counter()
         if state.settings.half_life is None:  # else old rows make room as they fade
             for place, (arm, count) in enumerate(plays.items()):
                 model = JOINT_MODEL if arm is None else loop.encoder.model_of(arm)
                 rewards[len(loop.encoder.arm_numbers) + place if model is None else model] += count
-        loop.check_room([(lesson.situation, loop.reading_of(lesson.features_read)) for lesson in tried], rewards)
+        loop.check_room([(past.situation, loop.reading_of(past.features_read)) for past in tried], rewards)

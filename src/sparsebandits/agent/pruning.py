@@ -5,11 +5,13 @@ import datetime as dt
 import threading
 import time
 import weakref
+from pathlib import Path
 from typing import Any
 
 from sparsebandits.agent.masking import masked_order
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import InputError, notices, quoted
+from sparsebandits.storage.journal import empty_closed_wal
 from sparsebandits.storage.pruning import dropping, old_requests
 
 _SNAPSHOT_STEPS = 4
@@ -43,35 +45,37 @@ def prune(transactions: Transactions, before: Any) -> int:
         time.sleep(0.001)  # a lock is not fair: without a pause, this thread would take it straight back
     if not empty_wal(transactions, _PATIENCE):
         notices.warning(
-            f"A reader of {journal.path} still has the dropped rows open. They are overwritten once it ends."
+            f"A reader of {journal.path} still has the dropped rows open. They are overwritten when it ends, "
+            "or, if this program ends first, when the agent is next opened."
         )
     return count
 
 
 def empty_wal(transactions: Transactions, seconds: float) -> bool:
     """Overwrite what was dropped, and say whether that is done. If readers outlast the time, a thread goes on."""
-    held, deadline = weakref.ref(transactions), time.monotonic() + seconds
-    while not _is_emptied(held):
+    assert transactions.journal is not None
+    held, path, deadline = weakref.ref(transactions), transactions.journal.path, time.monotonic() + seconds
+    while not _is_emptied(held, path):
         if time.monotonic() >= deadline:
-            threading.Thread(target=_keep_trying, args=(held,), name="pruning").start()
+            threading.Thread(target=_keep_trying, args=(held, path), name="pruning").start()
             return False
         time.sleep(_PAUSE)
     return True
 
 
-def _is_emptied(held: "weakref.ref[Transactions]") -> bool:
-    """An agent that is closed or gone leaves the work to the next that opens its file."""
-    if (transactions := held()) is None or transactions.journal is None:
-        return True
-    with transactions.lock:
-        return transactions.closed or transactions.journal.empty_wal()
+def _is_emptied(held: "weakref.ref[Transactions]", path: Path) -> bool:
+    if (transactions := held()) is not None and transactions.journal is not None:
+        with transactions.lock:
+            if not transactions.closed:
+                return transactions.journal.empty_wal()
+    return empty_closed_wal(path)
 
 
-def _keep_trying(held: "weakref.ref[Transactions]") -> None:
+def _keep_trying(held: "weakref.ref[Transactions]", path: Path) -> None:
     while threading.main_thread().is_alive():
         time.sleep(_PAUSE)
         with contextlib.suppress(OSError, InputError):  # the agent's own calls report a failing disk
-            if _is_emptied(held):
+            if _is_emptied(held, path):
                 return
 
 

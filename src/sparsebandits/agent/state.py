@@ -199,8 +199,10 @@ class AgentState(Stateful):
             self.tallies.setdefault(named, [0, 0, 0.0])[0] += 1
             self.timeline.note_decision(page.made_at, named, cost)
             id = self.ledger.issue(page.token, Pending(turn.example, turn.time, turn.offset, named, page.made_at))
-            chances = dict(zip(arms, turn.probabilities, strict=True))
-            decisions.append(Decision(id, arm, chances[arm], chances, turn.exact, tuple(bought), cost, slot))
+            probabilities = dict(zip(arms, turn.probabilities, strict=True))
+            decisions.append(
+                Decision(id, arm, probabilities[arm], probabilities, turn.exact, tuple(bought), cost, slot)
+            )
             bought, cost = [], 0.0
         return decisions
 
@@ -235,8 +237,8 @@ class AgentState(Stateful):
             loop.outliers.expect(rewards)
         for situation, reward, read, slot in history.rows:
             loop.teach(situation, 0, reward, read, slot, isinstance(situation.arm_features, list))
-        for lesson in history.rows:  # last, since only the loop is put back if a row is refused
-            self._note_input(lesson.situation)
+        for past in history.rows:  # last, since only the loop is put back if a row is refused
+            self._note_input(past.situation)
         self.warmed += len(rewards)
 
     def predict(self, situation: Situation) -> dict[Name, Prediction]:
@@ -246,7 +248,9 @@ class AgentState(Stateful):
         if found is None:
             raise InputError(f"The policy {quoted(self.policy_name())} has no model of rewards, so it cannot predict.")
         arms = range(len(found[0])) if situation.arms is None else situation.arms
-        return {arm: Prediction(float(mean), float(spread)) for arm, mean, spread in zip(arms, *found, strict=True)}
+        return {
+            arm: Prediction(float(mean), float(deviation)) for arm, mean, deviation in zip(arms, *found, strict=True)
+        }
 
     def relevance(self) -> dict[Name, float]:
         """Each feature's relevance, the highest first; all 0 where the policy has no view."""

@@ -21,7 +21,7 @@ from sparsebandits.files.columns import ColumnParser
 from sparsebandits.files.dates import Dates
 from sparsebandits.files.numerals import Decimal
 from sparsebandits.files.tables import Table
-from sparsebandits.storage.events import Lesson
+from sparsebandits.storage.events import HistoryRow
 
 Spelling = tuple[Decimal | None, Dates | None]
 
@@ -64,12 +64,12 @@ class TableRows(History):
     def __len__(self) -> int:
         return len(self.played)
 
-    def __iter__(self) -> Iterator[Lesson]:
+    def __iter__(self) -> Iterator[HistoryRow]:
         rows = self.frame[self.order].iter_rows() if self.names else [()] * len(self)
         for cells, played, reward in zip(rows, self.played[self.order].tolist(), self.rewards[self.order], strict=True):
             context = np.array(cells, dtype=np.float64) if self.is_vector else dict(zip(self.names, cells, strict=True))
             features = None if self.items is None else self.items[played : played + 1]
-            yield Lesson(Situation(context, [self.arms[played]], features), reward, self.features_read)
+            yield HistoryRow(Situation(context, [self.arms[played]], features), reward, self.features_read)
 
     def _read_outcomes(self, parser: ColumnParser, arm: str, reward: str, known: list[Name]) -> None:
         self.arms, self.played = read_arms(parser, arm, known, required=True)

@@ -22,8 +22,8 @@ from sparsebandits.agent.settings import PRICES
 from sparsebandits.agent.state import AgentState, Call
 from sparsebandits.core.errors import InputError
 from sparsebandits.loop.order import Order
-from sparsebandits.loop.rehearsal import rehearse
 from sparsebandits.loop.turns import UNASKED
+from sparsebandits.loop.warm_up import warm_up
 from sparsebandits.numerics import background
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import archive
@@ -56,7 +56,7 @@ class Transactions:
         #: Requests that were made for a decision whose look-up failed. The next takes one, so that none is wasted.
         self.spare: list[str] = []
         _alive.add(self)
-        self.rehearse(state.loop.buyer() is not None)
+        self.warm_up(state.loop.buyer() is not None)
 
     @classmethod
     def open(
@@ -119,11 +119,11 @@ class Transactions:
                 self.state, self.stale = replayed(self.journal.connection, self.journal.path), False
         return self.state
 
-    def rehearse(self, is_priced: bool) -> None:
+    def warm_up(self, is_priced: bool) -> None:
         """Pay for compiling and importing before any decision has to."""
         if registry.is_built_in(self.state.settings.policy):
             for priced in {False, is_priced}:
-                _rehearse(self.state.policy_name(), priced)
+                _warm_up(self.state.policy_name(), priced)
 
     def request(self, order: Order | None = None, stepwise: bool = False) -> Request:
         """Open a request: a plain one, or the next step of an order."""
@@ -171,7 +171,7 @@ class Transactions:
         if changes.keys() & {"half_life", *PRICES}:
             with one_thread:
                 state.configure(trial := self._copy(state.loop), changes)
-            self.rehearse(trial.buyer() is not None)
+            self.warm_up(trial.buyer() is not None)
         self._change(self._configure, changes)
 
     def packed(self) -> bytes:
@@ -287,8 +287,8 @@ class Transactions:
 
 
 @functools.cache
-def _rehearse(name: str, is_priced: bool) -> None:
-    rehearse(registry.build("policy", name), is_priced)
+def _warm_up(name: str, is_priced: bool) -> None:
+    warm_up(registry.build("policy", name), is_priced)
 
 
 _alive: weakref.WeakSet[Transactions] = weakref.WeakSet()

@@ -21,7 +21,7 @@ from sparsebandits.core.types import Name
 from sparsebandits.files.tables import Table, read_table
 from sparsebandits.files.vw.log import Arms, VwLog, hinted
 from sparsebandits.storage.database import is_database
-from sparsebandits.storage.events import Lesson
+from sparsebandits.storage.events import HistoryRow
 
 
 def history_in(
@@ -55,24 +55,26 @@ class LoggedRows(History):
     def __init__(self, state: AgentState, table: Table, reward: Name, drop: Sequence[Name], kinds: Any) -> None:
         self.kinds = {feature_of(column): kind for column, kind in table.kinds(kinds).items()}
         entries = entries_in(table, reward, drop)[0]
-        self.lessons = []
+        self.past_rows = []
         for entry in entries:
             if entry.reward is not None:
                 offered, place = entry.offered()
-                self.lessons.append(_lesson(state, offered.among([place]), entry.reward, entry.read(), entry.slot))
-        if not self.lessons:
+                self.past_rows.append(
+                    _history_row(state, offered.among([place]), entry.reward, entry.read(), entry.slot)
+                )
+        if not self.past_rows:
             raise InputError(f"{table.source} has no row with a reward.")
         if unsettled := len(entries) - len(self):
             notices.info(f"Left out {unsettled:,} decisions that have no reward.")
-        situations = [lesson.situation for lesson in self.lessons]
+        situations = [past.situation for past in self.past_rows]
         check_widths(state, situations)
         self.check(state, Counter(s.arms[0] if s.arms and s.arm_features is None else None for s in situations))
 
     def __len__(self) -> int:
-        return len(self.lessons)
+        return len(self.past_rows)
 
-    def __iter__(self) -> Iterator[Lesson]:
-        return iter(self.lessons)
+    def __iter__(self) -> Iterator[HistoryRow]:
+        return iter(self.past_rows)
 
 
 class WabbitRows(History):
@@ -95,18 +97,18 @@ class WabbitRows(History):
         known, is_plain = state.known_arms(), next(log.situations([0])).arm_features is None
         if known and is_plain and (strangers := [arm for arm in log.arms if arm not in known]):
             raise InputError(f"The log has the arms {strangers[:8]}, which are not among the agent's, {known[:8]}.")
-        played = (lesson.situation for lesson in self)
+        played = (past.situation for past in self)
         self.check(state, Counter(s.arms and s.arms[0] for s in played) if is_plain else {None: len(self)})  # type: ignore[misc]
 
     def __len__(self) -> int:
         return len(self.log)
 
-    def __iter__(self) -> Iterator[Lesson]:
+    def __iter__(self) -> Iterator[HistoryRow]:
         situations = self.log.situations(range(len(self)), only_played=True)
-        return map(_lesson, itertools.repeat(self.state), situations, self.log.rewards.tolist())
+        return map(_history_row, itertools.repeat(self.state), situations, self.log.rewards.tolist())
 
 
-def _lesson(state: AgentState, situation: Situation, reward: float, read: Any = None, slot: int = 0) -> Lesson:
+def _history_row(state: AgentState, situation: Situation, reward: float, read: Any = None, slot: int = 0) -> HistoryRow:
     """Under prices only what is there was read, and only a policy that buys can take what is not for sale."""
     if state.loop.problem.is_priced:
         read = state.names_given(situation) if read is None else read
@@ -115,4 +117,4 @@ def _lesson(state: AgentState, situation: Situation, reward: float, read: Any = 
                 for name in record.keys() - state.loop.encoder.features.keys():
                     warn_once(f"{quoted(name)} is ignored, since this policy takes only the agent's `features`.")
                     del record[name]  # type: ignore[attr-defined]
-    return Lesson(situation, reward, read, slot)
+    return HistoryRow(situation, reward, read, slot)

@@ -178,7 +178,7 @@ def evaluate(
     log: Annotated[Path, Argument(metavar="LOG", help="An agent's database, or a table of past decisions.")],
     arm: Annotated[str, Option(metavar="COLUMN", help="The arm that was played.")] = "arm",
     reward: Annotated[str, Option(metavar="COLUMN", help="The reward that it earned.")] = "reward",
-    probability: Annotated[str, Option(metavar="COLUMN", help="The chance that it had.")] = "probability",
+    probability: Annotated[str, Option(metavar="COLUMN", help="The probability that it had.")] = "probability",
     drop: Drop = None,
     policy: Annotated[
         list[str] | None,

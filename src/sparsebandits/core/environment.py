@@ -53,7 +53,7 @@ class Environment(ABC):
         """Draw one trial's problem, and set what is known of its truth.
 
         Args:
-            rng: The only source of chance, here and in `round`; else policies do not meet the same rounds.
+            rng: The only source of randomness, here and in `round`; else policies do not meet the same rounds.
         """
         self.rng = rng
 

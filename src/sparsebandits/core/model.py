@@ -82,7 +82,7 @@ class Model(Stateful, ABC):
         Args:
             rows: A dense matrix at full width.
             count: The number of draws.
-            rng: The source of chance.
+            rng: The source of randomness.
         """
         raise NotImplementedError
 

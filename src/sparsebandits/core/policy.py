@@ -34,7 +34,7 @@ class Policy(Stateful, ABC):
 
         Args:
             problem: Its sizes and terms, which grow in place.
-            rng: The only source of chance.
+            rng: The only source of randomness.
         """
         self.problem = problem
         self.rng = rng
@@ -45,7 +45,7 @@ class Policy(Stateful, ABC):
 
     @abstractmethod
     def decide(self, offer: Offer) -> Choice | Probe:
-        """The chance of each offered arm.
+        """The probability of each offered arm.
 
         Args:
             offer: The arms, with only the columns that were read.

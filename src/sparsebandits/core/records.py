@@ -196,7 +196,7 @@ class OffsetOffer(Offer):
 
 @dataclass(eq=False)
 class Choice:
-    """A chance for each offered arm; the loop draws from it.
+    """A probability for each offered arm; the loop draws from it.
 
     Attributes:
         probabilities: One for each arm, summing to 1.

@@ -58,7 +58,7 @@ class Embedded(Environment):
         self.features, self.arms = features, arms
         self.shape = (arms, features)
         self.noise, self.contexts, self.rotate = noise, contexts, rotate
-        self.spread = _SPREAD * (self.high - self.low)
+        self.deviation = _SPREAD * (self.high - self.low)
 
     def start(self, rng: Random) -> None:
         super().start(rng)
@@ -80,7 +80,7 @@ class Embedded(Environment):
 
     def round(self) -> Round:
         if self.contexts == "clustered":
-            rows = self.centres + self.spread * self.rng.standard_normal(self.shape)
+            rows = self.centres + self.deviation * self.rng.standard_normal(self.shape)
         else:
             rows = self.rng.uniform(self.low, self.high, self.shape)
         means = self.landscape.reward(self._coordinates(rows))
@@ -97,7 +97,7 @@ class Embedded(Environment):
         """The highest expected reward of an arm. Mirrored, whitened draws make it exact for cubics."""
         rank = len(self.directions)
         pairs = max(_CLUSTER_PAIRS, rank)
-        half = np.linalg.qr(self.rng.standard_normal((pairs, rank)))[0] * np.sqrt(pairs) * self.spread
+        half = np.linalg.qr(self.rng.standard_normal((pairs, rank)))[0] * np.sqrt(pairs) * self.deviation
         centres = self._coordinates(self.centres)
         totals = sum(self.landscape.reward(centres + offset) for offset in np.vstack([half, -half]))
         return float(np.max(totals)) / (2 * pairs)

@@ -52,12 +52,12 @@ class SparseLinear(Environment):
 
         varies = (arms, 1) if self.means == "arm" else (1, features)
         self.centres = rng.uniform(-2, 2, varies) * (self.means != "zero")
-        self.spreads = np.ones(varies) if self.means == "zero" else np.sqrt(rng.random(varies))
+        self.deviations = np.ones(varies) if self.means == "zero" else np.sqrt(rng.random(varies))
         self.best_fixed = float((self.centres * self.weights).sum(axis=1).max())
 
     def round(self) -> Round:
         rows = self.rng.standard_normal(self.shape)
-        rows *= self.spreads
+        rows *= self.deviations
         rows += self.centres
         means = rows @ self.weights
         return Round(arm_features=rows, means=means, rewards=means + self.noise * self.rng.standard_normal())

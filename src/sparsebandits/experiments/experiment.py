@@ -46,7 +46,10 @@ _KEYS = ("name", "horizon", "trials", "seed", "delay", "environments", "policies
 _PRICES = ("budget", "costs", "reward_per_cost")
 _TERMS = ("horizon", *_PRICES, "delay")
 #: Parameters that format 1 did not have, and their defaults. While at those they are no part of a fingerprint.
-_LATER_PARAMETERS: dict[str, dict[str, Any]] = {"table": {"kinds": None, "encoding": None}}
+_LATER_PARAMETERS: dict[str, dict[str, Any]] = {
+    "auto": {"without": None, "regressors": None},
+    "table": {"kinds": None, "encoding": None},
+}
 _DEFAULT_HORIZON, _DEFAULT_TRIALS = 1000, 10
 _Horizon = Annotated[int, Ge(1), Le(limits.HORIZON)]
 _Delay = Annotated[int, Ge(0), Le(limits.HORIZON)]

@@ -122,11 +122,11 @@ class Scores:
         for label, group in self.by_environment().items():
             for rank, score in enumerate(group, 1):
                 regret, behind, terms = score.interval(), score.behind(group), score.environment
-                spread = score.totals["regret"].std(ddof=1) if len(score.trials) > 1 else 0.0
+                deviation = score.totals["regret"].std(ddof=1) if len(score.trials) > 1 else 0.0
                 means = [score.totals[measure].mean() for measure in _MEASURES]
                 sizes = label, score.label, len(score.trials), terms["horizon"]
                 prices = terms["budget"], terms.get("reward_per_cost"), *means[5:7]
-                rows.append((*sizes, regret.value, spread, *means[1:5], rank, *regret[1:], *behind, *prices))
+                rows.append((*sizes, regret.value, deviation, *means[1:5], rank, *regret[1:], *behind, *prices))
         schema: dict[str, Any] = {
             "environment": pl.String,
             "policy": pl.String,

@@ -95,11 +95,11 @@ def play(arena: Arena, policy: Policy, seed: int = 0, trial: int = 0) -> Outcome
         if step + 1 in pauses:
             trace.append({"round": step + 1, **progress(loop, environment)})
 
-    arms, chances, rewards, means, bests, counts, costs = played.T
+    arms, probabilities, rewards, means, bests, counts, costs = played.T
     fixed = float(totals.max() / horizon) if environment.best_fixed is None else environment.best_fixed
     rounds: dict[str, NDArray[Any]] = {
         "arm": arms.astype(np.int32),
-        "probability": chances.copy(),
+        "probability": probabilities.copy(),
         "reward": rewards.copy(),
         "regret": bests - means,
         "regret_fixed_arm": fixed - means,

@@ -1,1 +1,1 @@
-"""Rules that turn a model's beliefs into a chance for each arm."""
+"""Rules that turn a model's beliefs into a probability for each arm."""

@@ -1,4 +1,4 @@
-"""Chances of arms from their scores."""
+"""Probabilities of arms from their scores."""
 
 import numpy as np
 
@@ -6,24 +6,24 @@ from sparsebandits.core.types import Matrix, Vector
 
 
 def even(arms: int) -> Vector:
-    """The same chance for every arm."""
+    """The same probability for every arm."""
     return np.full(arms, 1 / arms)
 
 
 def best_of(scores: Vector) -> Vector:
-    """All chance on the highest score, split evenly among ties.
+    """All probability on the highest score, split evenly among ties.
 
     Args:
         scores: One for each arm.
     """
     tied = scores == scores[scores.argmax()]
-    chances: Vector = tied / np.count_nonzero(tied)
-    return chances
+    probabilities: Vector = tied / np.count_nonzero(tied)
+    return probabilities
 
 
-def with_floor(chances: Vector, share: float) -> Vector:
-    """The chances, with this share of them spread evenly."""
-    return chances * (1 - share) + share / len(chances)
+def with_floor(probabilities: Vector, share: float) -> Vector:
+    """The probabilities, with this share of them spread evenly."""
+    return probabilities * (1 - share) + share / len(probabilities)
 
 
 def inverse_gap_weights(predicted: Vector, gamma: float) -> Vector:
@@ -33,9 +33,9 @@ def inverse_gap_weights(predicted: Vector, gamma: float) -> Vector:
     """
     gaps = predicted.max() - predicted
     tied = gaps == 0
-    chances: Vector = 1 / (len(gaps) + gamma * gaps)
-    chances[tied] += max(1 - chances.sum(), 0) / np.count_nonzero(tied)
-    return chances
+    probabilities: Vector = 1 / (len(gaps) + gamma * gaps)
+    probabilities[tied] += max(1 - probabilities.sum(), 0) / np.count_nonzero(tied)
+    return probabilities
 
 
 def share_of_wins(draws: Matrix) -> Vector:

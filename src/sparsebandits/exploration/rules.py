@@ -29,8 +29,8 @@ class Belief:
 
     def forecast(self) -> tuple[Vector, Vector]:
         """Each arm's expected reward and its standard deviation."""
-        means, spreads = zip(*(model.forecast(self.rows) for model in self.models), strict=True)
-        return self._offset(np.concatenate(means)), np.concatenate(spreads)
+        means, deviations = zip(*(model.forecast(self.rows) for model in self.models), strict=True)
+        return self._offset(np.concatenate(means)), np.concatenate(deviations)
 
     def radii(self) -> Vector:
         """The theory's number of standard deviations, for each model."""
@@ -45,7 +45,7 @@ class Belief:
 
 
 class Rule(Stateful, ABC):
-    """Turns a belief into a chance for each arm."""
+    """Turns a belief into a probability for each arm."""
 
     def needs(self) -> tuple[str, ...]:
         """The methods that a model must have beyond `predict`."""
@@ -53,7 +53,7 @@ class Rule(Stateful, ABC):
 
     @abstractmethod
     def choose(self, belief: Belief, rng: Random) -> Choice:
-        """The chance of each arm."""
+        """The probability of each arm."""
 
     def observe(self, model: Model, row: Vector, reward: float) -> None:
         """See a reward just before the model learns it."""
@@ -64,7 +64,7 @@ class Rule(Stateful, ABC):
 
 @dataclass
 class Greedy(Rule):
-    """The best prediction, but a uniform arm with chance `epsilon`."""
+    """The best prediction, but a uniform arm with probability `epsilon`."""
 
     epsilon: float = 0.0
 
@@ -82,16 +82,16 @@ class Optimism(Rule):
         return ("forecast", "radius") if self.width == "theory" else ("forecast",)
 
     def choose(self, belief: Belief, rng: Random) -> Choice:
-        means, spreads = belief.forecast()
+        means, deviations = belief.forecast()
         width = belief.radii() if self.width == "theory" else self.width
-        return Choice(best_of(means + width * spreads))
+        return Choice(best_of(means + width * deviations))
 
 
 @dataclass
 class Thompson(Rule):
     """Each arm as often as it wins among posterior draws, with their spread multiplied by `width`.
 
-    Playing from the winners of fresh draws is exactly Thompson sampling; the chances are estimates.
+    Playing from the winners of fresh draws is exactly Thompson sampling; the probabilities are estimates.
     """
 
     width: float = 1.0

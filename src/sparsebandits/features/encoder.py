@@ -54,7 +54,7 @@ class Encoder(Stateful):
         self.positions: dict[Span, Indices] = {}
         #: The kinds that a user has given, which overrule the guess.
         self.kinds: dict[Name, str] = {}
-        #: How many words of a feature may have a column, and whether wild numbers are drawn in.
+        #: How many words of a feature may have a column, and whether outlying numbers are clipped.
         self.words, self.guarded = words, guarded
         self.arm_numbers: dict[Name, int] = {}
         self.contexts: RecordEncoder | None = None

@@ -1,4 +1,4 @@
-"""Columns for matrices and sparse input, which pass as they are but for missing and wild cells."""
+"""Columns for matrices and sparse input, which pass as they are but for missing and outlying cells."""
 
 import math
 
@@ -27,7 +27,7 @@ class MatrixEncoder(Stateful):
     def encode(self, rows: Matrix | Sparse, span: Span, features: Indices, read: Mask | None, learn: bool) -> Block:
         """The matrix whose columns are these `features`, which stand at `span`."""
         if self.ranges is not None:
-            rows = self._tamed(self.ranges, rows, features, learn)
+            rows = self._clipped(self.ranges, rows, features, learn)
         cells = rows.ravel() if isinstance(rows, np.ndarray) else rows.data
         complete = not math.isnan(np.add.reduce(cells))
         if complete and span in self.known_columns:
@@ -51,11 +51,11 @@ class MatrixEncoder(Stateful):
             self.known_columns[span] = columns
         return rows, columns
 
-    def _tamed(self, ranges: Ranges, rows: Matrix | Sparse, features: Indices, learn: bool) -> Matrix | Sparse:
+    def _clipped(self, ranges: Ranges, rows: Matrix | Sparse, features: Indices, learn: bool) -> Matrix | Sparse:
         everything = np.arange(self.problem.features + 1)  # the last place is NO_FEATURE's
         if isinstance(rows, np.ndarray):
-            return ranges.tamed(rows.ravel(), features, everything, learn).reshape(rows.shape)
-        cells = ranges.tamed(rows.data, features[rows.indices], everything, learn)
+            return ranges.clipped(rows.ravel(), features, everything, learn).reshape(rows.shape)
+        cells = ranges.clipped(rows.data, features[rows.indices], everything, learn)
         return type(rows)((cells, rows.indices, rows.indptr), shape=rows.shape)
 
     def _filled(

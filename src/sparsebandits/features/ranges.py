@@ -1,4 +1,4 @@
-"""Keeping one wild number from spoiling what is learned of a feature."""
+"""Keeping one outlying number from spoiling what is learned of a feature."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from sparsebandits.core.errors import quoted, warn_once
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Matrix, Name, Vector
 from sparsebandits.numerics.linear import lengthened
-from sparsebandits.numerics.standardising import NARROWED, RANGE_FIELDS, tamed
+from sparsebandits.numerics.standardising import NARROWED, RANGE_FIELDS, clipped
 
 _NONE: Matrix = np.zeros((0, 0))
 
@@ -24,15 +24,17 @@ class Ranges(Stateful):
         """Whether a value that was passed on has since been found to be an outlier."""
         return bool(self.table[:, NARROWED].any())
 
-    def tamed(self, values: Vector, places: Indices, features: Indices, learn: bool, moments: Matrix = _NONE) -> Vector:
-        """The values, or a copy with the wild ones drawn in. `places` repeats if it is the shorter."""
+    def clipped(
+        self, values: Vector, places: Indices, features: Indices, learn: bool, moments: Matrix = _NONE
+    ) -> Vector:
+        """The values, or a copy with the outliers clipped. `places` repeats if it is the shorter."""
         table = lengthened(self.table, len(features))
         if learn:
             self.table = table
-        found, wildest = tamed(values if values.flags.writeable else values.copy(), places, table, moments, learn)
-        if wildest >= 0 and learn:
+        found, alarming = clipped(values if values.flags.writeable else values.copy(), places, table, moments, learn)
+        if alarming >= 0 and learn:
             warn_once(
-                f"{quoted(self.names[features[wildest]])} has had a value far outside all its others. "
+                f"{quoted(self.names[features[alarming]])} has had a value far outside all its others. "
                 "It counts as just past their edge, unless other such values follow."
             )
         return found

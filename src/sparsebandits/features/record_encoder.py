@@ -115,8 +115,8 @@ class RecordEncoder(Stateful):
         self.full_reads += len(numbers) * (learn and read is None)
         if self.ranges is not None:
             own = np.arange(numbers.shape[1])
-            tamed = self.ranges.tamed(numbers.ravel(), own, self.numeric_features, learn, self.moments)
-            numbers = tamed.reshape(numbers.shape)
+            clipped = self.ranges.clipped(numbers.ravel(), own, self.numeric_features, learn, self.moments)
+            numbers = clipped.reshape(numbers.shape)
         wanted = _ALL if read is None else read[self.numeric_features]
         parts = (numbers, self.moments, self.number_places, self.missing_places, wanted)
         rows = place_numbers(*parts, len(self.columns), standardise, learn)

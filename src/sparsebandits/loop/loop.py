@@ -31,7 +31,7 @@ from sparsebandits.loop.turns import UNASKED, LoggedReading, Played, Turn, Unask
 from sparsebandits.numerics.linear import lengthened
 
 # Forgetting costs a refactorisation, so it is done in steps of this share of a half-life.
-_FADE_STEP = 1 / 8
+_DECAY_STEP = 1 / 8
 
 
 class Loop(Stateful):
@@ -79,8 +79,8 @@ class Loop(Stateful):
         """Forget at this pace from now on."""
         if half_life:
             self.policy.fade(1.0)
-        self.fade_every = max(round(half_life * _FADE_STEP), 1) if half_life else 0
-        self.fade_factor = 0.5 ** (self.fade_every / half_life) if half_life else 1.0
+        self.decay_every = max(round(half_life * _DECAY_STEP), 1) if half_life else 0
+        self.decay_factor = 0.5 ** (self.decay_every / half_life) if half_life else 1.0
 
     def set_prices(self, terms: Problem, names: Sequence[Name]) -> None:
         """Buy these features on the terms of another problem from now on."""
@@ -179,9 +179,9 @@ class Loop(Stateful):
         """The offer for a round that is not played. Changes nothing."""
         return slots.placed(self.problem, self._offer(situation, reading, 0, learn=False), slot)
 
-    def chances(self, offer: Offer) -> list[float]:
-        """The chance that each arm of a previewed offer would have."""
-        return self._chances(self.policy.decide(offer), offer)
+    def probabilities(self, offer: Offer) -> list[float]:
+        """The probability that each arm of a previewed offer would have."""
+        return self._probabilities(self.policy.decide(offer), offer)
 
     def predict(self, situation: Situation, reading: Reading | None = None) -> tuple[Vector, Vector] | None:
         """Each arm's expected reward and its standard deviation. Changes nothing."""
@@ -216,30 +216,30 @@ class Loop(Stateful):
 
     def _credit(self, played: Played, reward: float) -> None:
         example = played.example
-        if self.fade_every:
-            steps = self.time // self.fade_every - played.time // self.fade_every
-            example.weight = max(self.fade_factor**steps, 1e-12)
+        if self.decay_every:
+            steps = self.time // self.decay_every - played.time // self.decay_every
+            example.weight = max(self.decay_factor**steps, 1e-12)
         taught = reward - played.offset
-        lessons = self.outliers.passed(example, reward, taught) if self.outliers else [(example, reward, taught)]
-        for lesson in lessons:
+        feedbacks = self.outliers.passed(example, reward, taught) if self.outliers else [(example, reward, taught)]
+        for feedback in feedbacks:
             if self.opening:
-                self.opening.note(*lesson)
-            self.policy.learn(lesson[0], lesson[2])
+                self.opening.note(*feedback)
+            self.policy.learn(feedback[0], feedback[2])
         if self.opening and self.opening.is_over():
             self._end_opening(self.opening)
-        if not lessons and isinstance(self.policy, OffsetPolicy) and self.outliers and reward > self.outliers.high:
+        if not feedbacks and isinstance(self.policy, OffsetPolicy) and self.outliers and reward > self.outliers.high:
             self.policy.try_again(example.model)
         if self.offsets is not None and example.model != JOINT_MODEL:
             self.offsets.rewarded.add(example.model)
 
     def _end_opening(self, opening: Opening) -> None:
         assert self.outliers is not None
-        self.opening, is_clipped = None, opening.clip_features()
-        lessons = self.outliers.reconsidered(opening.lessons)
-        if is_clipped or len(lessons) < len(opening.lessons) or self.encoder.has_passed_outlier():
+        self.opening, is_clipped = None, opening.clip_features(self.problem.is_product())
+        feedbacks = self.outliers.reconsidered(opening.feedbacks)
+        if is_clipped or len(feedbacks) < len(opening.feedbacks) or self.encoder.has_passed_outlier():
             self.policy = opening.policy
             self.policy.start(self.problem, self.policy_rng)
-            for example, _, taught in lessons:
+            for example, _, taught in feedbacks:
                 self.policy.learn(example, taught)
 
     def _check_keeps_to_budget(self) -> None:
@@ -264,24 +264,26 @@ class Loop(Stateful):
         if isinstance(choice, Probe):
             example = Offer.of(np.asarray(choice.point, dtype=np.float64)[None]).example(0, choice.note)
             return Turn(example, self._tick(), 0.0, None, [0.0] * offer.arms, True, offer.reading, bought)
-        chances = self._chances(choice, offer)
-        running = list(itertools.accumulate(chances))
+        probabilities = self._probabilities(choice, offer)
+        running = list(itertools.accumulate(probabilities))
         arm = bisect.bisect(running, self.rng.random() * running[-1])
         arm = arm if played is None else played
         offset = offer.offsets.item(arm) if isinstance(offer, OffsetOffer) else 0.0
         example = offer.example(arm, choice.note)
         self.waiting = lengthened(self.waiting, example.model + 2)
         self.waiting[example.model + 1] += 1
-        return Turn(example, self._tick(), offset, arm, chances, choice.exact, offer.reading, bought)
+        return Turn(example, self._tick(), offset, arm, probabilities, choice.exact, offer.reading, bought)
 
-    def _chances(self, choice: Any, offer: Offer) -> list[float]:
+    def _probabilities(self, choice: Any, offer: Offer) -> list[float]:
         if not isinstance(choice, Choice):
-            raise TypeError(f"`decide` must return Choice(the chance of each arm), not {type(choice).__name__}.")
-        chances = np.asarray(choice.probabilities, dtype=np.float64)
-        listed: list[float] = chances.tolist() if chances.shape == (offer.arms,) else [math.nan]
+            raise TypeError(f"`decide` must return Choice(the probability of each arm), not {type(choice).__name__}.")
+        probabilities = np.asarray(choice.probabilities, dtype=np.float64)
+        listed: list[float] = probabilities.tolist() if probabilities.shape == (offer.arms,) else [math.nan]
         if not abs(sum(listed) - 1) < 1e-6 or min(listed) < 0:
-            raise RuntimeError(f"The policy's chances are no distribution over {offer.arms} arms: {chances}")
-        return with_floor(chances, self.explore).tolist() if self.explore else listed
+            raise RuntimeError(
+                f"The policy's probabilities are no distribution over {offer.arms} arms: {probabilities}"
+            )
+        return with_floor(probabilities, self.explore).tolist() if self.explore else listed
 
     def _as_logged(self, asked: Reading | None, logged: LoggedReading) -> Reading | None:
         """A note that could not be logged is taken from the policy, if it has asked for the same again."""
@@ -296,10 +298,10 @@ class Loop(Stateful):
     def _tick(self) -> int:
         """Move the clock on by one decision, and return that decision's time."""
         self.time += 1
-        if self.fade_every and self.time % self.fade_every == 0:
-            self.policy.fade(self.fade_factor)
+        if self.decay_every and self.time % self.decay_every == 0:
+            self.policy.fade(self.decay_factor)
             # What is set aside or kept ages like what was learned.
-            kept = [*(self.outliers.held if self.outliers else ()), *(self.opening.lessons if self.opening else ())]
+            kept = [*(self.outliers.held if self.outliers else ()), *(self.opening.feedbacks if self.opening else ())]
             for example, _, _ in kept:
-                example.weight = max(example.weight * self.fade_factor, 1e-12)
+                example.weight = max(example.weight * self.decay_factor, 1e-12)
         return self.time

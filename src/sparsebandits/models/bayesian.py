@@ -9,7 +9,7 @@ from annotated_types import Gt, Le
 from sparsebandits.core import limits
 from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
-from sparsebandits.core.types import Chance, Count, Mask, Matrix, Positive, Random, Vector
+from sparsebandits.core.types import Count, Mask, Matrix, Positive, Probability, Random, Vector
 from sparsebandits.models.ridge import check_dense
 from sparsebandits.numerics.gibbs import Moments, SpikeAndSlab, sample_inclusion
 from sparsebandits.numerics.linear import condition, enlarged, lengthened, symmetric_inverse, widths
@@ -28,14 +28,14 @@ class BayesianSelection(Model):
     Args:
         spike: The prior variance τ² of a weight that is left out.
         slab: How many times wider that variance is for one that is in.
-        inclusion: The prior chance that it is in.
+        inclusion: The prior probability that it is in.
         noise: The reward's standard deviation; by default sampled.
         iterations: The Gibbs sampler's sweeps in one run.
     """
 
     spike: Positive = 1e-4
     slab: Slab = 1e4
-    inclusion: Chance = 0.2
+    inclusion: Probability = 0.2
     noise: Positive | None = None
     iterations: Count = 60
 
@@ -50,7 +50,7 @@ class BayesianSelection(Model):
         self.schedule = Geometric(1.2)
         self.variance = (self.noise or 1.0) ** 2
         self.included: Mask = np.zeros(0, dtype=bool)
-        self.chances: Vector = np.zeros(0)
+        self.probabilities: Vector = np.zeros(0)
         self.weights: Vector = np.zeros(0)
         self.inverse: Matrix = np.zeros((0, 0))
 
@@ -60,7 +60,7 @@ class BayesianSelection(Model):
         self.data.widen(width)
         # Starting in the slab lets a weight find its size; from the spike it escapes only slowly.
         self.included = lengthened(self.included, width, True)
-        self.chances = lengthened(self.chances, width, self.inclusion)
+        self.probabilities = lengthened(self.probabilities, width, self.inclusion)
         self.weights = lengthened(self.weights, width)
         self.inverse = enlarged(self.inverse, width, self.spike * self.slab * self.inclusion / self.variance)
 
@@ -80,10 +80,10 @@ class BayesianSelection(Model):
     def refit(self, iterations: int) -> None:
         """Run the chain on from where it stood."""
         fixed = self.noise is not None
-        self.chances, self.variance = sample_inclusion(
+        self.probabilities, self.variance = sample_inclusion(
             self.data, self.prior, self.included, self.variance, fixed, iterations, self.rng
         )
-        penalties = self.variance / self.prior.variances(self.chances) + 1e-9 * self.data.gram.diagonal()
+        penalties = self.variance / self.prior.variances(self.probabilities) + 1e-9 * self.data.gram.diagonal()
         self.inverse = symmetric_inverse(self.data.gram + np.diag(penalties))
         self.weights = self.inverse @ self.data.moment
 
@@ -92,4 +92,4 @@ class BayesianSelection(Model):
         self.schedule.fade(factor)
 
     def importance(self) -> Vector:
-        return self.chances
+        return self.probabilities

@@ -50,8 +50,8 @@ class ConfidenceSet(Model):
         return self.noise or math.sqrt((self.loss + 1) / (self.centre.count + 1))
 
     def forecast(self, rows: Matrix) -> tuple[Vector, Vector]:
-        means, spreads = self.centre.forecast(rows)
-        return means, spreads * self._noise_level() / self.centre.noise_level()
+        means, deviations = self.centre.forecast(rows)
+        return means, deviations * self._noise_level() / self.centre.noise_level()
 
     def radius(self) -> float:
         """With β = 1 + 2B + 32σ² log((σ√8 + √(1 + B)) / δ), less what the centre itself leaves unexplained."""

@@ -8,7 +8,7 @@ import numpy as np
 from sparsebandits.core import limits
 from sparsebandits.core.model import Model
 from sparsebandits.core.problem import NO_FEATURE, Problem
-from sparsebandits.core.types import Chance, Count, Matrix, NonNegative, Random, Vector
+from sparsebandits.core.types import Count, Matrix, NonNegative, Probability, Random, Vector
 from sparsebandits.numerics.dantzig_selector import dantzig_selector
 from sparsebandits.numerics.gibbs import Moments
 from sparsebandits.numerics.linear import lengthened
@@ -24,8 +24,8 @@ def _check_width(width: int) -> None:
 class Dantzig(Model):
     """The Dantzig selector, refitted at powers of two and cut to its `relevant` largest weights (Kale et al. 2017).
 
-    Whoever feeds it rows with only some entries, scaled up to be unbiased, sets `share` to the chance that an entry is
-    present.
+    Whoever feeds it rows with only some entries, scaled up to be unbiased, sets `share` to the probability that an
+    entry is present.
 
     Args:
         relevant: How many of the largest weights to keep; by default all.
@@ -37,7 +37,7 @@ class Dantzig(Model):
     relevant: Count | None = None
     tolerance: NonNegative = 0.1
     noise: NonNegative = 0.1
-    delta: Chance = 0.95
+    delta: Probability = 0.95
 
     most_columns = _MOST_COLUMNS
 
@@ -72,8 +72,8 @@ class Dantzig(Model):
     def bound(self) -> float:
         """C √(d log(td/δ) / (tk)) (σ + d/k), where k/d is `share`."""
         rounds = max(self.data.count, 1.0)
-        spread = math.sqrt(math.log(rounds * self.width / self.delta) / (rounds * self.share))
-        return self.tolerance * spread * (self.noise + 1 / self.share)
+        deviation = math.sqrt(math.log(rounds * self.width / self.delta) / (rounds * self.share))
+        return self.tolerance * deviation * (self.noise + 1 / self.share)
 
     def _refit(self) -> None:
         sampled = self.problem.owners[0, : self.width] != NO_FEATURE

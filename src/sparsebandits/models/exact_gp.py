@@ -36,7 +36,7 @@ class ExactGP(IsotropicGP):
         signal: The prior's standard deviation. If given, the prior mean is 0; otherwise both are learned.
         nu: Matérn's ν.
         alpha: The rational quadratic's α.
-        delta: The chance that the "theory"'s bound may fail.
+        delta: The probability that the "theory"'s bound may fail.
         norm: A bound on the reward's norm in the kernel's Hilbert space, for the "theory".
     """
 

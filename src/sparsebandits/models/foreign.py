@@ -22,8 +22,7 @@ class ForeignRegressor(Model):
     """
 
     def __init__(self, regressor: object) -> None:
-        if not hasattr(regressor, "fit"):
-            raise InputError(f"A regressor needs `fit` and `predict`, and {type(regressor).__name__} has no `fit`.")
+        check_regressor(regressor)
         self.regressor = regressor
 
     def start(self, problem: Problem, rng: Random) -> None:
@@ -47,22 +46,44 @@ class ForeignRegressor(Model):
             self.fitted.partial_fit(row[None, : self.fitted_width], [reward])
 
     def _refit(self) -> None:
-        from sklearn.base import clone
-
         rows, rewards, _ = self.sample.arrays(self.width)
-        regressor = clone(self.regressor, safe=False)
-        settings = regressor.get_params() if hasattr(regressor, "get_params") else {}
-        if unseeded := [key for key, value in settings.items() if key.endswith("random_state") and value is None]:
-            regressor.set_params(**dict.fromkeys(unseeded, int(self.rng.integers(2**31))))
-        try:
-            getattr(regressor, "partial_fit", regressor.fit)(rows, rewards)
-            regressor.predict(rows[:1])
-        except ValueError:  # neighbours and cross-validation need some rows before they can fit at all
-            if len(rows) >= _ROWS_TO_INSIST:
-                raise
-        else:
-            self.fitted, self.fitted_width = regressor, self.width
+        method = "partial_fit" if hasattr(self.regressor, "partial_fit") else "fit"
+        if (fitted := fitted_clone(self.regressor, rows, rewards, self.rng, method)) is not None:
+            self.fitted, self.fitted_width = fitted, self.width
 
     def importance(self) -> Vector | None:
-        weights = getattr(self.fitted, "feature_importances_", getattr(self.fitted, "coef_", None))
-        return None if weights is None else np.abs(np.ravel(weights))
+        return importance_of(self.fitted)
+
+
+def check_regressor(regressor: object) -> None:
+    """Refuse an object that is no regressor."""
+    for method in ("fit", "predict"):
+        if isinstance(regressor, type) or not hasattr(regressor, method):
+            what = f"the class {regressor.__name__}" if isinstance(regressor, type) else type(regressor).__name__
+            raise InputError(
+                f"A regressor is an object with `fit` and `predict`, and {what} has no `{method}` to call."
+            )
+
+
+def fitted_clone(regressor: object, rows: Matrix, rewards: Vector, rng: Random, method: str = "fit") -> Any:
+    """A clone that is seeded and has learned these rows; None if they are few, and it says too few."""
+    from sklearn.base import clone
+
+    fitted = clone(regressor, safe=False)
+    settings = fitted.get_params() if hasattr(fitted, "get_params") else {}
+    if unseeded := [key for key, value in settings.items() if key.endswith("random_state") and value is None]:
+        fitted.set_params(**dict.fromkeys(unseeded, int(rng.integers(2**31))))
+    try:
+        getattr(fitted, method)(rows, rewards)
+        fitted.predict(rows[:1])
+    except ValueError:  # neighbours and cross-validation need some rows before they can fit at all
+        if len(rows) >= _ROWS_TO_INSIST:
+            raise
+        return None
+    return fitted
+
+
+def importance_of(fitted: object) -> Vector | None:
+    """How much a fitted regressor makes of each column, if it says."""
+    weights = getattr(fitted, "feature_importances_", getattr(fitted, "coef_", None))
+    return None if weights is None else np.abs(np.ravel(weights))

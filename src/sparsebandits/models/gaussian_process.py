@@ -11,7 +11,7 @@ from sparsebandits.core import limits
 from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Chance, Matrix, NonNegative, Positive, Random, Vector
+from sparsebandits.core.types import Matrix, NonNegative, Positive, Probability, Random, Vector
 from sparsebandits.numerics.kernels import Kernel, KernelName
 from sparsebandits.numerics.linear import lengthened, square_root
 from sparsebandits.numerics.marginal_likelihood import Scales, column_ranges, likeliest_scales, ridge_of, telling_sample
@@ -56,7 +56,7 @@ class GaussianProcess(Model):
 
 
 class History(Stateful):
-    """Every row that has not faded away, with its reward and weight."""
+    """Every row that has not decayed away, with its reward and weight."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -101,7 +101,7 @@ class IsotropicGP(GaussianProcess):
     signal: Positive | None = None
     nu: Shape = 2.5
     alpha: Shape = 1.0
-    delta: Chance = 0.05
+    delta: Probability = 0.05
     norm: NonNegative = 1.0
 
     def start(self, problem: Problem, rng: Random) -> None:

@@ -9,7 +9,7 @@ from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError
 from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
-from sparsebandits.core.types import Chance, Matrix, NonNegative, Positive, Random, Vector
+from sparsebandits.core.types import Matrix, NonNegative, Positive, Probability, Random, Vector
 from sparsebandits.numerics.linear import condition, enlarged, lengthened, square_root, widths
 
 
@@ -25,13 +25,13 @@ class Ridge(Model):
     Args:
         ridge: The penalty on the weights' squared length.
         noise: The reward's standard deviation; by default estimated.
-        delta: The chance that the "theory"'s bound may fail.
+        delta: The probability that the "theory"'s bound may fail.
         norm: A bound on the true weights' length, for the "theory".
     """
 
     ridge: Positive = 1.0
     noise: Positive | None = None
-    delta: Chance = 0.05
+    delta: Probability = 0.05
     norm: NonNegative = 1.0
 
     most_columns = limits.DENSE_COLUMNS

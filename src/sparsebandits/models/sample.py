@@ -10,7 +10,7 @@ _MOST_CELLS = 8_000_000
 
 
 class RowSample(Stateful):
-    """Every row until it is full, then a uniform reservoir (Vitter 1985) that favours new rows once faded."""
+    """Every row until it is full, then a uniform reservoir (Vitter 1985) that favours new rows once decayed."""
 
     def __init__(self, capacity: int, rng: Random) -> None:
         self.capacity = capacity

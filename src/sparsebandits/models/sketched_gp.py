@@ -20,7 +20,7 @@ ACCURACY = 0.7
 _STALE = 0.5
 
 
-def inclusion_chances(leverages: Vector, oversample: float) -> Vector:
+def inclusion_probabilities(leverages: Vector, oversample: float) -> Vector:
     """min(1, q̄ σ̃²), where σ̃² is a row's posterior variance over the noise's (Calandriello et al. 2019)."""
     return np.minimum(oversample * leverages, 1)
 
@@ -34,7 +34,7 @@ def bkb_radius(norm: float, dimension: float, rounds: float, delta: float) -> fl
 
 @dataclass
 class SketchedGP(IsotropicGP):
-    """A Gaussian process sketched on at most `dictionary` rows, drawn in proportion to their variance.
+    """A Gaussian process sketched on at most `dictionary` rows, clipped proportion to their variance.
 
     Other parameters are as in `gp`.
 
@@ -67,7 +67,7 @@ class SketchedGP(IsotropicGP):
     def absorb(self, point: Vector, target: float, weight: float) -> None:
         assert isinstance(self.posterior, NystromPosterior)
         held, noise = len(self.members), self.scales.ridge / weight
-        # A variance clears this bar with the inclusion chance.
+        # A variance clears this bar with the inclusion probability.
         bar = self.rng.random() * noise / self.oversample if held < self.dictionary else math.inf
         variance = self.posterior.offer(point, target, weight, self._tolerance(), bar)
         if len(self.posterior.points) > held:
@@ -91,7 +91,7 @@ class SketchedGP(IsotropicGP):
         #: Σσ̃², the effective dimension; no row of an exact posterior counts for more than 1.
         self.dimension = float(np.minimum(leverages, 1).sum())
         self.accumulated = 0.0
-        drawn = np.flatnonzero(self.rng.random(len(points)) < inclusion_chances(leverages, self.oversample))
+        drawn = np.flatnonzero(self.rng.random(len(points)) < inclusion_probabilities(leverages, self.oversample))
         if len(drawn) > 3 * self.dictionary:
             drawn = self.rng.choice(drawn, 3 * self.dictionary, replace=False)
         self._project(self.history.arrays()[0][drawn], points, targets, weights)

@@ -75,7 +75,7 @@ class TellingRows(Stateful):
         self.keys *= factor
 
     def leading(self, count: int) -> tuple[Matrix, Vector]:
-        """The rows with the highest keys among those that have not faded far, and their rewards."""
+        """The rows with the highest keys among those that have not decayed far, and their rewards."""
         current = np.flatnonzero(self.weights >= self.weights.max() / 10)
         chosen = current[np.argsort(-self.keys[current], kind="stable")[:count]]
         return self.rows[chosen], self.rewards[chosen]
@@ -149,18 +149,18 @@ class SubspaceModel(GaussianProcess):
             self.scales = Scales(level=float(rewards[0]), signal=imagined_signal(rewards))
             self.slopes = self.slopes[:0]
         else:
-            centre, spread = float(rewards.mean()), float(rewards.std())
-            rewards = (rewards - centre) / spread
+            centre, deviation = float(rewards.mean()), float(rewards.std())
+            rewards = (rewards - centre) / deviation
             if not np.ptp(points, axis=0).any():
                 metric.ridge = 1.0  # one point with several rewards shows only noise
             elif len(rows) >= _LEAST_ROWS:
                 held = self.metric.rescaled(units / self.units)
                 metric = self._searched(held, points, rewards)
-                if self._still_serves(held, metric, points, rewards, spread):
+                if self._still_serves(held, metric, points, rewards, deviation):
                     return
                 self._note_slopes(metric, points, rewards)
             fit = evidence(metric.mapped(points), rewards, metric.linear, metric.ridge)
-            self.scales = Scales(1.0, centre + spread * fit.level, spread * fit.signal, metric.ridge)
+            self.scales = Scales(1.0, centre + deviation * fit.level, deviation * fit.signal, metric.ridge)
         self.origin, self.units, self.metric = origin, units, metric
         self._rebuild()
 
@@ -176,11 +176,11 @@ class SubspaceModel(GaussianProcess):
             return metric
         return polished([metric, revived(self.lengths)], points, rewards)
 
-    def _still_serves(self, held: Metric, rival: Metric, points: Matrix, rewards: Vector, spread: float) -> bool:
+    def _still_serves(self, held: Metric, rival: Metric, points: Matrix, rewards: Vector, deviation: float) -> bool:
         """Whether to stay with the sketch, which alone knows the rows that have been let go."""
         if self.kept.complete or not len(self.slopes):
             return False
-        signal = spread * evidence(held.mapped(points), rewards, held.linear, held.ridge).signal
+        signal = deviation * evidence(held.mapped(points), rewards, held.linear, held.ridge).signal
         gain = score(held, points, rewards) - score(rival, points, rewards)
         return gain < _CLEAR_GAIN and 0.5 < signal / self.scales.signal < 2
 

@@ -13,13 +13,13 @@ HARD, SOFT, LEAD = range(3)
 
 
 @compiled
-def profile_weights(slots: Indices, log_chances: Singles, log_priors: Singles) -> Singles:
-    """The chance of each profile, given these slots. Each set, which is a row of `log_priors`, has an equal share."""
+def class_posterior(slots: Indices, log_probabilities: Singles, log_priors: Singles) -> Singles:
+    """The probability of each class, given these slots. Each set, a row of `log_priors`, has an equal share."""
     sets, size = log_priors.shape
     weights = np.zeros(sets * size, np.float32)
     for slot in slots:
         for profile in range(len(weights)):
-            weights[profile] += log_chances[slot, profile]
+            weights[profile] += log_probabilities[slot, profile]
     for own in range(sets):
         top, total, first = -math.inf, 0.0, own * size
         for place in range(size):
@@ -35,25 +35,25 @@ def profile_weights(slots: Indices, log_chances: Singles, log_priors: Singles) -
 
 @compiled
 def gains_of(
-    weights: Singles, rewards: Singles, chances: Singles, effects: Singles, sizes: Indices, softness: float
+    weights: Singles, rewards: Singles, probabilities: Singles, effects: Singles, sizes: Indices, softness: float
 ) -> tuple[Singles, float, float]:
-    """Three rows of figures for each feature, if it alone were read; the best arm's mean; and that given the profile.
+    """Three rows of figures for each feature, if it alone were read; the best arm's mean; and that given the class.
 
     HARD is the rise in the best arm's mean, which is 0 unless the feature can change the choice. SOFT is the rise in a
     soft maximum, which also values coming nearer to a change that others could complete. LEAD is the variance that it
     explains of the favourite's lead over the average arm. `effects` (arms × slots) may be empty.
     """
-    arms, slots = len(rewards), chances.shape[1]
+    arms, slots = len(rewards), probabilities.shape[1]
     after, means, knowing = np.zeros((arms + 1, slots), np.float32), np.zeros(arms, np.float32), 0.0
     for profile in range(len(weights)):
         best = -math.inf
-        for arm in range(arms + 1 if weights[profile] else 0):  # the last row is the chance of each slot
+        for arm in range(arms + 1 if weights[profile] else 0):  # the last row is the probability of each slot
             share = weights[profile]
             if arm < arms:
                 share, best = share * rewards[arm, profile], max(best, rewards[arm, profile])
                 means[arm] += share
             for slot in range(slots):
-                after[arm, slot] += share * chances[profile, slot]
+                after[arm, slot] += share * probabilities[profile, slot]
         knowing += weights[profile] * best if weights[profile] else 0.0
 
     favourite, odds, lead = 0, 0.0, 0.0

@@ -72,7 +72,7 @@ def summed(
     line is the prior, and serves any model that has no line yet.
     """
     arms = max(len(starts) - 1, len(models))
-    sums, spreads = np.empty(arms), np.empty(arms)
+    sums, deviations = np.empty(arms), np.empty(arms)
     shared = shared_variance = 0.0
     for arm in range(arms):
         row, line = min(arm, len(starts) - 2), min(models[min(arm, len(models) - 1)] + 1, len(means) - 1)
@@ -85,5 +85,5 @@ def summed(
         for entry in range(starts[row], starts[row + 1] if line else 0):
             total += means[line, terms[entry]] * values[entry]
             variance += variances[line, terms[entry]] * values[entry] ** 2
-        sums[arm], spreads[arm] = total, math.sqrt(variance)
-    return sums, spreads
+        sums[arm], deviations[arm] = total, math.sqrt(variance)
+    return sums, deviations

@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 
 from sparsebandits.core.types import Matrix, Vector
 
-# In nats. An event that did not happen in n rows has a chance under log(40) / n, at this confidence.
+# In nats. An event that did not happen in n rows has a probability under log(40) / n, at this confidence.
 _MOST_EVIDENCE = math.log(40)
 _CELLS_A_DEVIATION = 32
 

@@ -40,7 +40,7 @@ class Moments(Stateful):
 
 @dataclass(frozen=True)
 class SpikeAndSlab(Stateful):
-    """A weight is N(0, spike · slab) with chance `inclusion`, else N(0, spike): the thesis's τ² and c."""
+    """A weight is N(0, spike · slab) with probability `inclusion`, else N(0, spike): the thesis's τ² and c."""
 
     spike: float
     slab: float
@@ -51,7 +51,7 @@ class SpikeAndSlab(Stateful):
         found: Vector = self.spike * (1 + (self.slab - 1) * included.astype(np.float64))
         return found
 
-    def chances(self, weights: Vector) -> Vector:
+    def probabilities(self, weights: Vector) -> Vector:
         """P(γ = 1 | θ), from the log odds of the two Gaussians. It depends on θ² alone, not on the sign."""
         log_odds = weights**2 * (1 - 1 / self.slab) / (2 * self.spike) - math.log(self.slab) / 2
         log_odds += math.log(self.inclusion / (1 - self.inclusion))
@@ -88,10 +88,10 @@ def sample_inclusion(
     burn_in = iterations // 5
     for iteration in range(iterations):
         weights = draw_weights(data, variance, prior.variances(included), rng)
-        chances = prior.chances(weights)
-        included[:] = rng.random(len(chances)) < chances
+        probabilities = prior.probabilities(weights)
+        included[:] = rng.random(len(probabilities)) < probabilities
         if iteration >= burn_in:
-            total += chances
+            total += probabilities
         if not fixed:
             residual = data.squares + weights @ (data.gram @ weights - 2 * data.moment)
             imagined = 0.01 * data.squares / data.count + prior.spike

@@ -16,12 +16,12 @@ _SLOPE = 1.702
 
 
 @compiled
-def fairness_bonuses(count: int, arms: Indices, rewards: Vector, waiting: Vector) -> tuple[Vector, Vector]:
+def forced_exploration(count: int, arms: Indices, rewards: Vector, waiting: Vector) -> tuple[Vector, Vector]:
     """For a named arm that was played n − 1 times, fewer than the offered arms' average rewards N: two measures.
 
     The first is a bonus, 0.8 √(log(N / n) / n) + N / 4n² times the noise. Its first part is that of MOSS (Audibert
     and Bubeck 2009). Its second keeps n growing like √N, which undoes even a start that was very unlucky. The other
-    is N / n³: an arm that is played with a chance in proportion to that keeps n growing like √N too.
+    is N / n³: an arm that is played with a probability in proportion to that keeps n growing like √N too.
     """
     bonuses, neglect, fair = np.zeros(count), np.zeros(count), 0.0
     for arm in arms:
@@ -36,24 +36,24 @@ def fairness_bonuses(count: int, arms: Indices, rewards: Vector, waiting: Vector
 
 
 @compiled
-def optimistic_chances(means: Vector, spreads: Vector, waiting: float, curiosity: Vector) -> Vector:
-    """All chance on the highest mean + spread, split evenly among ties; but each arm's `curiosity` × an even chance.
+def optimistic_probabilities(means: Vector, deviations: Vector, waiting: float, curiosity: Vector) -> Vector:
+    """All probability on the highest mean + deviation, ties split evenly; but each arm's `curiosity` × an even share.
 
-    Optimism corrects itself only as rewards come. So while some are `waiting`, the spread gives way to a draw:
-    each arm gets the chance that its draw would pass a bar, which is set so that the chances sum to 1.
+    Optimism corrects itself only as rewards come. So while some are `waiting`, the deviation gives way to a draw:
+    each arm gets the probability that its draw would pass a bar, which is set so that the probabilities sum to 1.
     """
     count, drawn = len(means), waiting / (waiting + _HALF_WAITING)
-    scores, chances, best, widest = np.zeros(count), np.zeros(count), -math.inf, 0.0
+    scores, probabilities, best, widest = np.zeros(count), np.zeros(count), -math.inf, 0.0
     for arm in range(count):
-        scores[arm] = means[arm] + (1 - drawn) * spreads[arm]
-        best, widest = max(best, scores[arm]), max(widest, _DRAW * drawn * spreads[arm])
+        scores[arm] = means[arm] + (1 - drawn) * deviations[arm]
+        best, widest = max(best, scores[arm]), max(widest, _DRAW * drawn * deviations[arm])
     low, high, total = -8 * widest, 8 * widest, 0.0
     for _ in range(20 if widest > 0 else 0):
         bar, total = (low + high) / 2, 0.0
         for arm in range(count):
-            lead = (scores[arm] - best - bar) / (_DRAW * drawn * spreads[arm] + 1e-3 * widest)
-            chances[arm] = 1 / (1 + math.exp(-_SLOPE * lead)) if lead > -10 else 0.0
-            total += chances[arm]
+            lead = (scores[arm] - best - bar) / (_DRAW * drawn * deviations[arm] + 1e-3 * widest)
+            probabilities[arm] = 1 / (1 + math.exp(-_SLOPE * lead)) if lead > -10 else 0.0
+            total += probabilities[arm]
         if abs(total - 1) < 0.01:
             break
         low, high = (bar, high) if total > 1 else (low, bar)
@@ -61,8 +61,8 @@ def optimistic_chances(means: Vector, spreads: Vector, waiting: float, curiosity
     for arm in range(count):
         rest -= min(curiosity[arm], 0.5) / count
         if is_sure:
-            chances[arm] = scores[arm] == best
-            total += chances[arm]
+            probabilities[arm] = scores[arm] == best
+            total += probabilities[arm]
     for arm in range(count):
-        chances[arm] = rest * chances[arm] / total + min(curiosity[arm], 0.5) / count
-    return chances
+        probabilities[arm] = rest * probabilities[arm] / total + min(curiosity[arm], 0.5) / count
+    return probabilities

@@ -16,13 +16,13 @@ _FIRST, _SEEN, _VARIED, _LOW, _HIGH, _SUSPECT, _PATIENCE, _NEXT_LOW, _NEXT_HIGH,
 FEWEST_VALUES, ENOUGH_VALUES = 4, 20
 #: A value this many ranges outside the range is worth a warning.
 ALARMING = 30.0
-_WILD, _ROUNDING, _SOON = 5.0, 1e-14, 50
+_OUTLIER_RANGES, _ROUNDING, _SOON = 5.0, 1e-14, 50
 
 
 @helper
-def wild_from(seen: float) -> float:
-    """How many ranges outside the range of this many values another must be, to be wild."""
-    return _WILD * (1 + (ENOUGH_VALUES / seen) ** 2) if seen >= FEWEST_VALUES else math.inf
+def outlier_threshold(seen: float) -> float:
+    """How many ranges outside the range of this many values another must be, to be an outlier."""
+    return _OUTLIER_RANGES * (1 + (ENOUGH_VALUES / seen) ** 2) if seen >= FEWEST_VALUES else math.inf
 
 
 @compiled
@@ -72,8 +72,8 @@ def place_numbers(
                 if len(wanted) == 0 or wanted[i]:
                     rows[row, marks[i]] = 1.0
             if standardise:
-                spread = math.sqrt(moments[i, SQUARES] / moments[i, COUNT])
-                value = min(max((value - moments[i, MEAN]) / spread, -_CLIP), _CLIP) if spread > 0 else 0.0
+                deviation = math.sqrt(moments[i, SQUARES] / moments[i, COUNT])
+                value = min(max((value - moments[i, MEAN]) / deviation, -_CLIP), _CLIP) if deviation > 0 else 0.0
             rows[row, places[i]] = value
     return rows
 
@@ -90,14 +90,14 @@ def _looks_back(ranges: Matrix, place: int) -> bool:
 
 
 @compiled
-def tamed(values: Vector, places: Indices, ranges: Matrix, moments: Matrix, learn: bool) -> tuple[Vector, int]:
+def clipped(values: Vector, places: Indices, ranges: Matrix, moments: Matrix, learn: bool) -> tuple[Vector, int]:
     """The values, copied if any changes, and the place of one that is alarming or −1. `places` repeats.
 
     The first values have none to be judged by. So once there are enough, an outlier among them is taken from the
     range, and the place's `moments`, if there are any, start again.
 
-    A value that only rounding tells from its place's first becomes that. A wild one is put a quarter of the range
-    past its edge, unless a different wild one came just before it on that side, as when a scale has changed.
+    A value that only rounding tells from its place's first becomes that. An outlier is put a quarter of the range
+    past its edge, unless a different outlier came just before it on that side, as when a scale has changed.
     """
     found, alarming, is_copy = values, -1, False
     lows, highs = np.empty(len(places)), np.empty(len(places))  # within these, a value needs no further look
@@ -122,7 +122,7 @@ def tamed(values: Vector, places: Indices, ranges: Matrix, moments: Matrix, lear
             elif abs(value - ranges[place, _FIRST]) <= _ROUNDING * abs(value):
                 value = ranges[place, _FIRST]
             beyond = value - min(max(value, low), high)
-            if high > low and abs(beyond) > wild_from(seen) * (high - low):
+            if high > low and abs(beyond) > outlier_threshold(seen) * (high - low):
                 suspect = ranges[place, _SUSPECT] if ranges[place, _PATIENCE] > 0 else value
                 if learn:
                     ranges[place, _SUSPECT], ranges[place, _PATIENCE] = value, _SOON

@@ -49,8 +49,8 @@ class Averages(NamedTuple):
     """Posterior means."""
 
     weights: Matrix  # models × terms
-    inclusion: Vector  # each term's chance of being in
-    group_inclusion: Vector  # the chance that any term of its group is in
+    inclusion: Vector  # each term's probability of being in
+    group_inclusion: Vector  # the probability that any term of its group is in
     squared_weights: Vector  # each term's, averaged over the models
     noise: float  # σ²
     typical_slab: float  # the geometric mean of g
@@ -264,7 +264,9 @@ def _conditional(chain: Chain, term: int, slab: float) -> tuple[float, float, fl
 
 
 @helper
-def _inclusion_chance(without: float, within: float, rows: float, log_growth: float, log_prior_odds: float) -> float:
+def _inclusion_probability(
+    without: float, within: float, rows: float, log_growth: float, log_prior_odds: float
+) -> float:
     """P(in | the rest), from the Bayes factor (residual without / residual within)^(n/2) / √(growth of |C|)."""
     return 1 / (1 + math.exp(-0.5 * (rows * math.log(without / within) - log_growth) - log_prior_odds))
 
@@ -275,7 +277,7 @@ def _sweep(
 ) -> tuple[float, float]:
     """Draw each term in or out, given the rest. Returns the residual and the flops of the moves.
 
-    `seen`, 3 × terms, gets each term's chance, its group's chance and its expected squared weight.
+    `seen`, 3 × terms, gets each term's probability, its group's probability and its expected squared weight.
     """
     models, terms = sums.moments.shape
     size, in_group, flops, least = 0, chain.in_group, 0.0, 1e-12 * sums.squares
@@ -290,11 +292,11 @@ def _sweep(
         without = residual + fall if is_in else residual
         within = max(without - fall, least)
         log_prior_odds = prior.extra_log_odds[term] + (to_stay if is_in else to_grow)
-        chance = _inclusion_chance(without, within, sums.rows, log_growth, log_prior_odds)
-        seen[0, term] = chance
-        seen[1, term] = 1.0 if in_group[groups[term]] > is_in else chance
-        seen[2, term] = chance * (squares + variance * within / sums.rows) / models
-        if (rng.random() < chance) == is_in:
+        probability = _inclusion_probability(without, within, sums.rows, log_growth, log_prior_odds)
+        seen[0, term] = probability
+        seen[1, term] = 1.0 if in_group[groups[term]] > is_in else probability
+        seen[2, term] = probability * (squares + variance * within / sums.rows) / models
+        if (rng.random() < probability) == is_in:
             continue
         if is_in:
             _drop(chain, sums.grams, size, term)

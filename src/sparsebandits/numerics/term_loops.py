@@ -1,7 +1,7 @@
 """Compiled loops over terms: the standardised functions of columns that a sparse model is linear in.
 
 A term is a column of `shapes`, 6 × terms. It reads one column x, as (f(x) − centre) / scale. With a knee
-of 0, f(x) = x; otherwise f(x) = u / (1 + u) for u = max((x − pivot) / knee, 0), which tames a long tail.
+of 0, f(x) = x; otherwise f(x) = u / (1 + u) for u = max((x − pivot) / knee, 0), which compresses a long tail.
 Where the column was not read, the term is guessed as loading × the row's common factor. Its variance is 1,
 or less for a rare level. Rows come in compressed form, where `columns` repeats if it is shorter than the values.
 """
@@ -96,7 +96,7 @@ def forecast(
     """
     arms, size = max(len(starts) - 1, len(models)), len(wanted) + 1
     places, row = np.empty(len(wanted), np.intp), np.empty(size)
-    expected, spreads = np.empty(arms), np.empty(arms)
+    expected, deviations = np.empty(arms), np.empty(arms)
     for arm in range(arms):
         if arm < len(starts) - 1:
             if len(columns) >= len(values):
@@ -113,8 +113,8 @@ def forecast(
                 below += line[j] * row[j]
             variance += row[i] * (2 * below + line[i] * row[i])
             mean += row[i] * means[model, i]
-        expected[arm], spreads[arm] = mean, math.sqrt(max(variance, 0.0))
-    return expected, spreads
+        expected[arm], deviations[arm] = mean, math.sqrt(max(variance, 0.0))
+    return expected, deviations
 
 
 @compiled

@@ -137,7 +137,7 @@ def vote(
     The trees stand end to end, and `starts` (forests × trees × 2) has each one's first node and first leaf.
     """
     forests, trees, outputs = starts.shape[0], starts.shape[1], leaves.shape[1]
-    means, spreads = np.zeros((len(points), forests * outputs)), np.zeros((len(points), forests * outputs))
+    means, deviations = np.zeros((len(points), forests * outputs)), np.zeros((len(points), forests * outputs))
     for forest in range(forests):
         for tree in range(trees):
             root = starts[forest, tree, 0]
@@ -148,8 +148,8 @@ def vote(
                 leaf = starts[forest, tree, 1] + below[node]
                 for output in range(outputs):
                     means[row, forest * outputs + output] += leaves[leaf, output] / trees
-                    spreads[row, forest * outputs + output] += leaves[leaf, output] ** 2 / trees
+                    deviations[row, forest * outputs + output] += leaves[leaf, output] ** 2 / trees
     for row in range(len(points)):
         for output in range(forests * outputs):
-            spreads[row, output] = max(spreads[row, output] - means[row, output] ** 2, 0.0) ** 0.5
-    return means, spreads
+            deviations[row, output] = max(deviations[row, output] - means[row, output] ** 2, 0.0) ** 0.5
+    return means, deviations

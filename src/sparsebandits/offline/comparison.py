@@ -20,9 +20,9 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Comparison:
-    """One number a row. The target's `chances` and the logger's `probabilities` are those of the logged arm.
+    """One number a row. The `target_probabilities` and the logger's `probabilities` are those of the logged arm.
 
-    `others` is the target's highest chance of another of the `arms`. Where it is `lacking` features that the
+    `others` is the target's highest probability of another of the `arms`. Where it is `lacking` features that the
     logger did not read, its choice is unknown. Rewards are taken to lie between `lowest` and `highest`.
     """
 
@@ -32,7 +32,7 @@ class Comparison:
     rewards: Vector
     probabilities: Vector
     arms: Vector
-    chances: Vector
+    target_probabilities: Vector
     others: Vector
     expected: Vector
     fitted: Vector
@@ -40,8 +40,8 @@ class Comparison:
 
     @cached_property
     def weights(self) -> Vector:
-        """The target's chance of the logged arm, over the logger's."""
-        return self.chances / np.maximum(self.probabilities, 1e-100)
+        """The target's probability of the logged arm, over the logger's."""
+        return self.target_probabilities / np.maximum(self.probabilities, 1e-100)
 
     @cached_property
     def terms(self) -> Vector:
@@ -71,7 +71,7 @@ class Comparison:
     def needs(self, gain: float) -> tuple[float, float]:
         """To find a gain of this size four times in five: the rows at this exploration, or the `explore` at these rows.
 
-        A row in which the two differ adds the noise of a reward, over the chance that the logger tries the other arm.
+        A row in which the two differ adds the noise of a reward, over the logger's probability of the other arm.
         """
         noise, weights = self.sampling.mean(((self.rewards - self.fitted) / gain) ** 2), self.weights
         apart = self.sampling.mean(np.abs(weights - 1) * (weights < 1)) * noise

@@ -21,12 +21,12 @@ _ROWS_WORTH_A_PROCESS = 50_000
 
 
 class Scored(NamedTuple):
-    """For each row, as in a `Comparison`. NaN is in `chances` where it cannot act, and in `costs` for the log's."""
+    """As in a `Comparison`. NaN is in `probabilities` where it cannot act, and in `costs` for the log's."""
 
     arms: Vector
     fitted: Vector
     is_modelled: Mask
-    chances: Vector
+    probabilities: Vector
     others: Vector
     expected: Vector
     lacking: Mask
@@ -52,9 +52,11 @@ def cross_fit(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> list
     table = np.empty((len(log), 3 + 5 * len(targets)))
     table[np.concatenate(halves)] = np.vstack([part for part, _ in parts])
     (arms, fitted, is_modelled), found = table.T[:3], []
-    for number, (chances, others, expected, lacking, costs) in enumerate(table.T[3:].reshape(len(targets), 5, -1)):
+    for number, (probabilities, others, expected, lacking, costs) in enumerate(
+        table.T[3:].reshape(len(targets), 5, -1)
+    ):
         lacked = [name for name, _ in (parts[0][1][number] + parts[1][1][number]).most_common()]
-        found.append(Scored(arms, fitted, is_modelled > 0, chances, others, expected, lacking > 0, costs, lacked))
+        found.append(Scored(arms, fitted, is_modelled > 0, probabilities, others, expected, lacking > 0, costs, lacked))
     return found
 
 
@@ -76,7 +78,7 @@ def _score(
                 if choice is None:
                     found += (np.nan, 0, 0, 0, 0)
                     continue
-                expected, others = choice.chances.dot(values), choice.chances.tolist()
+                expected, others = choice.probabilities.dot(values), choice.probabilities.tolist()
                 found += (others.pop(played), max(others, default=0.0), expected, bool(choice.lacking), choice.cost)
                 if choice.lacking:
                     counts.update(choice.lacking)

@@ -1,6 +1,6 @@
 """Estimates of a target policy's mean reward from another policy's log (Dudík, Langford and Li 2011).
 
-Each takes one number a row. `weights` is the target's chance of the logged arm over the logger's.
+Each takes one number a row. `weights` is the target's probability of the logged arm over the logger's.
 `expected` is a reward model's value of the target's choice, and `fitted` its value of the logged arm.
 """
 

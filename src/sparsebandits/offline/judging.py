@@ -88,7 +88,7 @@ def judge(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> tuple[li
         warnings += target.remarks(log)
     judgements = []
     for target, rows, scored in zip(targets, unseen, cross_fit(log, targets, seed, jobs), strict=True):
-        rows, label = rows & ~np.isnan(scored.chances), quoted(target.label)
+        rows, label = rows & ~np.isnan(scored.probabilities), quoted(target.label)
         if not rows.all():
             why = "that it had not learned from" if isinstance(target, SavedAgent) else "in which it was on offer"
             warnings.append(f"{label} is judged on the {rows.sum():,} of {len(log):,} rows {why}.")
@@ -106,7 +106,7 @@ def judge(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> tuple[li
 
 def _judged(label: str, log: Log, rows: Mask, scored: Scored) -> Judgement:
     sampling, rewards, known = log.sampling.of(rows), log.rewards[rows], scored.is_modelled[rows]
-    parts = (log.probabilities, scored.arms, scored.chances, scored.others, scored.expected, scored.fitted)
+    parts = (log.probabilities, scored.arms, scored.probabilities, scored.others, scored.expected, scored.fitted)
     columns: list[Any] = [part[rows] for part in (log.rewards, *parts, scored.lacking)]
     found = Comparison(*log.reward_range(), sampling, *columns)
     weights, known = found.weights, known | ~known.any()

@@ -37,7 +37,7 @@ class Logged(NamedTuple):
 
 
 class Log(ABC):
-    """For each row, the position of the played arm in its offer, that arm's chance, and its reward."""
+    """For each row, the position of the played arm in its offer, that arm's probability, and its reward."""
 
     played: Indices
     probabilities: Vector
@@ -109,10 +109,10 @@ class TableLog(Log):
         declared = list(dict.fromkeys(name for agent in agents for name in agent.known_arms()))
         self.arms, self.played = read_arms(parser, arm, declared, required=True)
         limits.at_most("arms in the log", len(self.arms), _MOST_ARMS)
-        chances = parser.numbers(probability, "A probability must be a number.")
-        if (bad := ~((chances > 0) & (chances <= 1)).fill_null(False)).any():
+        probabilities = parser.numbers(probability, "A probability must be a number.")
+        if (bad := ~((probabilities > 0) & (probabilities <= 1)).fill_null(False)).any():
             raise table.fault(probability, bad, "A probability must be above 0 and at most 1.")
-        self.probabilities, self.rewards = chances.to_numpy(), parser.numbers(reward).to_numpy()
+        self.probabilities, self.rewards = probabilities.to_numpy(), parser.numbers(reward).to_numpy()
         context = [name for name in table.frame.columns if name not in (arm, reward, probability)]
         self.frame = parser.features(context)
         self.given = pl.DataFrame([_as_typed(parser, name) for name in context * has_rules])

@@ -33,15 +33,15 @@ _RELEVANT = 0.2
 
 
 class Acting(NamedTuple):
-    """A chance for each offered arm. `cost` is NaN where it read what the logger did; it may be `lacking` more."""
+    """A probability for each offered arm. `cost` is NaN where it read what the logger did; it may be `lacking` more."""
 
-    chances: Vector
+    probabilities: Vector
     cost: float = math.nan
     lacking: Sequence[Name] = ()
 
 
 class Target(ABC):
-    """Gives each arm of a logged situation a chance."""
+    """Gives each arm of a logged situation a probability."""
 
     label: str
 
@@ -100,9 +100,9 @@ class Rule(Target):
         offered: list[Any] = list(range(situation.size()) if names is None else names)
         if not isinstance(arm, str | int | np.integer) or arm not in offered:
             raise InputError(f"{quoted(self.label)} returned {quoted(repr(arm))}, but the arms were {offered[:8]}.")
-        chances = np.zeros(len(offered))
-        chances[offered.index(arm)] = 1.0
-        return Acting(chances)
+        probabilities = np.zeros(len(offered))
+        probabilities[offered.index(arm)] = 1.0
+        return Acting(probabilities)
 
 
 class FixedArm(Target):
@@ -122,9 +122,9 @@ class FixedArm(Target):
     def choice(self, row: Logged) -> Acting | None:
         if self.arm not in (offered := row.situation.arms or ()):
             return None
-        chances = np.zeros(len(offered))
-        chances[offered.index(self.arm)] = 1.0
-        return Acting(chances, 0.0)
+        probabilities = np.zeros(len(offered))
+        probabilities[offered.index(self.arm)] = 1.0
+        return Acting(probabilities, 0.0)
 
 
 class LoopTarget(Target):
@@ -136,11 +136,11 @@ class LoopTarget(Target):
     loop: Loop
     exploits: bool
 
-    def chances(self, offer: Offer) -> Vector:
-        """The chances for an encoded offer."""
+    def probabilities(self, offer: Offer) -> Vector:
+        """The probabilities for an encoded offer."""
         if self.exploits and (predicted := self.loop.policy.predict(offer)) is not None:
-            return self.exploiting(predicted[0]).chances
-        return np.array(self.loop.chances(offer))
+            return self.exploiting(predicted[0]).probabilities
+        return np.array(self.loop.probabilities(offer))
 
     def exploiting(self, means: Vector) -> Acting:
         """The best of these predictions, but for its exploration floor."""
@@ -170,7 +170,7 @@ class Learner(LoopTarget):
         return [f"{quoted(self.label)} is judged with the features that the logger read, at their cost."] * is_partial
 
     def choice(self, row: Logged) -> Acting:
-        return Acting(self.chances(self._offer(row)))
+        return Acting(self.probabilities(self._offer(row)))
 
     def values(self, row: Logged) -> Vector:
         """Its prediction for each arm."""
@@ -220,8 +220,10 @@ class SavedAgent(LoopTarget):
             context = {self.names[name]: cell for name, cell in context.items()}
             row = row._replace(situation=dataclasses.replace(row.situation, context=context))
         reading, cost, lacking = wants(self.loop, row)
-        chances = self.chances(self.loop.preview(row.situation, reading, row.slot))
-        return Acting(chances, cost, [self.loop.encoder.names[feature] for feature in lacking[self.relevant[lacking]]])
+        probabilities = self.probabilities(self.loop.preview(row.situation, reading, row.slot))
+        return Acting(
+            probabilities, cost, [self.loop.encoder.names[feature] for feature in lacking[self.relevant[lacking]]]
+        )
 
 
 def _exploits(spec: Any) -> bool:

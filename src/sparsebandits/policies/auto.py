@@ -8,14 +8,16 @@ from sparsebandits.core.basket import Basket
 from sparsebandits.core.policy import BuyingPolicy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Reading
-from sparsebandits.core.types import Indices, Random, Vector
+from sparsebandits.core.types import Indices, NonNegative, Random, Vector
 from sparsebandits.models.mixture import constants
+from sparsebandits.models.mixture.expert import LATENT_CLASSES
 from sparsebandits.models.mixture.mixture import Mixture
 from sparsebandits.models.sparse.relevance import relevance
 from sparsebandits.numerics.linear import lengthened
+from sparsebandits.policies import experts
 from sparsebandits.policies.spike_slab import SpikeSlab
 from sparsebandits.selection.affordable import NOTHING
-from sparsebandits.selection.buyer import Buyer, Stakes
+from sparsebandits.selection.buyer import Buyer, RewardScale
 
 
 class Auto(SpikeSlab, BuyingPolicy):
@@ -25,13 +27,27 @@ class Auto(SpikeSlab, BuyingPolicy):
 
     Args:
         width: Standard deviations of optimism.
+        without: The experts to leave out, of "sparse", "hierarchical-glm", "forest", "kernel", "subspace",
+            "multiclass-forest", "multiclass-kernel" and "latent-classes".
+        regressors: Maps names to scikit-learn regressors, which join the experts. An agent that has any can be
+            pickled, but not saved.
     """
 
     uses_blas = True
 
+    def __init__(
+        self, width: NonNegative = 0.6, without: list[str] | None = None, regressors: dict[str, object] | None = None
+    ) -> None:
+        super().__init__(width)
+        experts.check_choice(without or (), regressors or {})
+        self.without, self.regressors = without, regressors
+
     def start(self, problem: Problem, rng: Random) -> None:
         self.begin(problem, rng)
-        self.own, self.joint = (Mixture(problem, rng, self.learner, joint) for joint in (False, True))
+        self.own, self.joint = (
+            Mixture(experts.new_ensemble(self.learner, rng, is_joint, self.without or (), self.regressors or {}))
+            for is_joint in (False, True)
+        )
         self.buyer: Buyer | None = None
         #: The rows that others decided, since its own last decision.
         self.taught = 0
@@ -45,40 +61,49 @@ class Auto(SpikeSlab, BuyingPolicy):
             self.buyer = Buyer(self.problem, self.rng)
             # What it has learned so far is like a warm start, in which everything was read.
             self.buyer.reads, self.buyer.rounds = self.rounds_read(), self.learner.count
-            self.taught = round(self.own.count)
+            self.taught = round(self.own.ensemble.count)
         else:
             self.buyer.heed_prices()
 
     def next_features(self, basket: Basket, offer: Offer | None) -> Indices:
-        assert self.buyer is not None and self.own.profiles is not None
-        stakes = self._stakes(self.own if len(self.counts) else self.joint)
+        classes = self.own.ensemble.latent_classes
+        assert self.buyer is not None and classes is not None
+        reward_scale = self._reward_scale(self.own if len(self.counts) else self.joint)
         if offer is None or max(offer.arms, len(self.counts)) > constants.MOST_ARMS:
-            return NOTHING if basket.spent else self.buyer.all_at_once(basket, self.outlook(), stakes)
+            return NOTHING if basket.spent else self.buyer.all_at_once(basket, self.outlook(), reward_scale)
         if offer.arms == 1:
             return NOTHING
-        return self.buyer.next_features(basket, self.own.profiles.belief(offer, stakes.scale), stakes)
+        return self.buyer.next_features(basket, classes.belief(offer, reward_scale.scale), reward_scale)
 
     def predict(self, offer: Offer) -> tuple[Vector, Vector]:
         """To the other experts an unread feature is at its mean, unless they have often seen it so in such a round."""
-        found, profiles = super().predict(offer), self.own.profiles
-        if self.buyer and profiles and offer.reading and self.own.weights[-1] < 1:
-            stakes = self._stakes(self.own)
-            belief = profiles.belief(offer, stakes.scale)
-            if belief is not None and self.buyer.falls_short(offer.reading.features, belief, stakes):
-                inferred = np.array(profiles.forecast(offer))
-                means, spreads = np.where(np.isnan(inferred), found, inferred)
-                return means, spreads
+        found, classes = super().predict(offer), self.own.ensemble.latent_classes
+        if self.buyer and classes and offer.reading and self._may_overrule(LATENT_CLASSES):
+            reward_scale = self._reward_scale(self.own)
+            belief = classes.belief(offer, reward_scale.scale)
+            if belief is not None and self.buyer.falls_short(offer.reading.features, belief, reward_scale):
+                inferred = np.array(classes.forecast(offer))
+                means, deviations = np.where(np.isnan(inferred), found, inferred)
+                return means, deviations
         return found
 
-    def _stakes(self, mixture: Mixture) -> Stakes:
-        effects, difficulty, scale = mixture.effects, max(len(self.counts) / 2, 1), self.learner.scale or 1.0
+    def expert_weights(self) -> dict[str, float]:
+        """Each expert's weight in the blend that has learned from more rows."""
+        ensemble = max(self.own.ensemble, self.joint.ensemble, key=lambda ensemble: ensemble.count)
+        return {name: weight for name, weight in ensemble.weights.items() if name not in ensemble.unweighted}
+
+    def _may_overrule(self, expert: str) -> bool:
+        return self.own.ensemble.weights[expert] < 1 and expert not in self.own.ensemble.unweighted
+
+    def _reward_scale(self, mixture: Mixture) -> RewardScale:
+        glm, difficulty, scale = mixture.ensemble.glm, max(len(self.counts) / 2, 1), self.learner.scale or 1.0
         doubt, success = min(mixture.noise() / scale, 1.0), None
-        if effects.has_floor() and len(effects.parts) == 1:
+        if glm.has_floor() and len(glm.parts) == 1:
             # Successes vary ever less as it learns, but no less is at stake.
-            rate = min(max((self.learner.centre - effects.floor) / effects.unit, 1e-4), 0.5)
+            rate = min(max((self.learner.centre - glm.floor) / glm.unit, 1e-4), 0.5)
             deviation, difficulty = math.sqrt(rate * (1 - rate)), difficulty * max(constants.RARE / rate, 1)
-            scale, doubt, success = deviation * effects.unit, 1.0, 1 / deviation
-        return Stakes(scale, doubt, math.sqrt(min(difficulty, constants.MOST_DIFFICULTY)), success)
+            scale, doubt, success = deviation * glm.unit, 1.0, 1 / deviation
+        return RewardScale(scale, doubt, math.sqrt(min(difficulty, constants.MOST_DIFFICULTY)), success)
 
     def decide(self, offer: Offer) -> Choice:
         self._count(offer.reading)
@@ -98,22 +123,22 @@ class Auto(SpikeSlab, BuyingPolicy):
             self._count(example.reading)
             self.taught += 1
         if example.model != JOINT_MODEL and example.note is not None and example.note[0] != example.arm:
-            self.own.hear_of_outsider(reward, example.note[1])
+            self.own.observe_non_greedy(reward, example.note[1])
         super().learn(example, reward)
 
     def forecaster(self, joint: bool) -> Mixture:
         return self.joint if joint else self.own
 
     def exploration(self, means: Vector, neglect: Vector) -> tuple[float, float, Vector]:
-        apart, one_winner = self.own.curved_shares()
-        trust = min(one_winner / constants.TRUSTED_SHARE, 1.0) * self.own.trust()
+        apart, multiclass = self.own.non_linear_weights()
+        trust = min(multiclass / constants.TRUSTED_SHARE, 1.0) * self.own.ensemble.trust()
         curiosity = neglect * (constants.CURIOSITY * (1 - trust))
-        if share := apart + one_winner:
-            greed = 1 / (trust / constants.ONE_WINNER_GREED + (1 - trust) / constants.GREED)
-            gamma = greed * math.sqrt(self.own.count / len(means)) / (self.learner.scale or 1.0)
+        if share := apart + multiclass:
+            greed = 1 / (trust / constants.MULTICLASS_GREED + (1 - trust) / constants.GREED)
+            gamma = greed * math.sqrt(self.own.ensemble.count / len(means)) / (self.learner.scale or 1.0)
             curiosity += share / (1 + gamma * (means.max() - means))
         bonus = trust * min(constants.BONUS_AN_ARM * len(means), constants.MOST_BONUS) + (1 - trust) * constants.BONUS
-        return trust * constants.ONE_WINNER_OPTIMISM + 1 - trust, bonus, curiosity
+        return trust * constants.MULTICLASS_OPTIMISM + 1 - trust, bonus, curiosity
 
     def outlook(self) -> tuple[Vector, float, float]:
         variances, prior_variance, pace = super().outlook()
@@ -121,18 +146,20 @@ class Auto(SpikeSlab, BuyingPolicy):
 
     def fade(self, factor: float) -> None:
         super().fade(factor)
-        for part in (self.own, self.joint, self.buyer):
-            if part is not None:
-                part.fade(factor)
+        self.own.decay(factor)
+        self.joint.decay(factor)
+        if self.buyer is not None:
+            self.buyer.fade(factor)
 
     def relevance(self) -> Vector:
-        is_uneven = self.own.profiles is not None and self.own.count > 0  # features are bought where noise is high
+        # Features are bought where noise is high.
+        is_uneven = self.own.ensemble.latent_classes is not None and self.own.ensemble.count > 0
         found: Vector = np.maximum(relevance(self.learner, is_uneven), self._beyond_sparse())
         return found
 
     def _beyond_sparse(self) -> Vector:
         features = self.problem.features
         # Only the sparse model knows of a common factor. To the others, any feature that is read stands in for it.
-        joint = self.joint.chances[: 0 if self.learner.factor and not self.learner.resting else None]
-        found: Vector = np.maximum(lengthened(self.own.chances, features), lengthened(joint, features))
+        joint = self.joint.ensemble.relevance[: 0 if self.learner.factor and not self.learner.resting else None]
+        found: Vector = np.maximum(lengthened(self.own.ensemble.relevance, features), lengthened(joint, features))
         return found

@@ -7,12 +7,12 @@ from annotated_types import Ge, Le
 from sparsebandits.core.model import Model
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.records import Choice, Example, Offer, Reading
-from sparsebandits.core.types import Chance, NonNegative, Positive, Share
+from sparsebandits.core.types import NonNegative, Positive, Probability, Share
 from sparsebandits.exploration.distributions import even
 from sparsebandits.exploration.rules import Greedy, InverseGap, Optimism, Rule, Thompson
 from sparsebandits.models.ridge import Ridge
 from sparsebandits.policies.composed import ModelPolicy
-from sparsebandits.policies.fair import FairPolicy
+from sparsebandits.policies.forced_exploration import ForcedExploration
 from sparsebandits.selection.affordable import NOTHING
 
 RIDGE = 10.0
@@ -47,12 +47,12 @@ def greedy(ridge: Positive = RIDGE) -> Policy:
 
 
 def epsilon_greedy(epsilon: Share = 0.05, ridge: Positive = RIDGE) -> Policy:
-    """Greedy ridge regression, but a uniform arm with chance `epsilon`.
+    """Greedy ridge regression, but a uniform arm with probability `epsilon`.
 
     Other parameters are as in `ridge`.
 
     Args:
-        epsilon: The chance of a uniform arm.
+        epsilon: The probability of a uniform arm.
     """
     return ModelPolicy(Ridge(ridge), Greedy(epsilon))
 
@@ -61,7 +61,7 @@ def linucb(
     width: NonNegative | Literal["theory"] = WIDTH,
     ridge: Positive = RIDGE,
     noise: Positive | None = None,
-    delta: Chance = 0.05,
+    delta: Probability = 0.05,
     norm: NonNegative = 1.0,
     textbook: bool = False,
 ) -> Policy:
@@ -84,7 +84,7 @@ def lints(
     draws: Draws = 64,
     textbook: bool = False,
 ) -> Policy:
-    """Linear Thompson sampling (Agrawal and Goyal 2013). Its chances are estimated from `draws` draws.
+    """Linear Thompson sampling (Agrawal and Goyal 2013). Its probabilities are estimated from `draws` draws.
 
     Parameters are as in `thompson` and `ridge`.
     """
@@ -99,7 +99,7 @@ def thompson(model: Model | None = None, width: NonNegative = 1.0, draws: Draws 
     Args:
         model: A model's name or spec, or an object; by default ridge.
         width: Multiplies the posterior's standard deviation.
-        draws: The posterior draws from which its chances are estimated.
+        draws: The posterior draws from which its probabilities are estimated.
     """
     return _played(model or Ridge(RIDGE), Thompson(width, draws), textbook)
 
@@ -122,4 +122,4 @@ def squarecb(
 
 
 def _played(model: Model, rule: Rule, textbook: bool) -> Policy:
-    return (ModelPolicy if textbook else FairPolicy)(model, rule)
+    return (ModelPolicy if textbook else ForcedExploration)(model, rule)

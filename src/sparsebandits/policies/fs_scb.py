@@ -11,7 +11,7 @@ from sparsebandits.core.errors import InputError
 from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import Example, Reading
-from sparsebandits.core.types import Chance, Count, Mask, NonNegative, Positive, Random, Vector
+from sparsebandits.core.types import Count, Mask, NonNegative, Positive, Probability, Random, Vector
 from sparsebandits.exploration.rules import InverseGap
 from sparsebandits.models.bayesian import BayesianSelection, Slab
 from sparsebandits.models.experts import Experts
@@ -135,7 +135,7 @@ class BayesianFSSCB(_FSSCB):
         warm_up: WarmUp = 100,
         spike: Positive = 1e-4,
         slab: Slab = 1e4,
-        inclusion: Chance = 0.2,
+        inclusion: Probability = 0.2,
         noise: Positive | None = None,
         iterations: Count = 1000,
         eliminate: bool = False,
@@ -164,7 +164,7 @@ class BayesianFSSCB(_FSSCB):
 
     def _end_warm_up(self) -> None:
         problem, selection = self.problem, self.selection
-        chances = np.zeros(problem.width)
+        probabilities = np.zeros(problem.width)
         for number in self.models:
             selection.start(problem, self.rng)
             selection.widen(problem.width)
@@ -172,9 +172,9 @@ class BayesianFSSCB(_FSSCB):
                 if example.model == number:
                     selection.data.add(example.dense(problem.width), reward, example.weight)
             selection.refit(selection.iterations)
-            chances = np.maximum(chances, selection.chances)
+            probabilities = np.maximum(probabilities, selection.probabilities)
         selection.start(problem, self.rng)  # lets its matrices go
-        self.draw_members(problem.per_feature(chances))
+        self.draw_members(problem.per_feature(probabilities))
         for example, reward in self.early:
             self.taught(example.model).update(example.dense(problem.width), reward, example.weight)
         self.early = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.records import Choice
-from sparsebandits.core.types import Chance, NonNegative, Positive, Random
+from sparsebandits.core.types import NonNegative, Positive, Probability, Random
 from sparsebandits.exploration.distributions import best_of
 from sparsebandits.exploration.rules import Belief, Optimism
 from sparsebandits.models.exact_gp import ExactGP
@@ -54,7 +54,7 @@ def gp_ucb(
     signal: Positive | None = None,
     nu: Shape = 2.5,
     alpha: Shape = 1.0,
-    delta: Chance = 0.05,
+    delta: Probability = 0.05,
     norm: NonNegative = 1.0,
 ) -> Policy:
     """GP-UCB (Srinivas et al. 2010): optimism under the exact posterior, for up to 5,000 rounds.
@@ -77,7 +77,7 @@ def bkb(
     signal: Positive | None = None,
     nu: Shape = 2.5,
     alpha: Shape = 1.0,
-    delta: Chance = 0.05,
+    delta: Probability = 0.05,
     norm: NonNegative = 1.0,
     oversample: Positive = OVERSAMPLE,
     resample: Literal["lazy", "always"] = "lazy",

@@ -9,7 +9,7 @@ from sparsebandits.core.model import Model
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import Choice, Example, Offer
-from sparsebandits.core.types import Chance, Count, NonNegative, Positive, Random
+from sparsebandits.core.types import Count, NonNegative, Positive, Probability, Random
 from sparsebandits.exploration.distributions import best_of, even
 from sparsebandits.exploration.rules import Greedy, Optimism
 from sparsebandits.models.confidence import ConfidenceSet
@@ -31,7 +31,7 @@ def sparse_ucb(
     model: Model | None = None,
     width: NonNegative | Literal["theory"] = 1.0,
     noise: Positive | None = None,
-    delta: Chance = 0.05,
+    delta: Probability = 0.05,
     norm: NonNegative = 1.0,
     regret: NonNegative = 10.0,
 ) -> Policy:

@@ -12,7 +12,7 @@ from sparsebandits.core.errors import InputError, notices
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import Choice, Example, Offer, Probe, Reading
-from sparsebandits.core.types import Chance, Count, Matrix, NonNegative, Positive, Random, Vector
+from sparsebandits.core.types import Count, Matrix, NonNegative, Positive, Probability, Random, Vector
 from sparsebandits.exploration.distributions import even
 from sparsebandits.models.gaussian_process import Dictionary, Shape
 from sparsebandits.models.sketched_gp import DICTIONARY, OVERSAMPLE
@@ -220,7 +220,7 @@ def si_bo(
     signal: Positive | None = None,
     nu: Shape = 2.5,
     alpha: Shape = 1.0,
-    delta: Chance = 0.05,
+    delta: Probability = 0.05,
     norm: NonNegative = 1.0,
 ) -> Policy:
     """SI-BO (Djolonga, Krause and Cevher 2013): subspace identification, then gp-ucb.
@@ -246,7 +246,7 @@ def si_bkb(
     signal: Positive | None = None,
     nu: Shape = 2.5,
     alpha: Shape = 1.0,
-    delta: Chance = 0.05,
+    delta: Probability = 0.05,
     norm: NonNegative = 1.0,
     oversample: Positive = OVERSAMPLE,
     resample: Literal["lazy", "always"] = "lazy",

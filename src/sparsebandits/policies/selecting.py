@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.records import Example, Offer, Reading
-from sparsebandits.core.types import Chance, Count, Indices, NonNegative, Positive, Random, Vector
+from sparsebandits.core.types import Count, Indices, NonNegative, Positive, Probability, Random, Vector
 from sparsebandits.exploration.rules import Belief, InverseGap, Optimism
 from sparsebandits.models.bayesian import BayesianSelection, Slab
 from sparsebandits.models.dantzig import Dantzig
@@ -91,7 +91,7 @@ class SquareCBFSSLR(SubsetPolicy):
         reads: Literal["random", "top-weights"] = "random",
         tolerance: NonNegative = 0.25,
         noise: NonNegative = 0.1,
-        delta: Chance = 0.95,
+        delta: Probability = 0.95,
         greed: Positive = GREED,
         gamma: NonNegative | None = None,
     ) -> None:
@@ -135,7 +135,7 @@ class SquareCBBayesian(SubsetPolicy):
         rows: Literal["projected", "full", "debiased"] = "projected",
         spike: Positive = 1e-4,
         slab: Slab = 1e4,
-        inclusion: Chance = 0.2,
+        inclusion: Probability = 0.2,
         noise: Positive | None = None,
         iterations: Count = 60,
         greed: Positive = GREED,
@@ -146,12 +146,14 @@ class SquareCBBayesian(SubsetPolicy):
         self.chosen: Indices | None = None
 
     def request(self) -> Reading | None:
-        chances = self.scores(self.inclusion)
-        chosen = self.first_of(ranked(chances, self.rng))
+        probabilities = self.scores(self.inclusion)
+        chosen = self.first_of(ranked(probabilities, self.rng))
         if self.rows == "full":
             self.chosen = chosen
             return None
-        return Reading(chosen, (chosen, 1 / np.maximum(chances[chosen], 1e-3)) if self.rows == "debiased" else None)
+        return Reading(
+            chosen, (chosen, 1 / np.maximum(probabilities[chosen], 1e-3)) if self.rows == "debiased" else None
+        )
 
     def belief(self, offer: Offer) -> Belief:
         belief = super().belief(offer)

@@ -11,7 +11,7 @@ from sparsebandits.core.types import NonNegative, Random, Vector
 from sparsebandits.models.sparse.learner import SparseLearner
 from sparsebandits.models.sparse.relevance import relevance
 from sparsebandits.numerics.linear import lengthened
-from sparsebandits.numerics.optimism import fairness_bonuses, optimistic_chances
+from sparsebandits.numerics.optimism import forced_exploration, optimistic_probabilities
 from sparsebandits.selection.feature_search import FeatureSearch
 
 
@@ -79,15 +79,15 @@ class SpikeSlab(OffsetPolicy):
         joint = offer.models is None
         if joint:
             self.learner.watch(offer)
-        (means, spreads), (waiting, arms) = self.predict(offer), offer.outstanding()
+        (means, deviations), (waiting, arms) = self.predict(offer), offer.outstanding()
         # Under a budget a feature teaches only while it is read, so each look has to count for more.
         width = self.width * (1.5 if joint and offer.reading is not None else 1.0)
-        bonuses, neglect = fairness_bonuses(len(means), arms, self.counts, waiting)
+        bonuses, neglect = forced_exploration(len(means), arms, self.counts, waiting)
         optimism, bonus, curiosity = (1.0, 0.0, neglect) if joint else self.exploration(means, neglect)
         scores = means + bonus * self.forecaster(joint).noise() * bonuses
-        chances = optimistic_chances(scores, optimism * width * spreads, float(waiting.sum()), curiosity)
+        probabilities = optimistic_probabilities(scores, optimism * width * deviations, float(waiting.sum()), curiosity)
         favourite = int(means.argmax())
-        return Choice(chances, note=self.learner.factors(offer) if joint else (favourite, means.item(favourite)))
+        return Choice(probabilities, note=self.learner.factors(offer) if joint else (favourite, means.item(favourite)))
 
     def learn(self, example: Example, reward: float) -> None:
         if example.model != JOINT_MODEL:
@@ -124,8 +124,8 @@ class SpikeSlab(OffsetPolicy):
             self.search.fade(factor)
 
     def predict(self, offer: Offer) -> tuple[Vector, Vector]:
-        means, spreads = self.forecaster(offer.models is None).forecast(offer)
-        return means + offer.offsets if isinstance(offer, OffsetOffer) else means, spreads
+        means, deviations = self.forecaster(offer.models is None).forecast(offer)
+        return means + offer.offsets if isinstance(offer, OffsetOffer) else means, deviations
 
     def relevance(self) -> Vector:
         return relevance(self.learner)

@@ -19,11 +19,11 @@ def draw_band(
 ) -> None:
     """The mean over trials, in a band of one standard deviation. Markers are staggered between lines."""
     mean = trials.mean(axis=0)
-    spread = trials.std(axis=0, ddof=1) if len(trials) > 1 else 0 * mean
+    deviation = trials.std(axis=0, ddof=1) if len(trials) > 1 else 0 * mean
     stagger = 0.02 + 0.037 * len(axes.get_lines()) % 0.18
     axes.plot(steps, mean, gid=label, markevery=(stagger, 0.2) if len(steps) > 12 else 1, **style)
     axes.fill_between(
-        steps, np.maximum(mean - spread, floor), mean + spread, color=style["color"], alpha=0.13, linewidth=0
+        steps, np.maximum(mean - deviation, floor), mean + deviation, color=style["color"], alpha=0.13, linewidth=0
     )
 
 

@@ -135,7 +135,7 @@ def _figures(title: str, group: list[Score], styles: curves.Styles) -> Iterator[
     which = "in the first trial" if len(learned.shown_trials(group[0])) == 1 else "averaged over trials"
     caption = (
         f"The features that each policy came to rely on, {which}. For auto and the Bayesian selector this is the "
-        "chance that the feature matters; for the others, its weight as a share of the largest."
+        "probability that the feature matters; for the others, its weight as a share of the largest."
     )
     yield "features", learned.relevance_grid(lines, title), caption
     keys = curves.traced(lines)

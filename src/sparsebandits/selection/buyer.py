@@ -20,7 +20,7 @@ from sparsebandits.selection.information import Belief
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-class Stakes(NamedTuple):
+class RewardScale(NamedTuple):
     """The rewards' standard deviation, in which values and prices are counted, and what trials depend on.
 
     `doubt` is the deviation that is left of a reward. With many arms or rare rewards it takes more reads to see an
@@ -68,19 +68,21 @@ class Buyer(Stateful):
         """How many features that could be bought have never been read."""
         return int(np.count_nonzero((self.reads == 0) & np.isfinite(Basket(self.problem, None).costs)))
 
-    def next_features(self, basket: Basket, belief: Belief | None, stakes: Stakes) -> Indices:
+    def next_features(self, basket: Basket, belief: Belief | None, reward_scale: RewardScale) -> Indices:
         """One feature; or several that are only on trial, since none of those waits on another's value."""
-        rate = self._rate(stakes)
+        rate = self._rate(reward_scale)
         prices, (gains, promise, excess) = rate * basket.costs, np.zeros((3, len(basket.costs)))
         if belief is not None:
             own = belief.features
             gains[own], promise[own], excess[own] = belief.gains, belief.leads, belief.gains - belief.soft
-            if stakes.success:
-                stakes = stakes._replace(doubt=math.sqrt(max(belief.best * (stakes.success - belief.best), 0)))
+            if reward_scale.success:
+                reward_scale = reward_scale._replace(
+                    doubt=math.sqrt(max(belief.best * (reward_scale.success - belief.best), 0))
+                )
             gains = self._with_discounts(gains, prices, rate)
             if not (gains > prices).any():
                 _look_ahead(basket, belief, gains, rate)
-        values = gains + self._trial_values(basket, prices, stakes, promise)
+        values = gains + self._trial_values(basket, prices, reward_scale, promise)
         wanted = (values > prices).nonzero()[0]
         if not len(wanted):
             return NOTHING
@@ -91,18 +93,18 @@ class Buyer(Stateful):
         is_trial = 2 * gains[plan] < values[plan]
         return plan if is_trial.all() else plan[: max(is_trial.argmin(), 1)]
 
-    def all_at_once(self, basket: Basket, outlook: tuple[Vector, float, float], stakes: Stakes) -> Indices:
+    def all_at_once(self, basket: Basket, outlook: tuple[Vector, float, float], reward_scale: RewardScale) -> Indices:
         """All the features for a decision, by the share of the rewards' variance that each explains.
 
         The best arm's mean grows about as the root of all that is explained.
         """
-        variances, reads, rate = outlook[0], lengthened(self.reads, self.problem.features), self._rate(stakes)
+        variances, reads, rate = outlook[0], lengthened(self.reads, self.problem.features), self._rate(reward_scale)
         rng, prices = np.random.default_rng([self.seed, basket.ticket or 0]), rate * basket.costs
         worth = variances if basket.ticket is None else search_worth(*outlook, reads, rng)
         gains = np.zeros(len(prices))
         order = np.lexsort((np.isinf(prices), -variances / prices))[: np.isfinite(prices).sum()]
         gains[order] = np.diff(np.sqrt(np.append(variances[basket.read()].sum(), variances[order]).cumsum()))
-        values = self._with_discounts(gains, prices, rate) + self._trial_values(basket, prices, stakes, variances)
+        values = self._with_discounts(gains, prices, rate) + self._trial_values(basket, prices, reward_scale, variances)
         # However sure the leaders look, at a falling rate one of the least read goes in before them.
         first: list[int] = []
         if basket.ticket is not None and rng.random() ** 2 * (self.rounds + 1) < 1 and prices.min() < 1:
@@ -111,28 +113,28 @@ class Buyer(Stateful):
         wanted = ((values > prices) & np.isfinite(basket.costs)).nonzero()[0]
         return np.append(first, best_for_money(basket, wanted, worth[wanted])).astype(np.intp)
 
-    def falls_short(self, read: Indices, belief: Belief, stakes: Stakes) -> bool:
+    def falls_short(self, read: Indices, belief: Belief, reward_scale: RewardScale) -> bool:
         """Whether a feature is unread that would gain much, and that it would have bought or most often has."""
         is_large = belief.gains > constants.LARGE_GAIN
         if not is_large.any():
             return False
         for_sale = read[read < len(self.problem.on_sale())]
-        prices = self._rate(stakes) * Basket(self.problem, None, (), for_sale.tolist()).costs[belief.features]
+        prices = self._rate(reward_scale) * Basket(self.problem, None, (), for_sale.tolist()).costs[belief.features]
         prices[self.reads[belief.features] > self.rounds / 2] = 0
         return bool(np.any((belief.gains > prices + constants.LARGE_GAIN) & ~np.isin(belief.features, read)))
 
-    def _rate(self, stakes: Stakes) -> float:
+    def _rate(self, reward_scale: RewardScale) -> float:
         rate = self.problem.reward_per_cost
-        return rate / stakes.scale if rate else self.least_rate
+        return rate / reward_scale.scale if rate else self.least_rate
 
-    def _trial_values(self, basket: Basket, prices: Vector, stakes: Stakes, promise: Vector) -> Vector:
+    def _trial_values(self, basket: Basket, prices: Vector, reward_scale: RewardScale, promise: Vector) -> Vector:
         """Luck moves all features together, so that they are tried in the same rounds, and pairs can show."""
         if basket.ticket is None:
             return np.zeros(len(prices))
         reads, luck = lengthened(self.reads, len(prices)), (self.seed + basket.ticket) * _GOLDEN % 1
-        due = constants.TRIAL_READS * stakes.difficulty * (1 + self.rounds / constants.TRIAL_ROUNDS) ** 0.25
+        due = constants.TRIAL_READS * reward_scale.difficulty * (1 + self.rounds / constants.TRIAL_ROUNDS) ** 0.25
         due /= (1 + len(prices) / constants.TRIAL_FEATURES) ** constants.TRIAL_WIDTH
-        fair = constants.TRIAL_WORTH * max(stakes.doubt, constants.LEAST_DOUBT) * (2 * luck + 1e-9)
+        fair = constants.TRIAL_WORTH * max(reward_scale.doubt, constants.LEAST_DOUBT) * (2 * luck + 1e-9)
         bids = 2 * prices + constants.TRIAL_BID
         if luck > 1 - constants.BOLD_SHARE and not basket.spent:
             bids[np.where(prices < constants.MOST_BID, reads, np.inf).argmin()] = constants.MOST_BID

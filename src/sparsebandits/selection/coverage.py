@@ -17,7 +17,7 @@ def _one_model(features: int, relevant: int, subset: int) -> Fraction:
 
 
 def capture_probability(features: int, relevant: int, subset: int, models: int = 1) -> float:
-    """The chance that at least one of `models` random subsets holds all the relevant features.
+    """The probability that at least one of `models` random subsets holds all the relevant features.
 
     This is Equation 5 of Damyanov (2025), and with one model Equation 4.
 
@@ -43,7 +43,7 @@ def models_needed(features: int, relevant: int, subset: int, probability: float 
     Other parameters are as in `capture_probability`.
 
     Args:
-        probability: The chance to reach.
+        probability: The probability to reach.
     """
     if not 0 < probability < 1:
         raise InputError(f"probability must lie between 0 and 1, not {probability}.")

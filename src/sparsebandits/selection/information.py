@@ -1,4 +1,4 @@
-"""What reading a feature is worth (Howard 1966), where a round is one of several profiles."""
+"""What reading a feature is worth (Howard 1966), where a round is one of several classes."""
 
 import math
 
@@ -14,17 +14,29 @@ _LEADING_ARMS = 3
 
 
 class Belief:
-    """From the `weights` of the profiles, their `rewards` (arms × profiles), and their `chances` of each slot.
+    """From the `weights` of the classes, their `rewards` (arms × classes), and their `probabilities` of each slot.
 
-    Whatever the profile, a code may also move each arm by a linear model's `effects` (arms × slots, or else empty).
+    Whatever the class, a code may also move each arm by a linear model's `effects` (arms × slots, or else empty).
     """
 
     def __init__(
-        self, codes: Codes, is_unread: Mask, weights: Singles, rewards: Singles, chances: Singles, effects: Singles
+        self,
+        codes: Codes,
+        is_unread: Mask,
+        weights: Singles,
+        rewards: Singles,
+        probabilities: Singles,
+        effects: Singles,
     ) -> None:
-        self.codes, self.weights, self.rewards, self.chances, self.effects = codes, weights, rewards, chances, effects
+        self.codes, self.weights, self.rewards, self.probabilities, self.effects = (
+            codes,
+            weights,
+            rewards,
+            probabilities,
+            effects,
+        )
         self.features: Indices = codes.features
-        found, self.best, knowing = gains_of(weights, rewards, chances, effects, codes.sizes, constants.SOFTNESS)
+        found, self.best, knowing = gains_of(weights, rewards, probabilities, effects, codes.sizes, constants.SOFTNESS)
         #: For each feature, the variance that it explains of the favourite's lead.
         self.leads: Singles = found[LEAD]
         #: About the most that all the unread features together could add to the `best` arm's mean.
@@ -36,14 +48,14 @@ class Belief:
     def gain_with_another(self, first: int, prices: Vector) -> float:
         """What `features[first]` adds if, once it is known, the best other one may be bought at these prices."""
         starts, likely = self.codes.starts, self.weights.nonzero()[0]
-        own, chances = slice(starts[first], starts[first] + self.codes.sizes[first]), self.chances[likely]
+        own, probabilities = slice(starts[first], starts[first] + self.codes.sizes[first]), self.probabilities[likely]
         leaders = np.argsort(-self.rewards @ self.weights)[:_LEADING_ARMS]
-        weights = chances[:, own].T * self.weights[likely]
-        earned = self.rewards[leaders][:, None, likely] * weights  # arms × its codes × profiles
+        weights = probabilities[:, own].T * self.weights[likely]
+        earned = self.rewards[leaders][:, None, likely] * weights  # arms × its codes × classes
         if len(self.effects):
-            seen = weights @ chances
+            seen = weights @ probabilities
             earned += self._centred(self.effects[leaders], seen.sum(axis=0))[:, own, None] * weights
-        both = (earned.reshape(-1, len(likely)) @ chances).reshape(len(leaders), len(weights), -1)
+        both = (earned.reshape(-1, len(likely)) @ probabilities).reshape(len(leaders), len(weights), -1)
         if len(self.effects):
             both += seen * self._centred(self.effects[leaders, None], seen / weights.sum(axis=1, keepdims=True))
         second = np.add.reduceat(both.max(axis=0), starts, axis=1) - weights.sum(axis=1, keepdims=True) * prices

@@ -37,7 +37,9 @@ class Route(NamedTuple):
 
 def _decision(decision: Decision) -> Json:
     reply = {field: getattr(decision, field) for field in Decision.__slots__}
-    reply["probabilities"] = [{"arm": arm, "probability": chance} for arm, chance in decision.probabilities.items()]
+    reply["probabilities"] = [
+        {"arm": arm, "probability": probability} for arm, probability in decision.probabilities.items()
+    ]
     return reply
 
 

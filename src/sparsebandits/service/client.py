@@ -205,8 +205,8 @@ def _message(status: int, text: bytes) -> str:
 
 
 def _decision(reply: dict[str, Any]) -> Decision:
-    chances = {row["arm"]: row["probability"] for row in reply["probabilities"]}
-    fields: dict[str, Any] = reply | {"probabilities": chances, "read": tuple(reply["read"])}
+    probabilities = {row["arm"]: row["probability"] for row in reply["probabilities"]}
+    fields: dict[str, Any] = reply | {"probabilities": probabilities, "read": tuple(reply["read"])}
     return Decision(*map(fields.__getitem__, Decision.__slots__))
 
 

@@ -89,8 +89,8 @@ class Backup(Body):
     """Nothing: the folder was chosen when the service was started."""
 
 
-class Chance(BaseModel):
-    """The chance that an arm had."""
+class Probability(BaseModel):
+    """The probability that an arm had."""
 
     arm: Name
     probability: float
@@ -102,7 +102,7 @@ class Decision(BaseModel):
     id: str
     arm: Name
     probability: float
-    probabilities: list[Chance]
+    probabilities: list[Probability]
     exact: bool
     read: list[Name]
     cost: float

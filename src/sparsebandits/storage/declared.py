@@ -16,9 +16,9 @@ TYPES: dict[str, tuple[str, str]] = {
     "period": ("agent.timeline:Period", "began_at decisions rewards total cost arms"),
     "usual-values": ("agent.usual_values:UsualValues", "seen rows"),
 
-    "loop": ("loop.loop:Loop", """problem encoder rng explore time fade_every fade_factor policy policy_rng offsets
-        outliers opening waiting"""),
-    "opening": ("loop.opening:Opening", "policy lessons"),
+    "loop": ("loop.loop:Loop", """problem encoder rng explore time fade_every=decay_every fade_factor=decay_factor
+        policy policy_rng offsets outliers opening waiting"""),
+    "opening": ("loop.opening:Opening", "policy lessons=feedbacks"),
     "outliers": ("loop.outliers:Outliers", "low high count held"),
     "played": ("loop.turns:Played", "example time offset"),
     "offsets": ("loop.offsets:Offsets", "rewarded carry_level blank"),
@@ -43,8 +43,8 @@ TYPES: dict[str, tuple[str, str]] = {
 
     "policy": ("core.policy:Policy", "problem rng"),
     "spike-slab": ("policies.spike_slab:SpikeSlab", "width learner search counts"),
-    "auto": ("policies.auto:Auto", "own joint buyer taught"),
-    "fair-policy": ("policies.fair:FairPolicy", "level early counts count mean squares"),
+    "auto": ("policies.auto:Auto", "without regressors own joint buyer taught"),
+    "fair-policy": ("policies.forced_exploration:ForcedExploration", "level early counts count mean squares"),
     "uniform": ("policies.baselines:Uniform", ""),
     "model-policy": ("policies.composed:ModelPolicy", "template rule most_columns models untaught"),
     "linucb-subset": ("policies.selecting:SubsetLinUCB", "subset"),
@@ -83,26 +83,31 @@ TYPES: dict[str, tuple[str, str]] = {
     "dense-rival": ("models.sparse.dense:DenseRival", "model log_odds variance"),
     "common-factor": ("models.sparse.factor:CommonFactor", "products squares"),
 
-    "mixture": ("models.mixture.mixture:Mixture", """window sparse effects curved profiles experts stacking shuffling
-        weights count reviewed fitted queue unscored rewards upsets chances draft"""),
-    "draft": ("models.mixture.draft:Draft", "mixture is_begun later faded"),
+    "mixture": ("models.mixture.mixture:Mixture", "ensemble rewards review"),
+    "ensemble": ("models.mixture.ensemble:Ensemble", """window experts unweighted stacking importance multiclass weights
+        count reviewed fitted queue unscored relevance"""),
+    "multiclass-test": ("models.mixture.multiclass_test:MulticlassTest", "against"),
+    "draft": ("models.mixture.background_review:BackgroundReview", "ensemble is_begun later faded=decayed"),
+    "foreign-method": ("models.mixture.foreign_regressor:ForeignMethod", "regressor fits inputs"),
     "window": ("models.mixture.window:Window", "problem rng rows moments priorities seen new"),
     "stacking": ("models.mixture.stacking:Stacking", "products rows squares"),
-    "shuffling": ("models.mixture.shuffling:Shuffling", "problem rng losses"),
+    "shuffling": ("models.mixture.permutation_importance:PermutationImportance", "losses"),
     "sparse-expert": ("models.mixture.sparse_expert:SparseExpert", "learner made"),
-    "effects": ("models.mixture.effects:Effects", "terms parts floor unit made"),
+    "effects": ("models.mixture.hierarchical_glm:HierarchicalGLM", "terms parts floor unit made"),
     "effect-terms": ("models.mixture.effect_terms:EffectTerms", "problem shapes centred fixed"),
     "hierarchy": ("models.mixture.hierarchy:Hierarchy", """likelihood level dispersion means variances archive families
         usual factors evidence"""),
-    "curved": ("models.mixture.curved:Curved", "regressor rng terms outputs centre scale errors squares"),
-    "one-winner": ("models.mixture.one_winner:OneWinner", "guide failure success losses"),
-    "profiles": ("models.mixture.profiles:Profiles", "sparse rng model linear effects floor unit relevance one_winner"),
+    "curved": ("models.mixture.non_linear:NonLinear", "regressor terms outputs centre scale errors squares"),
+    "one-winner": ("models.mixture.multiclass:Multiclass", "guide failure success losses"),
+    "profiles": ("models.mixture.latent_classes:LatentClasses", """model linear effects floor unit relevance
+        one_winner=is_multiclass"""),
     "linear-part": ("models.mixture.linear_part:Linear", "terms weights levels"),
-    "profile-fit": ("models.mixture.profile_fit:Fit", "log_priors chances log_chances rewards variances"),
+    "profile-fit": ("models.mixture.class_fit:Fit", """log_priors chances=probabilities log_chances=log_probabilities
+        rewards variances"""),
     "codes": ("models.mixture.codes:Codes", "columns thresholds features first_cuts ranks sizes starts"),
     "forest": ("models.mixture.forest:Forest", "inputs gains starts trees"),
     "kernel-machine": ("models.mixture.kernel_machine:KernelMachine", """metric ridge freedom centres norms duals levels
-        signal usual_spread explained"""),
+        signal usual_spread=usual_deviation explained"""),
     "gradient-metric": ("models.mixture.gradient_metric:GradientMetric", """inputs slopes leading correlations stretches
         mixed mixing"""),
     "subspace-process": ("models.mixture.subspace_process:SubspaceProcess", """inputs metric lengths posterior level
@@ -114,7 +119,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "row-sample": ("models.sample:RowSample", "capacity rng rows rewards weights seen"),
     "dantzig": ("models.dantzig:Dantzig", "relevant tolerance noise delta problem data weights share excess age due"),
     "bayesian-selection": ("models.bayesian:BayesianSelection", """spike slab inclusion noise iterations prior data
-        schedule variance included chances weights inverse"""),
+        schedule variance included chances=probabilities weights inverse"""),
     "experts": ("models.experts:Experts", """members ridge eliminate problem experts columns weights losses alive count
         low high"""),
     "confidence-set": ("models.confidence:ConfidenceSet", """regressor importance_is_chance centre most_columns noise

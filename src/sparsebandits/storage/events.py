@@ -44,7 +44,7 @@ class Settled(NamedTuple):
     expired: bool
 
 
-class Lesson(NamedTuple):
+class HistoryRow(NamedTuple):
     """A row of a warm start: a situation of one arm. `features_read` is None unless some features were unread."""
 
     situation: Situation
@@ -56,7 +56,7 @@ class Lesson(NamedTuple):
 class Taught(NamedTuple):
     """A warm start, whose rows can be gone through more than once. `kinds` are those that were given."""
 
-    rows: Iterable[Lesson]
+    rows: Iterable[HistoryRow]
     kinds: dict[Name, str]
 
 

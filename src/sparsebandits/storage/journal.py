@@ -20,7 +20,7 @@ from sparsebandits.loop.turns import LoggedReading, Turn
 from sparsebandits.numerics import background
 from sparsebandits.storage import database, schema
 from sparsebandits.storage.archive import Snapshot
-from sparsebandits.storage.events import Decided, Lesson, Taught
+from sparsebandits.storage.events import Decided, HistoryRow, Taught
 from sparsebandits.storage.flushing import Flusher
 from sparsebandits.storage.situations import as_json, order_cells, pack_note
 
@@ -149,9 +149,9 @@ class Journal:
         given = as_json(situation.context), _listed(situation.arms), as_json(situation.arm_features)
         once: tuple[Any, ...] = (event.request, *given, _listed(bought), event.cost)
         for slot, (turn, position) in enumerate(zip(turns, event.positions, strict=True)):
-            arm, chances = position if situation.arms is None else situation.arms[position], turn.probabilities
+            arm, probabilities = position if situation.arms is None else situation.arms[position], turn.probabilities
             facts = (first + slot, f"{event.token}-{first + slot}", event.made_at, arm, position, slot)
-            odds = (chances[turn.arm or 0], turn.exact, to_json(chances).decode())
+            odds = (probabilities[turn.arm or 0], turn.exact, to_json(probabilities).decode())
             rows.append((*facts, *odds, None if bought is None else features, *once))
             once = (None,) * 5 + (0.0,)
         self.noted.append((_NEW_DECISION, rows))
@@ -176,7 +176,7 @@ class Journal:
         with database.explained(self.path):
             number = self._highest("number", "warm_starts") + 1
         facts = (number, now, decisions, json.dumps(list(event.kinds.items())))
-        rows = ((number, row, *_lesson_cells(lesson)) for row, lesson in enumerate(event.rows, 1))
+        rows = ((number, row, *_history_cells(past)) for row, past in enumerate(event.rows, 1))
         self.noted.append(("INSERT INTO warm_starts VALUES (?,?,?,?)", [facts]))
         self.noted.append(("INSERT INTO warm_start_rows VALUES (?,?,?,?,?,?,?,?)", rows))
         self._note_event("warm start", number, count=count)
@@ -271,8 +271,8 @@ def _listed(names: Sequence[Any] | None) -> str | None:
     return None if names is None else json.dumps(names)
 
 
-def _lesson_cells(lesson: Lesson) -> tuple[Any, ...]:
-    situation, reward, read, slot = lesson
+def _history_cells(past: HistoryRow) -> tuple[Any, ...]:
+    situation, reward, read, slot = past
     arm = situation.arms and situation.arms[0]
     return arm, reward, as_json(situation.context), as_json(situation.arm_features), _listed(read), slot
 
@@ -287,6 +287,17 @@ def _mark_closed(connection: sqlite3.Connection) -> None:
         connection.rollback()
         connection.execute("UPDATE writer SET state = 'closed'")
         _truncate_wal(connection)
+
+
+def empty_closed_wal(path: Path) -> bool:
+    """As `Journal.empty_wal`, once the writer has gone. A new writer sees to it itself."""
+    if not database.has_wal(path):
+        return True
+    with (
+        database.explained(path),
+        contextlib.closing(sqlite3.connect(database.uri(path.resolve(), "mode=rw"), uri=True)) as connection,
+    ):
+        return connection.execute("SELECT state FROM writer").fetchone() != ("closed",) or _truncate_wal(connection)
 
 
 def _truncate_wal(connection: sqlite3.Connection) -> bool:

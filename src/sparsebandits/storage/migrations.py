@@ -101,7 +101,9 @@ def _auto_as_spike_slab(spec: Any) -> Any:
 
 
 def _to_3(agent: Stored, objects: list[Stored]) -> None:
-    """Levels, words and spellings become digests. Other text is masked whenever an agent is stored."""
+    """Levels and words become digests, and experts get names. Other text is masked whenever an agent is stored."""
+    for mixture in [part for part in objects if part.type == "mixture"]:
+        _name_experts(mixture)
     for part in objects:
         fields = part.fields
         if part.type in ("levels", "words"):
@@ -119,6 +121,31 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
             fields["table"] = np.hstack([table := fields["table"], table[:, 3:5], np.zeros((len(table), 1))])
         if part.type == "loop":
             fields["opening"] = None
+        if part.type == "draft":
+            fields["ensemble"] = fields.pop("mixture").fields["ensemble"]
+
+
+def _name_experts(mixture: Stored) -> None:
+    """Format 2 knew experts by position, and kept in the mixture all that its ensemble now has."""
+    old = mixture.fields
+    special = ["subspace"] if len(old["curved"]) == 3 else ["multiclass-forest", "multiclass-kernel"]
+    names = ["sparse", "hierarchical-glm", "forest", "kernel", *special, "latent-classes"][: len(old["experts"])]
+    for part in (*old["experts"], old["shuffling"]):
+        for shared in ("rng", "sparse", "problem"):
+            part.fields.pop(shared, None)
+        if part.fields.get("guide"):
+            part.fields["guide"] = "multiclass-kernel"
+    ensemble = {key: old[key] for key in ("window", "stacking", "count", "reviewed", "unscored")} | {
+        "experts": dict(zip(names, old["experts"], strict=True)),
+        "weights": dict(zip(names, old["weights"], strict=True)),
+        "fitted": dict(zip(names, old["fitted"].tolist(), strict=True)),
+        "queue": [names[position] for position in old["queue"]],
+        "unweighted": [],
+        "importance": old["shuffling"],
+        "multiclass": Stored("multiclass-test", {"against": old["upsets"]}),
+        "relevance": old["chances"],
+    }
+    mixture.fields = {"ensemble": Stored("ensemble", ensemble), "rewards": old["rewards"], "review": old["draft"]}
 
 
 #: Step n takes format n + 1 to the next. Each changes, in place, the agent and the list of all its objects.

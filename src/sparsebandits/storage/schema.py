@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sparsebandits.loop.turns import LoggedReading
-from sparsebandits.storage.events import Combined, Configured, Decided, Event, Lesson, Requested, Settled, Taught
+from sparsebandits.storage.events import Combined, Configured, Decided, Event, HistoryRow, Requested, Settled, Taught
 from sparsebandits.storage.situations import note_from, order_from, situation_from
 
 APPLICATION = 0x53424E44  # "SBND"
@@ -115,7 +115,7 @@ def _warm_start(connection: sqlite3.Connection, number: int) -> Taught:
     query = f"""SELECT context, {OWN_ARM}, arm_features, reward, features_read, slot
         FROM warm_start_rows WHERE warm_start = ? ORDER BY row"""
     rows = [
-        Lesson(situation_from(*parts), reward, read and json.loads(read), slot)
+        HistoryRow(situation_from(*parts), reward, read and json.loads(read), slot)
         for *parts, reward, read, slot in connection.execute(query, (number,))
     ]
     return Taught(rows, dict(json.loads(kinds)))

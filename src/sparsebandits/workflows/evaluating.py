@@ -132,7 +132,7 @@ def evaluate(
         log: An agent's database, its `log()`, a table whose other columns are the context, or Vowpal Wabbit's log.
         arm: The column of the arm that was played.
         reward: The column of its reward.
-        probability: The column of the chance that it had. One that is missing, 0 or less, or above 1 is refused.
+        probability: The column of the probability that it had. One that is missing, 0 or less, or above 1 is refused.
         policies: Each is a policy's name, spec or object, "fixed:ARM", an Agent, a saved agent's file, or a function
             `rule(context, arms)` that returns an arm, or a position among anonymous ones. By default auto and uniform.
         slot: Of ranked pages, the one place to judge, from 0. By default all are averaged.

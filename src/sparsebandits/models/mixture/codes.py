@@ -29,7 +29,7 @@ class Codes(Stateful):
         places, thresholds, gains, scores = _cuts(values, targets.astype(np.float64))
         features, evidence = owners[places], np.zeros(len(relevance))
         np.maximum.at(evidence, features, scores + constants.RELEVANCE_SCORE * relevance[features])
-        evidence[np.argsort(-evidence, kind="stable")[constants.PROFILE_FEATURES :]] = 0
+        evidence[np.argsort(-evidence, kind="stable")[constants.CLASS_FEATURES :]] = 0
         kept = np.lexsort((-gains, features))
         ranks = np.arange(len(kept)) - features[kept].searchsorted(features[kept])
         kept = kept[(ranks < constants.FEATURE_CUTS) & (evidence[features[kept]] > 1)]

@@ -8,9 +8,9 @@ GROWTH = 1.12
 LEAST_STEP, MOST_STEP = 3, 2048
 #: From this many rows a refit is long enough to feel, so each waits for a reward of its own.
 STAGGER_FROM = 60
-#: From this many rows a review is made on a draft, which is taken up so many rewards later. A service can then
+#: From this many rows a review is made on a copy, which is adopted so many rewards later. A service can then
 #: work on it beside its decisions, and has a second for that at 250 rewards a second.
-DRAFT_FROM, DRAFT_ROWS = 8192, 256
+BACKGROUND_FROM, BACKGROUND_ROWS = 8192, 256
 #: An expert without weight refits at the first growth, and one whose share is below LOST at the second.
 BENCH_GROWTH, LOST_GROWTH, LOST = 1.5, 2.5, 0.02
 #: Before this many rows, an expert that is behind has more likely not yet found its features than lost.
@@ -30,17 +30,17 @@ LEAST_WEIGHT = 0.1
 MEMORY_POWER = 2.0
 #: In nats: what each expert in a blend costs, and the head start of the linear one that suits the rewards.
 EXPERT_COST, LINEAR_START = 1.0, 4.0
-#: Once it is trusted that one arm wins each round, the curved experts that suppose so start this far ahead, and the
+#: Once it is trusted that one arm wins each round, the non-linear experts that suppose so start this far ahead, and the
 #: others as far behind.
-ONE_WINNER_START = 14.0
-#: If one arm wins, another than the favourite pays at most what the favourite's chance leaves, plus the first of these
-#: for the error in that chance. The test sets against that a rate which is higher by the second.
-UPSET_SLACK, UPSET_EXCESS = 0.08, 0.25
-#: The nats by which one winner is fully trusted, and ruled out; and a bound that lets either be undone.
+MULTICLASS_START = 14.0
+#: If one arm wins, another than the favourite pays at most what the favourite's probability leaves, plus the first of
+#: these for the error in that. The test sets against it a rate which is higher by the second.
+NON_GREEDY_SLACK, NON_GREEDY_EXCESS = 0.08, 0.25
+#: The nats by which a multiclass problem is fully trusted, and ruled out; and a bound that lets either be undone.
 TRUSTED, REFUTED, MOST_NATS = 5.0, 2.0, 8.0
-#: The sparse model shares nothing among arms, so one with fewer rewards than this is left to the effects.
+#: The sparse model shares nothing among arms, so one with fewer rewards than this is left to the GLM.
 YOUNG_ARM = 10
-#: Under prices, a warm start that makes up this share of the rows leaves the profiles alone in charge for a while.
+#: Under prices, a warm start that makes up this share of the rows leaves the classes alone in charge for a while.
 HISTORY_SHARE = 0.25
 #: The least say that an expert has in how much the experts disagree.
 LEAST_SAY = 0.1
@@ -48,25 +48,25 @@ LEAST_SAY = 0.1
 # Exploration
 
 #: The share of `spike-slab`'s bonus for a seldom played arm. That bonus is spent where the arm costs least,
-#: which is often where it is worst, so the rest is spent as a chance that ignores the context.
+#: which is often where it is worst, so the rest is spent as a probability that ignores the context.
 BONUS, CURIOSITY = 0.6, 20.0
 #: Where one arm wins, every reward teaches every arm. From this weight on that, exploration relies on it.
 TRUSTED_SHARE = 0.3
 #: Optimism then keeps only this share of its width.
-ONE_WINNER_OPTIMISM = 0.3
+MULTICLASS_OPTIMISM = 0.3
 #: The rows in which all known arms look poor are just those to try the others on. So the
 #: share grows by this much for each arm, up to the second.
 BONUS_AN_ARM, MOST_BONUS = 0.1, 2.0
-#: Trees cannot tell where an arm has gone untried, so curved experts also explore as SquareCB does, at this greed.
+#: Trees cannot tell where an arm has gone untried, so non-linear experts also explore as SquareCB does, at this greed.
 #: It is greater for those that suppose one winner, which need only to put that to the test.
-GREED, ONE_WINNER_GREED = 3.0, 50.0
-#: A chance's uncertainty is lopsided, so it is read this many deviations up the logistic curve.
+GREED, MULTICLASS_GREED = 3.0, 50.0
+#: A probability's uncertainty is lopsided, so it is read this many deviations up the logistic curve.
 UPPER_DEVIATIONS = 1.5
 
 #: Under a budget, the share of the rewards' variance that a feature is worth if only a curve shows it to matter.
 CURVE_WORTH = 0.1
 
-# Effects
+# The hierarchical GLM
 
 #: Arms × terms. Past it the last columns are left to the other experts.
 MOST_EFFECTS = 1_000_000
@@ -82,18 +82,19 @@ NEWTON_STEPS, GRADIENT_STEPS, VARIANCE_STEPS = 2, 8, 2
 #: With this share of the rewards at their least value, whether there is a reward is modelled apart from how much.
 FLOOR_SHARE = 0.25
 
-# Curved experts
+# Non-linear experts
 
 #: Fewer rows than these cannot show a curve, in all or for one arm.
 FIRST_FIT, LEAST_ARM_ROWS = 24, 6
 #: These bound the time of a refit: the arms that are fitted, the inputs, and rows × inputs.
 MOST_ARMS, MOST_INPUTS, INPUT_CELLS = 64, 400, 1_200_000
-#: A failure's win is shared as if this much chance lay evenly on all arms, so that one that has never won gets some.
+#: A failure's win is shared as if this much probability lay evenly on all arms, so that each gets some.
 UNKNOWN_WINNER = 0.6
-#: Least squares blurs chances, so they are raised to whichever of these powers has forecast best.
+#: Least squares blurs probabilities, so they are raised to whichever of these powers has forecast best.
 SHARPENINGS = (1.0, 1.4, 2.0, 3.0)
-#: Shuffling tests this many features on this many new rows at each review, and keeps this share of the earlier ones.
-SHUFFLED_FEATURES, SHUFFLED_ROWS, SHUFFLE_MEMORY = 16, 128, 0.9
+#: Permutation importance tests this many features on this many new rows at each review, and keeps this share of
+#: the earlier tests.
+PERMUTED_FEATURES, PERMUTED_ROWS, PERMUTATION_MEMORY = 16, 128, 0.9
 #: The log odds against a feature's mattering, before any evidence: most do not.
 IRRELEVANCE = 4.0
 
@@ -112,7 +113,7 @@ LEAST_SIGNAL = 0.15
 #: About the most leaves that a tree may have, which bounds its time and the size of a saved agent.
 MOST_LEAVES = 1500
 #: Trees differ by more than their mean errs.
-TREE_SPREAD = 0.5
+TREE_DEVIATION = 0.5
 
 # The kernel machine
 
@@ -134,7 +135,7 @@ SEARCH_ROWS, SEARCH_GROWTH = 128, 1.2
 #: The most rows that span its posterior.
 DICTIONARY = 160
 
-# Profiles
+# Latent classes
 
 #: A column is cut at up to COLUMN_CUTS of this many quantiles, and a feature keeps its best FEATURE_CUTS.
 QUANTILES, COLUMN_CUTS, FEATURE_CUTS = 48, 4, 12
@@ -145,14 +146,14 @@ EVEN_CUTS = 0.3
 #: A cut may gain 1 + these × the logarithms of its rows and of its rivals, by luck. A stricter bar lost weak features.
 LUCK_A_LOG_ROW, LUCK_A_LOG_CUT = 0.3, 0.8
 #: A feature is modelled if its best cut's gain over that, plus RELEVANCE_SCORE × its relevance, passes 1; but only
-#: the best PROFILE_FEATURES, since each costs time at every step.
-RELEVANCE_SCORE, PROFILE_FEATURES = 4.0, 64
+#: the best CLASS_FEATURES, since each costs time at every step.
+RELEVANCE_SCORE, CLASS_FEATURES = 4.0, 64
 #: The best of many splits gains about this many times what one would by chance.
 CHANCE_SPLIT = 4.0
 #: About the most values that a refit takes, which bounds its time.
-PROFILE_CELLS = 150_000
-#: The sets, and the most profiles in each. Twice as many of either earned no more.
-PROFILE_SETS, MOST_PROFILES = 6, 48
+CLASS_CELLS = 150_000
+#: The sets, and the most classes in each. Twice as many of either earned no more.
+CLASS_SETS, MOST_CLASSES = 6, 48
 #: Each round of splits tries this share of the features. It takes those that gain at least SPLIT_BAR of the tree's
 #: best, so that a deep split can come before a poor shallow one; and none that gains less than chance would.
 SPLIT_ROUNDS, SPLIT_SHARE, SPLIT_BAR, LEAST_GAIN = 8, 0.6, 0.2, 0.3
@@ -160,14 +161,14 @@ SPLIT_ROUNDS, SPLIT_SHARE, SPLIT_BAR, LEAST_GAIN = 8, 0.6, 0.2, 0.3
 PLAYED_SAY = 0.3
 #: More steps model the features better, but the rewards no better. A reward counts as REWARD_SAY features in them.
 EM_STEPS, REWARD_SAY = 2, 2.0
-#: As UNKNOWN_WINNER, but less, since a profile does not learn its own guesses by heart.
+#: As UNKNOWN_WINNER, but less, since a class does not learn its own guesses by heart.
 UNSEEN_WINNER = 0.3
-#: The imagined rows that hold a profile's reward to the sparse model's. The evidence chooses among these.
-PROFILE_RIDGES = (1.0, 4.0, 16.0, 64.0, 1e6)
+#: The imagined rows that hold a class's reward to the sparse model's. The evidence chooses among these.
+CLASS_RIDGES = (1.0, 4.0, 16.0, 64.0, 1e6)
 #: The nats by which the sparse model starts ahead in that choice, since the trees have seen the same rewards.
 SPARSE_START = 3.0
-#: A profile's own plays understate what is unknown of an arm, since it was chosen for them.
-PROFILE_SPREAD = 0.7
+#: A class's own plays understate what is unknown of an arm, since it was chosen for them.
+CLASS_DEVIATION = 0.7
 
 # Buying. Values and prices are in standard deviations of the reward.
 
@@ -176,7 +177,7 @@ PROFILE_SPREAD = 0.7
 WHOLE_BUDGET = 0.02
 #: Arms within about this of the best count towards the soft maximum.
 SOFTNESS = 0.5
-#: With this much left to gain, the profiles alone forecast, since no other expert has met such a round.
+#: With this much left to gain, the classes alone forecast, since no other expert has met such a round.
 LARGE_GAIN = 0.1
 #: Before it stops, it looks this many features ahead to a second one.
 PAIRS = 2

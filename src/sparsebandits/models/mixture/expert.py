@@ -1,18 +1,24 @@
 """What a mixture asks of an expert."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
-from sparsebandits.core.records import Offer
+from sparsebandits.core.records import Example, Offer
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Mask, Vector
 from sparsebandits.models.mixture.window import Window
+
+#: The names of the experts that others rely on. `policies/experts.py` lists them all.
+SPARSE, GLM, LATENT_CLASSES = "sparse", "hierarchical-glm", "latent-classes"
 
 
 class Expert(Stateful, ABC):
     """Forecasts rewards, in their own units. NaN says that it has no view of an arm."""
 
-    #: Whether it supposes that exactly one arm pays in each round.
-    one_winner = False
+    #: Whether it is a linear model; and whether it supposes that exactly one arm pays in each round.
+    is_linear = is_multiclass = False
+    #: Whether even a small fit takes long.
+    is_slow = False
 
     @abstractmethod
     def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
@@ -22,11 +28,14 @@ class Expert(Stateful, ABC):
     def forecasts_made(self, window: Window) -> Vector:
         """What it expected of each of the window's new rows, before it had learned that row."""
 
-    def refit(self, window: Window) -> None:
-        """Do the heavy work, on the window's settled rows."""
+    def update(self, example: Example, reward: float, is_used: bool) -> None:
+        """Learn one reward between refits, if it can. `is_used` says whether its forecasts of this arm are."""
+
+    def refit(self, window: Window, experts: Mapping[str, "Expert"]) -> None:
+        """Do the heavy work, on the window's settled rows. It may build on the other experts."""
 
     def fold(self, window: Window, leaving: Mask) -> None:
         """Keep what it can of rows that are about to leave the window."""
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Multiply the weight of whatever it keeps apart from the window."""

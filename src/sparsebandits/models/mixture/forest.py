@@ -12,7 +12,7 @@ from sparsebandits.numerics.linear import carried
 from sparsebandits.numerics.trees import Tree, grow, vote
 
 _DRAWS, _URN = 8192, 1024
-# What the earlier forests found of the inputs fades by this much with each new one.
+# What the earlier forests found of the inputs decays by this much with each new one.
 _MEMORY = 0.25
 
 
@@ -46,9 +46,9 @@ class Forest(Regressor):
         self.starts = (sizes.cumsum(axis=0) - sizes).reshape(len(tasks), -1, 2)
         self.trees = [np.concatenate(parts) for parts in zip(*trees, strict=True)]
 
-    def forecast(self, points: Matrix, spreads: bool) -> tuple[Matrix, Matrix]:
+    def forecast(self, points: Matrix, with_deviations: bool) -> tuple[Matrix, Matrix]:
         means, deviations = vote(np.ascontiguousarray(points), self.starts, *self.trees)
-        return means, constants.TREE_SPREAD * deviations
+        return means, constants.TREE_DEVIATION * deviations
 
     def importance(self) -> Vector:
         found: Vector = np.maximum(self.gains[0], 0) / (self.gains[1] + 1e-9)
@@ -57,7 +57,7 @@ class Forest(Regressor):
     def _urn(self, rng: Random) -> Indices:
         """Inputs, each about as often as it should be tried."""
         worth = self.importance() + 1e-12
-        chances = (1 - constants.BLIND_TRIES) * worth / worth.sum() + constants.BLIND_TRIES / len(worth)
+        probabilities = (1 - constants.BLIND_TRIES) * worth / worth.sum() + constants.BLIND_TRIES / len(worth)
         marks = (np.arange(_URN) + rng.random()) / _URN
-        urn: Indices = np.minimum(chances.cumsum().searchsorted(marks), len(worth) - 1)
+        urn: Indices = np.minimum(probabilities.cumsum().searchsorted(marks), len(worth) - 1)
         return urn

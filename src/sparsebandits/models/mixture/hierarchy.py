@@ -55,10 +55,10 @@ class Hierarchy(Stateful):
 
     def forecast(self, rows: Expanded, models: Indices) -> tuple[Vector, Vector]:
         """Each arm's expected target, and the standard deviation of that estimate."""
-        sums, spreads = summed(*rows, models, self.means, self.variances)
+        sums, deviations = summed(*rows, models, self.means, self.variances)
         sums += self.level
         means = expected(self.likelihood, sums)
-        upper = expected(self.likelihood, sums + constants.UPPER_DEVIATIONS * spreads)
+        upper = expected(self.likelihood, sums + constants.UPPER_DEVIATIONS * deviations)
         return means, (upper - means) / constants.UPPER_DEVIATIONS
 
     def update(self, terms: Indices, values: Vector, line: int, target: float, weight: float) -> None:
@@ -92,7 +92,7 @@ class Hierarchy(Stateful):
             step = conjugate_gradients(
                 design, across, curvatures, ridge, known + prior, gradient, constants.GRADIENT_STEPS
             )
-            # Far from the mode, the curvature of a chance says little about how far to go.
+            # Far from the mode, the curvature of a probability says little about how far to go.
             means = means + step / (
                 1 if self.likelihood == GAUSSIAN else max(np.sqrt(np.mean((design @ step) ** 2)), 1)
             )

@@ -21,7 +21,7 @@ class KernelMachine(Regressor):
     Each fit makes one step of the metric, and one of the noise (MacKay 1992).
     """
 
-    wants_tamed = True
+    wants_compressed = True
 
     def __init__(self) -> None:
         self.metric = GradientMetric()
@@ -31,7 +31,7 @@ class KernelMachine(Regressor):
         self.norms: Vector = np.zeros(0)
         self.duals: Matrix = np.zeros((0, 0))
         self.levels: Vector = np.zeros(0)
-        self.signal = self.usual_spread = 1.0
+        self.signal = self.usual_deviation = 1.0
         #: For each task the G of its variance 1 − kᵀGk. Outputs that share their rows all get `usual_spread`.
         self.explained: Matrix | None = None
 
@@ -46,11 +46,11 @@ class KernelMachine(Regressor):
         self._solve(near, near[chosen] + _JITTER * np.eye(len(chosen)), tasks)
         self.metric.follow(self._gradients(mapped, tasks, rng))
 
-    def forecast(self, points: Matrix, spreads: bool) -> tuple[Matrix, Matrix]:
+    def forecast(self, points: Matrix, with_deviations: bool) -> tuple[Matrix, Matrix]:
         near = self._near(self.metric.mapped(points)).astype(np.float64)
         means = near @ self.duals + self.levels
-        if not spreads or self.explained is None:
-            return means, np.full((len(points), 1), self.usual_spread)
+        if not with_deviations or self.explained is None:
+            return means, np.full((len(points), 1), self.usual_deviation)
         return means, self.signal * np.sqrt(np.maximum(1 - np.vecdot(near @ self.explained, near).T, _JITTER))
 
     def importance(self) -> Vector:
@@ -92,7 +92,7 @@ class KernelMachine(Regressor):
         outputs = duals[0].shape[1]
         self.duals, self.levels = np.hstack(duals), np.concatenate([task.level for task in tasks])
         self.freedom, self.signal = used / len(tasks), math.sqrt(signal / outputs)
-        self.usual_spread = math.sqrt(variance / outputs * min(max(used, 1) / total, 1))
+        self.usual_deviation = math.sqrt(variance / outputs * min(max(used, 1) / total, 1))
         self.explained = symmetric_inverse(among) - np.array(covariances) if outputs == 1 else None
 
     def _gradients(self, mapped: Matrix, tasks: list[Task], rng: Random) -> Matrix:

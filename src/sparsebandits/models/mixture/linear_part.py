@@ -1,4 +1,4 @@
-"""The sparse model as it stood at one refit, for profiles to build on."""
+"""The sparse model as it stood at one refit, for classes to build on."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What profiles learn from the rewards: which arm won, if one always does; or else how much each pays."""
+"""What classes learn from the rewards: which arm won, if one always does; or else how much each pays."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -22,12 +22,12 @@ class Outcomes(ABC):
         """The groups for trees to split, given each row's kind; and any rewards to split within them."""
 
     def log_likelihoods(self, kinds: Singles) -> Singles | float:
-        """Rows × profiles, for the rewards that came, given kinds × profiles of shares."""
+        """Rows × classes, for the rewards that came, given kinds × classes of shares."""
         return 0.0
 
     @abstractmethod
     def rewards_of(self, kinds: Singles, members: Callable[[], Singles]) -> tuple[Singles, Singles]:
-        """Arms × profiles of mean rewards, and the variance about them. `members` go by the features alone."""
+        """Arms × classes of mean rewards, and the variance about them. `members` go by the features alone."""
 
 
 class Winners(Outcomes):
@@ -53,10 +53,10 @@ class Winners(Outcomes):
 
 
 class Amounts(Outcomes):
-    """All rows are of one kind. A profile's rewards are what a linear model has `left`, if the evidence bears it out.
+    """All rows are of one kind. A class's rewards are what a linear model has `left`, if the evidence bears it out.
 
-    They are a least-squares fit on the rows' chances of membership. A mean over members would be blurred by all the
-    rows that read too little to tell where they belong.
+    They are a least-squares fit on the rows' probabilities of membership. A mean over members would be blurred by all
+    the rows that read too little to tell where they belong.
     """
 
     def __init__(self, played: Singles, left: Vector) -> None:
@@ -68,11 +68,11 @@ class Amounts(Outcomes):
         return self.played.argmax(axis=1), self.scaled
 
     def rewards_of(self, kinds: Singles, members: Callable[[], Singles]) -> tuple[Singles, Singles]:
-        sets = members().astype(np.float64).reshape(len(self.left), constants.PROFILE_SETS, -1).swapaxes(0, 1)
+        sets = members().astype(np.float64).reshape(len(self.left), constants.CLASS_SETS, -1).swapaxes(0, 1)
         by_arm, noise = [(sets[:, own], self.left[own]) for own in self.played.T > 0], self.left.var() + 1e-6
         spectra, bases = np.linalg.eigh([own.mT @ own for own, _ in by_arm])
         moments = np.vecdot(bases.mT, np.array([left @ own for own, left in by_arm])[:, :, None])
-        ridges = np.array(constants.PROFILE_RIDGES)[:, None, None, None]
+        ridges = np.array(constants.CLASS_RIDGES)[:, None, None, None]
         evidence = (moments**2 / (noise * (spectra + ridges)) - np.log1p(spectra / ridges)).sum(axis=(1, 3)).mean(
             axis=1
         ) / 2

@@ -1,4 +1,4 @@
-"""Random trees over coded features, many of them unread, whose leaves are where profiles begin."""
+"""Random trees over coded features, many of them unread, whose leaves are where classes begin."""
 
 import numpy as np
 import scipy.sparse
@@ -20,7 +20,7 @@ class Partitions:
         self.groups, self.rewards, self.rng = groups, rewards, rng
         self.owners = np.arange(len(codes.features)).repeat(codes.sizes)
         #: The tree of each leaf, and trees × rows of leaves.
-        self.trees = np.arange(constants.PROFILE_SETS)
+        self.trees = np.arange(constants.CLASS_SETS)
         self.leaves: Indices = self.trees[:, None].repeat(len(groups), axis=1)
 
     def grow(self, size: int) -> None:
@@ -72,7 +72,7 @@ class Partitions:
     def _worth_splitting(self, gains: Vector, held: Vector, size: int) -> Mask:
         """The best leaves of each tree, while it has room. A child is taken to hold three quarters of the groups."""
         chosen = np.zeros(len(gains), dtype=bool)
-        for tree in range(constants.PROFILE_SETS):
+        for tree in range(constants.CLASS_SETS):
             own = np.flatnonzero(self.trees == tree)
             own = own[np.argsort(-gains[own], kind="stable")]
             bar = max(constants.SPLIT_BAR * gains[own[0]], constants.LEAST_GAIN)

@@ -1,4 +1,4 @@
-"""What a curved expert asks of the method that it fits."""
+"""What a non-linear expert asks of the method that it fits."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -20,10 +20,10 @@ class Task(NamedTuple):
 class Regressor(Stateful, ABC):
     """Fits several tasks at once, which share what is learned of the inputs. All is in standard units."""
 
-    #: Whether it measures distances, and so does better on an input whose long tail has been tamed.
-    wants_tamed = False
+    #: Whether it measures distances, and so does better on an input whose long tail has been compressed.
+    wants_compressed = False
     #: Whether even a small fit takes long.
-    is_dear = False
+    is_slow = False
 
     def can_fit(self, window: Window, inputs: int) -> bool:
         """Whether a fit is worth its time."""
@@ -34,7 +34,7 @@ class Regressor(Stateful, ABC):
         """Fit afresh. `inputs` has a lasting number for each column; `noise` is the share of variance unexplained."""
 
     @abstractmethod
-    def forecast(self, points: Matrix, spreads: bool) -> tuple[Matrix, Matrix]:
+    def forecast(self, points: Matrix, with_deviations: bool) -> tuple[Matrix, Matrix]:
         """Means and, if they are wanted, their standard deviations: points × the outputs of all tasks."""
 
     @abstractmethod

@@ -15,6 +15,8 @@ from sparsebandits.models.sparse.learner import SparseLearner
 class SparseExpert(Expert):
     """It keeps its own rows and its own schedule."""
 
+    is_linear = True
+
     def __init__(self, learner: SparseLearner) -> None:
         self.learner = learner
         self.made: list[float] = []
@@ -22,10 +24,9 @@ class SparseExpert(Expert):
     def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
         return self.learner.forecast(offer)
 
-    def update(self, example: Example, reward: float, scored: bool) -> None:
-        """Learn one reward at once. Unless it is `scored`, its forecast was not used."""
+    def update(self, example: Example, reward: float, is_used: bool) -> None:
         error = self.learner.update(example, reward)
-        self.made.append(reward - error if scored else math.nan)
+        self.made.append(reward - error if is_used else math.nan)
 
     def frozen(self, arms: int, floor: float, unit: float) -> Linear:
         """The first named arms' model as it is now, for rewards of `floor` + `unit` × its forecasts."""

@@ -24,7 +24,7 @@ class Stacking(Stateful):
     def add(self, forecasts: Matrix, rewards: Vector, weights: Vector, shares: Vector) -> None:
         """Count some rows' forecasts (experts × rows), which were blended in these shares.
 
-        A row counts the less, the more the experts disagreed on it, so that one wild forecast decides nothing.
+        A row counts the less, the more the experts disagreed on it, so that one outlying forecast decides nothing.
         Its weight all but ignores its own reward, and so the true mean is still the best forecast.
         """
         blended, heard = shares @ forecasts, (shares + constants.LEAST_SAY) / (1 + constants.LEAST_SAY * len(shares))
@@ -39,7 +39,7 @@ class Stacking(Stateful):
         """The blend's root mean squared error of late."""
         return math.sqrt(self.squares / self.rows) if self.squares else 0.0
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Multiply the weight of every row."""
         self.products *= factor
         self.rows *= factor
@@ -51,8 +51,8 @@ class Stacking(Stateful):
         squares = np.maximum(np.vecdot(blends @ self.products, blends), 1e-12 * self.products.trace() + 1e-300)
         scores = blends @ log_prior - constants.EXPERT_COST * np.count_nonzero(blends, axis=1)
         scores -= self.rows / 2 * np.log(squares)
-        chances = np.exp(scores - scores.max())
-        found: Vector = chances @ blends / chances.sum()
+        probabilities = np.exp(scores - scores.max())
+        found: Vector = probabilities @ blends / probabilities.sum()
         return found
 
 

@@ -18,7 +18,7 @@ class SubspaceProcess(Regressor):
     It serves one task. Its fits take turns: one searches for length scales, and the next for a subspace.
     """
 
-    is_dear = True
+    is_slow = True
 
     def __init__(self) -> None:
         self.inputs: Indices = np.zeros(0, dtype=np.intp)
@@ -55,7 +55,7 @@ class SubspaceProcess(Regressor):
         dictionary = some[pivots(kernel(some, some), redundancy(metric.ridge, count))[: constants.DICTIONARY]]
         self.posterior = NystromPosterior(kernel, metric.ridge, dictionary, mapped, rewards - self.level, task.weights)
 
-    def forecast(self, points: Matrix, spreads: bool) -> tuple[Matrix, Matrix]:
+    def forecast(self, points: Matrix, with_deviations: bool) -> tuple[Matrix, Matrix]:
         assert self.posterior is not None
         means, variances = self.posterior.marginals(self.metric.mapped(points))
         return self.level + means[:, None], self.signal * np.sqrt(variances)[:, None]

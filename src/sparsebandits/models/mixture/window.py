@@ -64,7 +64,7 @@ class Window(Stateful):
         self.rows.keep(~leaving)
         self.priorities = self.priorities[~leaving]
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Multiply the weight of every row, but stop short of zero."""
         self.rows.fade(factor)
         self.rows.weights = np.maximum(self.rows.weights, _LEAST_WEIGHT)

@@ -11,7 +11,7 @@ from sparsebandits.numerics.linear import lengthened
 
 _BINARY_SCALE = 0.5
 _SKEWED = 2.0
-_TAMED_CENTRE, _TAMED_SCALE = 0.25, 0.35
+_COMPRESSED_CENTRE, _COMPRESSED_SCALE = 0.25, 0.35
 
 
 class ColumnMoments(Stateful):
@@ -78,7 +78,7 @@ class ColumnMoments(Stateful):
         skewed = ((np.abs(skew) > _SKEWED) & ~binary).nonzero()[0]
         if len(skewed):
             twins = np.zeros((6, len(skewed)))
-            twins[shape.CENTRE], twins[shape.SCALE] = _TAMED_CENTRE, _TAMED_SCALE
+            twins[shape.CENTRE], twins[shape.SCALE] = _COMPRESSED_CENTRE, _COMPRESSED_SCALE
             twins[shape.VARIANCE] = 1
             twins[shape.PIVOT] = np.where(skew > 0, low, high)[skewed]
             twins[shape.KNEE] = mean[skewed] - twins[shape.PIVOT]

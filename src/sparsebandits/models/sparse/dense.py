@@ -42,13 +42,13 @@ class DenseRival(Stateful):
         self.log_odds = min(self.log_odds + (squares[0] - squares[1]) / (2 * self.variance + 1e-12), _DECISIVE_LOG_ODDS)
         return blended
 
-    def blended(self, offer: Offer, means: Vector, spreads: Vector) -> tuple[Vector, Vector]:
+    def blended(self, offer: Offer, means: Vector, deviations: Vector) -> tuple[Vector, Vector]:
         """The sparse model's forecast, averaged with this one's."""
         if self.model is None:
-            return means, spreads
+            return means, deviations
         share = self._share()
-        own_means, own_spreads = self.model.forecast(offer, np.zeros(0))
-        return means + share * (own_means - means), spreads + share * (own_spreads - spreads)
+        own_means, own_deviations = self.model.forecast(offer, np.zeros(0))
+        return means + share * (own_means - means), deviations + share * (own_deviations - deviations)
 
     def _share(self) -> float:
         return float(expit(self.log_odds))
@@ -63,8 +63,8 @@ class DenseRival(Stateful):
         explained = (pulls / (values + 1 / slabs)).sum(axis=1)
         residuals = np.maximum(centred[REWARD, REWARD] - explained, 0) + IMAGINED_RESIDUAL
         prior = EXPLAINED * np.log(_SIGNALS) - (EXPLAINED + UNEXPLAINED) * np.log1p(_SIGNALS)
-        chances = softmax(prior - (np.log1p(slabs * values).sum(axis=1) + rows * np.log(residuals)) / 2)
-        slab, noise = math.exp(chances @ np.log(slabs[:, 0])), min(float(chances @ residuals) / rows, 1.0)
+        probabilities = softmax(prior - (np.log1p(slabs * values).sum(axis=1) + rows * np.log(residuals)) / 2)
+        slab, noise = math.exp(probabilities @ np.log(slabs[:, 0])), min(float(probabilities @ residuals) / rows, 1.0)
 
         penalties = np.append(np.full(size, 1 / slab), 1e-6)
         inverse = symmetric_inverse(gram[:REWARD, :REWARD] + np.diag(penalties))

@@ -79,8 +79,8 @@ class SparseLearner(Stateful):
     def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
         """Each arm's expected reward, and the standard deviation of that estimate."""
         sparse = self.working.forecast(offer, self.factors(offer))
-        means, spreads = self.rival.blended(offer, *sparse) if offer.models is None else sparse
-        return self.centre + self.scale * means, (self.scale or 1.0) * spreads
+        means, deviations = self.rival.blended(offer, *sparse) if offer.models is None else sparse
+        return self.centre + self.scale * means, (self.scale or 1.0) * deviations
 
     def noise(self) -> float:
         """The standard deviation of what it cannot explain."""

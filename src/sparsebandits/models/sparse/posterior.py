@@ -19,8 +19,8 @@ _MOST_CONDITION = 1e6
 _FLOPS_A_SWEEP = 2e5
 _TRUSTED_SWEEPS = 50
 # Below 1, it lets through effects that are too small to single out but add up.
-_CHANCE_POWER = 0.7
-_LEAST_CHANCE = 0.005
+_PROBABILITY_POWER = 0.7
+_LEAST_PROBABILITY = 0.005
 _MOST_WORKING_TERMS = 128
 MOST_POOLED_TERMS = 5
 
@@ -95,8 +95,8 @@ class SupportPosterior(Stateful):
             self.terms.shapes[shape.LOADING, self.terms.columns >= 0],
         )
         own_share = max(1 - float(loadings @ loadings) / max(len(loadings), 1), 0.02)
-        chance = min((size + 1) / max(self.problem.features - size, 1), 1.0)
-        return chance * self.noise * self.typical_slab * own_share
+        probability = min((size + 1) / max(self.problem.features - size, 1), 1.0)
+        return probability * self.noise * self.typical_slab * own_share
 
     def leading(self, count: int, least: float = 0.0) -> Indices:
         """Positions of the likeliest terms, rising."""
@@ -104,17 +104,17 @@ class SupportPosterior(Stateful):
         return np.sort(order[self.inclusion[order] >= least])
 
     def working_model(self, evidence: Evidence) -> WorkingModel:
-        """Bayesian ridge on the likely terms, each with a prior variance that grows with its chance.
+        """Bayesian ridge on the likely terms, each with a prior variance that grows with its probability.
 
         The joint model's mean gives way to the chain's own average in so far as the chain ran long enough to
         be trusted. Sweeps over many arms are too dear for that, so theirs does not.
         """
         trust = min(self.sweeps / _TRUSTED_SWEEPS, 1.0)
-        kept = self.leading(_MOST_WORKING_TERMS, _LEAST_CHANCE)
+        kept = self.leading(_MOST_WORKING_TERMS, _LEAST_PROBABILITY)
         places = np.append(kept, ONE)
         precisions = lengthened(evidence.grams[:, places[:, None], places], len(evidence.grams) + 1)
         moments = lengthened(evidence.grams[:, REWARD, places], len(precisions))
-        penalties = np.append(1 / (self.inclusion[kept] ** _CHANCE_POWER * self.typical_slab), self.noise)
+        penalties = np.append(1 / (self.inclusion[kept] ** _PROBABILITY_POWER * self.typical_slab), self.noise)
         precisions += np.diag(penalties)
         covariances = np.zeros_like(precisions)
         played = np.append(evidence.grams[:, ONE, ONE] > 0, False)
@@ -130,8 +130,8 @@ class SupportPosterior(Stateful):
             self.terms.take(kept), means, self.noise * covariances, self.unread_variances()[kept], self.noise
         )
 
-    def feature_chances(self) -> Vector:
-        """Each feature's chance of being in."""
+    def feature_probabilities(self) -> Vector:
+        """Each feature's probability of being in."""
         return self.by_feature(self.feature_inclusion, np.maximum)
 
     def by_feature(self, scores: Vector, combine: np.ufunc) -> Vector:
@@ -144,7 +144,7 @@ class SupportPosterior(Stateful):
 
 
 def _groups(owners: Indices) -> Indices:
-    """One number for the terms of each feature, whose chances are pooled; but each its own where there are many.
+    """One number for the terms of each feature, whose probabilities are pooled; but each its own where there are many.
 
     Among fifty levels some are in by the prior alone, so pooling them would rate any such feature near 1.
     """

@@ -17,16 +17,16 @@ _HEAVY_TAILS = 5.0
 
 
 def relevance(learner: SparseLearner, is_uneven: bool = False) -> Vector:
-    """Each feature's chance of being in. Where the noise is not Gaussian, one of many terms must also pass a test.
+    """Each feature's probability of being in. Where the noise is not Gaussian, one of many terms must also pass a test.
 
     If a few rewards stand out from the rest, some of fifty levels will hold several of them by luck, and a
     Gaussian likelihood takes that for proof. If the noise `is_uneven` between the rows that read a feature and the
     rest, every feature must pass it.
     """
     posterior = learner.posterior
-    chances = np.minimum(posterior.feature_chances(), 1.0)
+    probabilities = np.minimum(posterior.feature_probabilities(), 1.0)
     is_many = posterior.by_feature(np.ones(len(posterior.terms)), np.add) > MOST_POOLED_TERMS
-    doubted = np.flatnonzero((is_many | is_uneven) & (chances > _DOUBTED_FROM))
+    doubted = np.flatnonzero((is_many | is_uneven) & (probabilities > _DOUBTED_FROM))
     if len(doubted):
         rows, columns = learner.rows(len(learner.history.rewards)), posterior.terms.columns
         for feature in doubted.tolist():
@@ -35,8 +35,8 @@ def relevance(learner: SparseLearner, is_uneven: bool = False) -> Vector:
             has_tails = np.mean(left**4) > _HEAVY_TAILS * np.mean(left**2) ** 2
             if is_uneven or has_tails or len(np.unique(rows.rewards)) == 2:
                 score = _score(rows, rows.matrix(posterior.terms.take(np.flatnonzero(is_own)))[:, :ONE], left)
-                chances[feature] = min(chances[feature], expit(score**2 / 2 + _PRIOR_LOG_ODDS))
-    return chances
+                probabilities[feature] = min(probabilities[feature], expit(score**2 / 2 + _PRIOR_LOG_ODDS))
+    return probabilities
 
 
 def _score(rows: Rows, terms: Matrix, residuals: Vector) -> float:

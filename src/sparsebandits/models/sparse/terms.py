@@ -9,7 +9,7 @@ from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Matrix
 from sparsebandits.numerics.term_loops import design
 
-#: Term 2c is column c itself, term 2c + 1 its tamed twin, and this one the rows' common factor.
+#: Term 2c is column c itself, term 2c + 1 its compressed twin, and this one the rows' common factor.
 FACTOR_TERM = -2
 
 

@@ -163,11 +163,11 @@ def _contours() -> Figure:
         ("models", "100 features, 5 relevant", by_models),
         ("relevant", "100 features, 1 model", by_relevant),
     )
-    for axes, (label, title, chances) in zip(figure.subplots(1, 2), panels, strict=True):
-        filled = axes.contourf(subsets, counts, chances, np.linspace(0, 1, 11), cmap="viridis")
+    for axes, (label, title, probabilities) in zip(figure.subplots(1, 2), panels, strict=True):
+        filled = axes.contourf(subsets, counts, probabilities, np.linspace(0, 1, 11), cmap="viridis")
         axes.set(xlabel="subset", ylabel=label, title=title)
         axes.grid(visible=False)
-    figure.colorbar(filled, label="chance that a model holds every relevant feature")
+    figure.colorbar(filled, label="probability that a model holds every relevant feature")
     return figure
 
 

@@ -1,6 +1,7 @@
 """The expert in which arms share strength."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.special import expit
@@ -19,12 +20,14 @@ from sparsebandits.numerics.effect_loops import FIRST_COLUMN
 _JOINT = np.array([JOINT_MODEL])
 
 
-class Effects(Expert):
+class HierarchicalGLM(Expert):
     """Shared, arm and arm × feature effects, under the likelihood that the rewards call for.
 
     A reward is `floor` + `unit` × the product of the `parts`' targets. Those are one Gaussian; or whether there was
     any reward above the floor; or that and its amount, whose gamma likelihood aims at the mean of a long tail.
     """
+
+    is_linear = True
 
     def __init__(self, problem: Problem) -> None:
         self.terms = EffectTerms(problem)
@@ -42,9 +45,8 @@ class Effects(Expert):
         rows = self.terms.of_offer(offer, self.parts[0].means.shape[1])
         return self._forecast(rows, _JOINT if offer.models is None else offer.models)
 
-    def update(self, example: Example, reward: float, wanted: bool) -> None:
-        """Learn one reward at once, if its forecasts are `wanted`; else that can wait for the next refit."""
-        if not (wanted and self.parts):
+    def update(self, example: Example, reward: float, is_used: bool) -> None:
+        if not (is_used and self.parts):  # the row can wait for the next refit
             self.made.append(math.nan)
             return
         line = example.model + 1
@@ -68,7 +70,7 @@ class Effects(Expert):
             made[np.isnan(made)] = self._forecast(terms, rows.models[unlearned] - 1)[0]
         return made
 
-    def refit(self, window: Window) -> None:
+    def refit(self, window: Window, experts: Mapping[str, Expert]) -> None:
         self._choose_likelihood(window)
         if self.parts:
             self.terms.widen()
@@ -82,23 +84,23 @@ class Effects(Expert):
             part.fold(*data)
             self.terms.fixed = len(window.moments.sums)
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         for part in self.parts:
             part.archive *= factor
 
     def relevance(self) -> Vector:
-        """Each feature's chance of mattering, by the Bayes factor of the likeliest group that it has a part in."""
+        """Each feature's probability of mattering, by the Bayes factor of the likeliest group that it has a part in."""
         if not self.parts:
             return np.zeros(self.terms.problem.features)
-        chances = expit(np.max([part.evidence for part in self.parts], axis=0) - constants.IRRELEVANCE)
-        return self.terms.by_feature(chances)
+        probabilities = expit(np.max([part.evidence for part in self.parts], axis=0) - constants.IRRELEVANCE)
+        return self.terms.by_feature(probabilities)
 
     def _forecast(self, rows: Expanded, models: Indices) -> tuple[Vector, Vector]:
-        means, spreads = self.parts[0].forecast(rows, models)
+        means, deviations = self.parts[0].forecast(rows, models)
         for part in self.parts[1:]:
-            amounts, deviations = part.forecast(rows, models)
-            means, spreads = means * amounts, np.hypot(spreads * amounts, means * deviations)
-        return self.floor + self.unit * means, self.unit * spreads
+            amounts, of_amounts = part.forecast(rows, models)
+            means, deviations = means * amounts, np.hypot(deviations * amounts, means * of_amounts)
+        return self.floor + self.unit * means, self.unit * deviations
 
     def _choose_likelihood(self, window: Window) -> None:
         """Start afresh if the rewards have changed their kind."""

@@ -10,7 +10,7 @@ from sparsebandits.core.types import Random, Vector
 from sparsebandits.exploration.rules import Belief, Optimism
 from sparsebandits.models.ridge import Ridge
 from sparsebandits.numerics.linear import lengthened
-from sparsebandits.numerics.optimism import fairness_bonuses, optimistic_chances
+from sparsebandits.numerics.optimism import forced_exploration, optimistic_probabilities
 from sparsebandits.policies.composed import ModelPolicy
 
 _LEVEL_ROWS = 10
@@ -19,7 +19,7 @@ _LEVEL_ROWS = 10
 _FAR_LEVEL = 10.0
 
 
-class FairPolicy(ModelPolicy):
+class ForcedExploration(ModelPolicy):
     """Its models learn rewards less the mean of the first few, and a seldom played arm gets `spike-slab`'s bonus.
 
     A model that starts from zero otherwise stays with the first arm that pays more than that.
@@ -36,12 +36,14 @@ class FairPolicy(ModelPolicy):
     def decide(self, offer: Offer) -> Choice:
         belief, noise = self.belief(offer), math.sqrt(self.squares / self.count) if self.squares > 0 else 1.0
         waiting, arms = offer.outstanding()
-        bonuses = fairness_bonuses(offer.arms, arms, self.counts, waiting)[0] * (noise / 2)
+        bonuses = forced_exploration(offer.arms, arms, self.counts, waiting)[0] * (noise / 2)
         belief.offsets = bonuses if belief.offsets is None else belief.offsets + bonuses
         if not (isinstance(self.rule, Optimism) and self.rule.width != "theory"):
             return self.rule.choose(belief, self.rng)
-        means, spreads = belief.forecast()
-        return Choice(optimistic_chances(means, self.rule.width * spreads, float(waiting.sum()), np.zeros(offer.arms)))
+        means, deviations = belief.forecast()
+        return Choice(
+            optimistic_probabilities(means, self.rule.width * deviations, float(waiting.sum()), np.zeros(offer.arms))
+        )
 
     def learn(self, example: Example, reward: float) -> None:
         if example.model != JOINT_MODEL:
@@ -73,8 +75,8 @@ class FairPolicy(ModelPolicy):
         return belief
 
     def predict(self, offer: Offer) -> tuple[Vector, Vector]:
-        means, spreads = super().predict(offer)
-        return means + self.level, spreads
+        means, deviations = super().predict(offer)
+        return means + self.level, deviations
 
     def fade(self, factor: float) -> None:
         super().fade(factor)

@@ -14,7 +14,7 @@ from sparsebandits.numerics.threads import one_thread
 _ROUNDS, _WIDE_ROUNDS, _WIDE = 40, 3, 410
 
 
-def rehearse(policy: Policy, is_priced: bool) -> None:
+def warm_up(policy: Policy, is_priced: bool) -> None:
     """Play a copy of the policy on a context, and then on rows wide enough to be screened; or else at a price."""
     rng = np.random.default_rng(0)
     narrow = [Situation({"x": x}, ["a", "b"]) for x in rng.normal(size=_ROUNDS).tolist()]

@@ -1,10 +1,12 @@
 """An expert that fits a non-linear regressor to the window."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from sparsebandits.core.problem import NO_FEATURE
 from sparsebandits.core.records import Offer
-from sparsebandits.core.types import Indices, Matrix, Random, Vector
+from sparsebandits.core.types import Indices, Matrix, Vector
 from sparsebandits.models.mixture import constants
 from sparsebandits.models.mixture.expert import Expert
 from sparsebandits.models.mixture.regressor import Regressor, Task
@@ -17,12 +19,11 @@ NO_OUTPUT = -1
 _BLIND_ROWS = 20
 
 
-class Curved(Expert):
+class NonLinear(Expert):
     """Fits each arm's rewards apart, but for what is learned of the inputs. An unread input is at its mean."""
 
-    def __init__(self, regressor: Regressor, rng: Random) -> None:
+    def __init__(self, regressor: Regressor) -> None:
         self.regressor = regressor
-        self.rng = rng
         #: The inputs; none while there is no fit.
         self.terms = Terms.none()
         #: The regressor's output for each model + 1. The last place serves all later models.
@@ -31,6 +32,10 @@ class Curved(Expert):
         #: Recent sums of its squared errors and of the rewards' squared deviations.
         self.errors = self.squares = 0.0
 
+    @property
+    def is_slow(self) -> bool:  # type: ignore[override]
+        return self.regressor.is_slow
+
     def expected(self, outputs: Matrix) -> Matrix:
         """The standardised rewards that the regressor's outputs stand for."""
         return outputs
@@ -38,12 +43,14 @@ class Curved(Expert):
     def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
         if not len(self.terms):
             return np.full(offer.arms, np.nan), np.full(offer.arms, np.nan)
-        means, spreads = self.regressor.forecast(self.terms.of_offer(offer), True)
+        means, deviations = self.regressor.forecast(self.terms.of_offer(offer), True)
         if offer.models is None:
-            return self.centre + self.scale * means[:, 0], self.scale * spreads[:, 0]
+            return self.centre + self.scale * means[:, 0], self.scale * deviations[:, 0]
         outputs = self.outputs.take(offer.models + 1, mode="clip")
         scales = np.where(outputs == NO_OUTPUT, np.nan, self.scale)
-        return self.centre + scales * self.expected(means)[0, outputs], scales * spreads[0].take(outputs, mode="clip")
+        return self.centre + scales * self.expected(means)[0, outputs], scales * deviations[0].take(
+            outputs, mode="clip"
+        )
 
     def played(self, points: Matrix, lines: Indices) -> Vector:
         """The expected reward at each point, for its own model + 1."""
@@ -61,20 +68,20 @@ class Curved(Expert):
         self.squares = memory * self.squares + float((rewards - self.centre) ** 2 @ (made == made))
         return made
 
-    def refit(self, window: Window) -> None:
+    def refit(self, window: Window, experts: Mapping[str, Expert]) -> None:
         centre, scale = window.reward_scale()
         terms = self._inputs(window) if scale and len(window) >= constants.FIRST_FIT else Terms.none()
         outputs, tasks = self.outputs, list[Task]()
         if len(terms) and self.regressor.can_fit(window, len(terms)):
-            outputs, tasks = self.tasks(window, (window.rows.rewards - centre) / scale)
+            outputs, tasks = self.tasks(window, (window.rows.rewards - centre) / scale, experts)
         if not tasks:
             self.terms = Terms.none()
             return
         noise = min((self.errors + scale**2) / (self.squares + 2 * scale**2), 1.0)
-        self.regressor.fit(window.matrix(terms, np.arange(len(window))), terms.numbers, tasks, noise, self.rng)
+        self.regressor.fit(window.matrix(terms, np.arange(len(window))), terms.numbers, tasks, noise, window.rng)
         self.terms, self.outputs, self.centre, self.scale = terms, outputs, centre, scale
 
-    def tasks(self, window: Window, rewards: Vector) -> tuple[Indices, list[Task]]:
+    def tasks(self, window: Window, rewards: Vector, experts: Mapping[str, Expert]) -> tuple[Indices, list[Task]]:
         """What to fit to these standardised rewards, and the output that each model then has."""
         return _tasks_by_arm(window, rewards)
 
@@ -82,7 +89,7 @@ class Curved(Expert):
         """A term for each column of a feature or a slot; of too many, those in use and those that explain most."""
         terms = window.moments.terms(None, alike=False)
         is_twin = terms.numbers & 1 == 1
-        unwanted = np.roll(is_twin, -1) if self.regressor.wants_tamed else is_twin
+        unwanted = np.roll(is_twin, -1) if self.regressor.wants_compressed else is_twin
         owners = window.problem.owners[:, terms.columns]
         is_input = (owners[0] != NO_FEATURE) | np.isin(terms.columns, window.problem.slot_columns)
         terms = terms.take(np.flatnonzero(~unwanted & is_input & (owners[1] == NO_FEATURE)))

@@ -1,27 +1,29 @@
 """The expert that supposes exactly one arm to pay in each round, as with labels."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
-from sparsebandits.core.types import Indices, Matrix, Random, Vector
+from sparsebandits.core.types import Indices, Matrix, Vector
 from sparsebandits.models.mixture import constants
-from sparsebandits.models.mixture.curved import NO_OUTPUT, Curved
+from sparsebandits.models.mixture.expert import Expert
+from sparsebandits.models.mixture.non_linear import NO_OUTPUT, NonLinear
 from sparsebandits.models.mixture.regressor import Regressor, Task
 from sparsebandits.models.mixture.window import Window
 
 
-class OneWinner(Curved):
+class Multiclass(NonLinear):
     """If it is right, every reward teaches every arm; if not, its forecasts soon cost it its weight.
 
     A success says that the others would have failed. A failure shares the win among them, by the last fit.
     """
 
-    one_winner = True
+    is_multiclass = True
 
-    def __init__(self, regressor: Regressor, rng: Random, guide: "OneWinner | None" = None) -> None:
-        super().__init__(regressor, rng)
-        #: Whose fit shares out the wins, if not its own. Trees would only learn their own guesses by heart.
+    def __init__(self, regressor: Regressor, guide: str | None = None) -> None:
+        super().__init__(regressor)
+        #: The expert whose fit shares out the wins, if not its own. Trees would only learn their own guesses by heart.
         self.guide = guide
         #: A failure's and a success's reward, in the regressor's units.
         self.failure, self.success = 0.0, 1.0
@@ -40,7 +42,7 @@ class OneWinner(Curved):
             self.losses = self.losses * (1 - window.new / window.seen) ** 4 + np.vecdot(errors, errors)
         return made
 
-    def tasks(self, window: Window, rewards: Vector) -> tuple[Indices, list[Task]]:
+    def tasks(self, window: Window, rewards: Vector, experts: Mapping[str, Expert]) -> tuple[Indices, list[Task]]:
         rows, arms = window.rows, int(window.rows.models.max())
         failed = np.flatnonzero(rewards < rewards.max())
         blind = len(rewards) / arms  # the wins that even blind play would have had
@@ -48,10 +50,13 @@ class OneWinner(Curved):
         if not 2 <= arms <= constants.MOST_ARMS or is_too_rare or not window.is_two_valued():
             return self.outputs, []
         wins, shares = np.eye(arms)[rows.models - 1], np.full((len(failed), arms), constants.UNKNOWN_WINNER / arms)
-        guide = self.guide or self
+        guide = experts.get(self.guide or "", self)
+        assert isinstance(guide, Multiclass)
         if arms > 2 and len(guide.terms) and len(failed):
-            chances = guide._chances(guide.regressor.forecast(window.matrix(guide.terms, failed), False)[0])[:, :arms]
-            shares[:, : chances.shape[1]] += chances
+            probabilities = guide._probabilities(
+                guide.regressor.forecast(window.matrix(guide.terms, failed), False)[0]
+            )[:, :arms]
+            shares[:, : probabilities.shape[1]] += probabilities
         shares *= 1 - wins[failed]
         wins[failed] = shares / shares.sum(axis=1, keepdims=True)
         self.failure, self.success = float(rewards.min()), float(rewards.max())
@@ -59,11 +64,13 @@ class OneWinner(Curved):
         task = Task(np.arange(len(window)), targets, rows.weights, np.average(targets, axis=0, weights=rows.weights))
         return np.array([NO_OUTPUT, *range(arms), NO_OUTPUT]), [task]
 
-    def _chances(self, outputs: Matrix) -> Matrix:
+    def _probabilities(self, outputs: Matrix) -> Matrix:
         found: Matrix = np.maximum((outputs - self.failure) / (self.success - self.failure), 1e-9)
         return found
 
     def _sharpened(self, outputs: Matrix, power: float) -> Matrix:
-        chances = self._chances(outputs) ** power
-        found: Matrix = self.failure + chances * ((self.success - self.failure) / chances.sum(axis=1, keepdims=True))
+        probabilities = self._probabilities(outputs) ** power
+        found: Matrix = self.failure + probabilities * (
+            (self.success - self.failure) / probabilities.sum(axis=1, keepdims=True)
+        )
         return found

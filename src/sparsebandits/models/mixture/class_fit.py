@@ -1,4 +1,4 @@
-"""Fitting profiles: trees say where to begin, and a few steps of expectation-maximisation do the rest."""
+"""Fitting classes: trees say where to begin, and a few steps of expectation-maximisation do the rest."""
 
 import math
 from dataclasses import dataclass
@@ -16,19 +16,19 @@ from sparsebandits.numerics.trees import Singles
 
 @dataclass(eq=False)
 class Fit(Stateful):
-    """Several sets of profiles, side by side, whose forecasts are averaged."""
+    """Several sets of classes, side by side, whose forecasts are averaged."""
 
-    #: Sets × profiles in a set.
+    #: Sets × classes in a set.
     log_priors: Singles
-    #: Profiles × slots, and its logarithm the other way round.
-    chances: Singles
-    log_chances: Singles
-    #: Arms × profiles: the mean reward, and the variance of that estimate.
+    #: Classes × slots, and its logarithm the other way round.
+    probabilities: Singles
+    log_probabilities: Singles
+    #: Arms × classes: the mean reward, and the variance of that estimate.
     rewards: Singles
     variances: Singles
 
     def posterior(self, log_likelihoods: Singles) -> Singles:
-        """The chances of the profiles, for each row. Each set has an equal share."""
+        """The probabilities of the classes, for each row. Each set has an equal share."""
         scores = log_likelihoods.reshape(-1, *self.log_priors.shape) + self.log_priors
         scores -= scores.max(axis=-1, keepdims=True)
         odds: Singles = np.exp(np.maximum(scores, -30, out=scores), out=scores)  # or products would be subnormal
@@ -37,26 +37,32 @@ class Fit(Stateful):
 
 
 def fitted(codes: Codes, coded: Indices, outcomes: Outcomes, rng: Random) -> Fit:
-    """The profiles of rows whose features were `coded`."""
-    marks, members, sets = codes.marks(coded), _first_members(codes, coded, outcomes, rng), constants.PROFILE_SETS
+    """The classes of rows whose features were `coded`."""
+    marks, members, sets = codes.marks(coded), _first_members(codes, coded, outcomes, rng), constants.CLASS_SETS
     usual = marks.sum(axis=0)[:, None] + 0.5
     usual /= codes.totals(usual).repeat(codes.sizes, axis=0)
-    # A profile's codes are drawn towards those of its kind, and those towards the usual.
+    # A class's codes are drawn towards those of its kind, and those towards the usual.
     by_kind = _shrunk(codes, marks.T @ outcomes.kinds, usual, 1)
     for step in range(constants.EM_STEPS + 1):
         sizes = members.sum(axis=0)
         kinds = (outcomes.kinds.T @ members + outcomes.kinds.mean(axis=0)[:, None] / 2) / (sizes + 0.5)
-        chances = _shrunk(codes, marks.T @ members, by_kind @ kinds, sets)
-        fit = Fit(np.log(sizes + 1e-6).reshape(sets, -1), chances.T.copy(), np.log(chances, order="C"), kinds, kinds)
+        probabilities = _shrunk(codes, marks.T @ members, by_kind @ kinds, sets)
+        fit = Fit(
+            np.log(sizes + 1e-6).reshape(sets, -1),
+            probabilities.T.copy(),
+            np.log(probabilities, order="C"),
+            kinds,
+            kinds,
+        )
         if step < constants.EM_STEPS:
-            members = sets * fit.posterior(marks @ fit.log_chances + outcomes.log_likelihoods(kinds))
-    fit.rewards, noise = outcomes.rewards_of(kinds, lambda: sets * fit.posterior(marks @ fit.log_chances))
+            members = sets * fit.posterior(marks @ fit.log_probabilities + outcomes.log_likelihoods(kinds))
+    fit.rewards, noise = outcomes.rewards_of(kinds, lambda: sets * fit.posterior(marks @ fit.log_probabilities))
     fit.variances = (noise / (outcomes.played.T @ members + 1)).astype(np.float32)
     return fit
 
 
 def _shrunk(codes: Codes, counts: Singles, expected: Singles, sets: int) -> Singles:
-    """Slots × classes of chances, drawn towards those `expected` as far as each feature's χ² says they should be."""
+    """Slots × classes of probabilities, drawn towards those `expected` as far as each feature's χ² calls for."""
     reads = codes.totals(counts)
     by_slot, total = reads.repeat(codes.sizes, axis=0), reads.sum(axis=1) + 1
     squares = codes.totals(((counts - by_slot * expected) ** 2 / ((by_slot + 1e-3) * (expected + 0.01))).sum(axis=1))
@@ -68,9 +74,9 @@ def _shrunk(codes: Codes, counts: Singles, expected: Singles, sets: int) -> Sing
 
 
 def _first_members(codes: Codes, coded: Indices, outcomes: Outcomes, rng: Random) -> Singles:
-    """Rows × profiles, with 1 where a row starts: by its leaf in each set's tree, and by its kind."""
+    """Rows × classes, with 1 where a row starts: by its leaf in each set's tree, and by its kind."""
     count, arms = outcomes.played.shape
-    size = max(min(math.isqrt(count), constants.MOST_PROFILES), arms)
+    size = max(min(math.isqrt(count), constants.MOST_CLASSES), arms)
     kinds = (outcomes.kinds.cumsum(axis=1)[:, :-1] < rng.random((count, 1))).sum(axis=1)
     trees = Partitions(codes, coded, *outcomes.to_tell_apart(kinds), rng)
     trees.grow(size)

@@ -1,0 +1,200 @@
+"""Experts by name, their rows and their weights: all that a review changes."""
+
+from collections.abc import Collection, Iterable
+from typing import cast
+
+import numpy as np
+
+from sparsebandits.core.records import Example
+from sparsebandits.core.stateful import Stateful
+from sparsebandits.core.types import Mask, Vector
+from sparsebandits.models.mixture import constants
+from sparsebandits.models.mixture.expert import GLM, LATENT_CLASSES, SPARSE, Expert
+from sparsebandits.models.mixture.hierarchical_glm import HierarchicalGLM
+from sparsebandits.models.mixture.latent_classes import LatentClasses
+from sparsebandits.models.mixture.multiclass_test import MulticlassTest
+from sparsebandits.models.mixture.non_linear import NonLinear
+from sparsebandits.models.mixture.permutation_importance import PermutationImportance
+from sparsebandits.models.mixture.sparse_expert import SparseExpert
+from sparsebandits.models.mixture.stacking import Stacking
+from sparsebandits.models.mixture.window import Window
+from sparsebandits.numerics.threads import one_thread
+
+_RULED_OUT = -1e9
+
+
+class Ensemble(Stateful):
+    """At each review it scores the experts on the rows since the last, weighs them anew, and refits those that are due.
+
+    The `unweighted` experts are fitted, since others rely on them, but get no weight.
+    """
+
+    def __init__(self, window: Window, experts: dict[str, Expert], unweighted: Collection[str]) -> None:
+        self.window, self.experts, self.unweighted = window, experts, list(unweighted)
+        self.stacking, self.importance, self.multiclass = (
+            Stacking(len(experts)),
+            PermutationImportance(),
+            MulticlassTest(),
+        )
+        self.weights = {name: float(name == SPARSE) for name in experts}
+        #: The rows so far, decayed; and that count at the last review, and at each expert's last refit.
+        self.count = self.reviewed = 0.0
+        self.fitted = dict.fromkeys(experts, 0.0)
+        #: The experts that wait to be refitted, the next one last.
+        self.queue: list[str] = []
+        #: How many of the rows since the last review say nothing of the experts.
+        self.unscored = 0
+        #: For each feature, how surely it matters to the GLM or to a non-linear expert, as of the last refit.
+        self.relevance: Vector = np.zeros(0)
+
+    @property
+    def sparse(self) -> SparseExpert:
+        """The expert that is always ready, and knows the rewards' scale."""
+        return cast(SparseExpert, self.experts[SPARSE])
+
+    @property
+    def glm(self) -> HierarchicalGLM:
+        """The expert that has a view of every arm, and knows the rewards' likelihood."""
+        return cast(HierarchicalGLM, self.experts[GLM])
+
+    @property
+    def latent_classes(self) -> LatentClasses | None:
+        """The expert that infers unread features, which is there only under prices."""
+        return cast(LatentClasses | None, self.experts.get(LATENT_CLASSES))
+
+    def set_expert(self, name: str, expert: Expert | None) -> None:
+        """Take on an expert and fit it at once, or with None let one go. All are then scored afresh."""
+        if expert is None:
+            del self.experts[name]
+        else:
+            self.experts[name] = expert
+        self.stacking, self.queue = Stacking(len(self.experts)), []
+        self.weights, self.fitted = (
+            {n: held.get(n, 0.0) for n in self.experts} for held in (self.weights, self.fitted)
+        )
+        self.weights[SPARSE] += round(1 - sum(self.weights.values()), 9)
+        if self.window.unsettled():
+            self.step()
+        elif len(self.window) and expert is not None:
+            self.queue = [name]
+        while self.queue:
+            self.step()
+
+    def update_glm(self, example: Example, reward: float, is_young: bool) -> None:
+        """It speaks for young arms, whatever its weight."""
+        self.glm.update(example, reward, is_used=is_young or self.weights[GLM] > 0)
+
+    def is_review_due(self) -> bool:
+        """Whether the rows have grown enough since the last."""
+        step = min(self.reviewed * (constants.GROWTH - 1) + constants.LEAST_STEP, constants.MOST_STEP)
+        return self.count >= self.reviewed + step or self.window.rows.is_full()
+
+    def step(self) -> None:
+        """Review, or make the next refit that the last review called for."""
+        with one_thread:
+            if self.queue:
+                self.experts[self.queue.pop()].refit(self.window, self.experts)
+            else:
+                self._review()
+            while self.queue and len(self.window) < constants.STAGGER_FROM:
+                self.experts[self.queue.pop()].refit(self.window, self.experts)
+        if not self.queue:
+            # To the GLM, that a feature was read is itself a sign, where that depends on the other features.
+            self.relevance = np.maximum(self.glm.relevance() * (self.latent_classes is None), self._permuted())
+
+    def may_be_multiclass(self) -> bool:
+        """On a page even the right arm can go unseen."""
+        return not (self.multiclass.is_refuted() or len(self.window.problem.slot_columns))
+
+    def trust(self) -> float:
+        """From 0 to 1, how surely exactly one arm pays."""
+        return self.multiclass.trust() * self.may_be_multiclass()
+
+    def decay(self, factor: float) -> None:
+        """Multiply the weight of every row."""
+        self.window.decay(factor)
+        self.stacking.decay(factor)
+        self.importance.decay(factor)
+        self.multiclass.decay(factor)
+        for name, expert in self.experts.items():
+            expert.decay(factor)
+            self.fitted[name] *= factor
+        self.count *= factor
+        self.reviewed *= factor
+
+    def _review(self) -> None:
+        self.window.settle()
+        silent = self._score()
+        priors = self._log_priors(silent)
+        shares = dict(zip(self.experts, self.stacking.weights(priors).tolist(), strict=True))
+        weights = np.array([share if share >= constants.LEAST_WEIGHT else 0.0 for share in shares.values()])
+        self.weights, self.reviewed = dict(zip(shares, (weights / weights.sum()).tolist(), strict=True)), self.count
+        # Under prices it also guides the search for features, so it must keep up whatever its weight.
+        self.sparse.learner.resting = not (self.weights[SPARSE] or self.window.problem.is_priced)
+        self._test_features(shares)
+        if self.window.rows.is_full():
+            leaving = self.window.leaving()
+            for expert in self.experts.values():
+                expert.fold(self.window, leaving)
+            self.window.drop(leaving)
+        shares |= dict.fromkeys(silent, constants.LOST)
+        self.queue = [name for name in self.experts if self._is_due(name, shares)]
+        self.fitted |= dict.fromkeys(self.queue, self.count)
+
+    def _score(self) -> list[str]:
+        """Count the experts' errors on the new rows, and name those that had no view of any."""
+        window, rows = self.window, self.window.rows
+        made = {name: expert.forecasts_made(window) for name, expert in self.experts.items()}
+        silent = [name for name, forecasts in made.items() if name != SPARSE and np.isnan(forecasts).all()]
+        stand_in = np.where(np.isnan(made[GLM]), made[SPARSE], made[GLM])
+        filled = np.array([np.where(np.isnan(forecasts), stand_in, forecasts) for forecasts in made.values()])
+        self.stacking.decay((self.reviewed / self.count) ** constants.MEMORY_POWER)
+        own, self.unscored = slice(min(self.unscored, window.new - 1), None), 0
+        scored = window.newest()[own]
+        self.stacking.add(
+            filled[:, own], rows.rewards[scored], rows.weights[scored], np.array([*self.weights.values()])
+        )
+        return silent
+
+    def _log_priors(self, silent: list[str]) -> Vector:
+        """Forecasts of the played arm do not show how well the others are known, so some experts start ahead."""
+        priors = constants.LINEAR_START * self._among([GLM if self.glm.has_floor() else SPARSE])
+        is_multiclass = np.array([expert.is_multiclass for expert in self.experts.values()])
+        is_out = self._among([*silent, *self.unweighted])
+        if not self.may_be_multiclass():
+            is_out |= is_multiclass
+        elif (is_multiclass & ~is_out).any():
+            sides = [0 if e.is_linear else 1 if e.is_multiclass else -1 for e in self.experts.values()]
+            priors += np.array(sides) * constants.MULTICLASS_START * self.trust()
+        return np.where(is_out, _RULED_OUT, priors)
+
+    def _test_features(self, shares: dict[str, float]) -> None:
+        """Latent classes model only the features that are known to matter, so they cannot stand in for this search."""
+        classes = self.latent_classes
+        claims = self.weights if classes is None else shares
+        searchers = {name: expert for name, expert in self.experts.items() if isinstance(expert, NonLinear)}
+        if any(map(claims.get, searchers)):
+            self.importance.test(searchers[max(searchers, key=claims.__getitem__)], self.window)
+        if classes is not None:
+            has_fit = [len(expert.terms) > 0 for expert in searchers.values() if expert.is_multiclass]
+            classes.is_multiclass, classes.relevance = self.may_be_multiclass() and any(has_fit[-1:]), self._permuted()
+
+    def _is_due(self, name: str, shares: dict[str, float]) -> bool:
+        """Whether to refit an expert now. The further it is behind, the less is spent on it."""
+        if name in (SPARSE, LATENT_CLASSES):  # one keeps its own schedule, and the buyer always needs the other
+            return name == LATENT_CLASSES
+        left = self.sparse.learner.posterior.noise if shares[SPARSE] > 1 / 3 else 1.0
+        if self.experts[name].is_slow and left <= constants.WORTH_A_SEARCH:
+            return False
+        share, fitted, growth = shares[name], self.fitted[name], 1.0
+        if left < constants.SOLVED and share < 1 / 3:
+            growth = constants.SOLVED_GROWTH
+        elif self.count > constants.BENCH_FROM and share < constants.LEAST_WEIGHT:
+            growth = constants.LOST_GROWTH if share < constants.LOST else constants.BENCH_GROWTH
+        return self.count >= min(fitted * growth, fitted + constants.LONGEST_REST)
+
+    def _permuted(self) -> Vector:
+        return self.importance.relevance(self.window.problem.features)
+
+    def _among(self, names: Iterable[str]) -> Mask:
+        return np.isin(list(self.experts), list(names))

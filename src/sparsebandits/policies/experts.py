@@ -1,0 +1,60 @@
+"""`auto`'s experts, by name. A new one is an `Expert`, or a `Regressor` in a `NonLinear`, and a line here."""
+
+from collections.abc import Callable, Collection, Mapping
+
+from sparsebandits.core import limits
+from sparsebandits.core.errors import InputError, quoted, unknown
+from sparsebandits.core.types import Random
+from sparsebandits.models.foreign import check_regressor
+from sparsebandits.models.mixture.ensemble import Ensemble
+from sparsebandits.models.mixture.expert import GLM, LATENT_CLASSES, SPARSE, Expert
+from sparsebandits.models.mixture.foreign_regressor import ForeignMethod
+from sparsebandits.models.mixture.forest import Forest
+from sparsebandits.models.mixture.hierarchical_glm import HierarchicalGLM
+from sparsebandits.models.mixture.kernel_machine import KernelMachine
+from sparsebandits.models.mixture.multiclass import Multiclass
+from sparsebandits.models.mixture.non_linear import NonLinear
+from sparsebandits.models.mixture.sparse_expert import SparseExpert
+from sparsebandits.models.mixture.subspace_process import SubspaceProcess
+from sparsebandits.models.mixture.window import Window
+from sparsebandits.models.sparse.learner import SparseLearner
+
+Makers = dict[str, Callable[[], Expert]]
+
+_FOR_ALL: Makers = {"forest": lambda: NonLinear(Forest()), "kernel": lambda: NonLinear(KernelMachine())}
+_FOR_ARM_FEATURES: Makers = {"subspace": lambda: NonLinear(SubspaceProcess())}
+_FOR_A_SHARED_CONTEXT: Makers = {
+    "multiclass-forest": lambda: Multiclass(Forest(), guide="multiclass-kernel"),
+    "multiclass-kernel": lambda: Multiclass(KernelMachine()),
+}
+NAMES = (SPARSE, GLM, *_FOR_ALL, *_FOR_ARM_FEATURES, *_FOR_A_SHARED_CONTEXT, LATENT_CLASSES)
+# The blends to weigh grow as the fourth power of the experts.
+_MOST_REGRESSORS = 8
+
+
+def check_choice(without: Collection[str], regressors: Mapping[str, object]) -> None:
+    """Refuse to leave out what is not there or all that is, or to add what is no regressor."""
+    for name in without:
+        if name not in NAMES:
+            raise unknown("expert", name, NAMES)
+    if not regressors and {SPARSE, GLM, *_FOR_ALL} <= set(without):
+        raise InputError(f"Keep an expert that serves every problem: {', '.join([SPARSE, GLM, *_FOR_ALL])}.")
+    limits.at_most("regressors", len(regressors), _MOST_REGRESSORS)
+    for name, regressor in regressors.items():
+        if name in NAMES:
+            raise InputError(f"The expert {quoted(name)} is built in. Give your regressor another name.")
+        check_regressor(regressor)
+
+
+def new_ensemble(
+    learner: SparseLearner, rng: Random, is_joint: bool, without: Collection[str], regressors: Mapping[str, object]
+) -> Ensemble:
+    """The experts for arms with features, if it `is_joint`, or else for arms that share a context.
+
+    Latent classes join where there are prices.
+    """
+    makers = _FOR_ALL | (_FOR_ARM_FEATURES if is_joint else _FOR_A_SHARED_CONTEXT)
+    experts: dict[str, Expert] = {SPARSE: SparseExpert(learner), GLM: HierarchicalGLM(learner.problem)}
+    experts |= {name: make() for name, make in makers.items() if name not in without}
+    experts |= {name: NonLinear(ForeignMethod(regressor)) for name, regressor in regressors.items()}
+    return Ensemble(Window(learner.problem, rng), experts, without)

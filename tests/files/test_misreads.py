@@ -367,7 +367,8 @@ LOG = ["arm;age;reward;probability", "low;30;1,5;0,5", "high;40;0;0,5", "low;50;
     ("units", "totals"),
     [
         ([";years;EUR;0/1"], []),
-        (["text;[a];(€);-"], ["Total;;1.003,75;"]),
+        (["text;[a];(€);[1]"], ["Total;;1.003,75;"]),
+        ([], ["Total (n=4);180;1.003,75 EUR;All"]),
         ([], [";Summe:;1.003,75;2", "Average;45;250,94;0,5", "Exported on Monday;;;"]),
     ],
 )
@@ -378,11 +379,23 @@ def test_rows_of_units_and_totals_are_left_out_of_a_log(tmp_path, units, totals)
     assert (agent._transactions.state.warmed, set(agent._transactions.state.known_arms())) == (4, {"low", "high"})
 
 
-def test_rows_that_only_look_like_units_or_totals_stay(tmp_path):
-    (path := tmp_path / "t.csv").write_text("feature,cost\nage,free\nsex,1\nweight,2\ntotal,7\n")
-    assert read_table(path).frame["feature"].to_list() == ["age", "sex", "weight", "total"]
-    path.write_text("x,y,label\nunknown,pending,a\n1,2,b\n3,4,a\n")
-    assert read_table(path).frame.height == 3
-    path.write_text("\n".join([*LOG, ";180;1.003,75;2"]))
+@pytest.mark.parametrize(
+    "text",
+    [
+        "feature,cost|age,free|sex,1|weight,2",
+        "feature,cost|age,5|bmi,5|total,10",
+        "feature,cost,group|age,5,a|bmi,5,b|mean,5,",
+        "arm,reward,x|sum,1,1|mean,0,1|sum,0,0|sum,1,2",
+        "year,size,label|2020,1,good|2021,1,poor|2020,1,average",
+        *(f"x,y,label|{first}|1,0,b|0,1,c" for first in ("70 kg,180 cm,", "true,false,", "unknown,unknown,rare")),
+    ],
+)
+def test_rows_that_only_look_like_units_or_totals_stay(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text.replace("|", "\n"))
+    assert read_table(tmp_path / "t.csv").frame.height == text.count("|")
+
+
+def test_totals_that_nothing_names_are_pointed_to(tmp_path):
+    (path := tmp_path / "t.csv").write_text("\n".join([*LOG, ";180;1.003,75;2"]))
     with pytest.raises(InputError, match=r'row 6: "arm" is empty.*row of totals'):
         sb.evaluate(path)

@@ -8,17 +8,19 @@ import numpy as np
 import polars as pl
 
 from sparsebandits.core import limits
-from sparsebandits.core.cells import MISSING, level_of
+from sparsebandits.core.cells import MISSING, TRUTH, level_of
 from sparsebandits.core.errors import InputError, notices
 from sparsebandits.core.types import Indices
+from sparsebandits.files.numerals import numeral_in
 
 TITLE_ROWS = 50
 _NUMBER = re.compile(r"\W*\d[\d\s.,'’]*(e[+-]?\d+)?\W*", re.IGNORECASE)
+#: What a row of units may have above a column of text or dates.
+_KIND = re.compile(r"[\[(].*[\])]|text|string|name|id|category|date|time|datetime|[ymd]{2,4}\W.*")
 _SUMMARY = re.compile(
-    r"((grand|sub) ?)?totals?|sum|mean|average|avg|count|gesamt|summe|gesamtergebnis|somme|suma|totale|totaal|"
-    r"total général|total general|итого|合计|合計|总计"
+    r"((grand|sub) ?)?(totale?s?|totaal|sum|summe|somme|suma|gesamt\w*|mean|average|итого|[合总][计計])\b.*"
 )
-_MOST_SUMMARIES, _ROUNDING = 4, 0.005
+_MOST_SUMMARIES, _ROUNDING = 4, 0.001
 _NO_DATA = "The table needs a header and at least one row."
 
 
@@ -61,14 +63,13 @@ def below_header(text_rows: Iterable[list[str]], source: str, expected: set[str]
     if not len(rows):
         raise InputError(_NO_DATA)
     if len(rows) > 2 and _gives_units(row(rows[0]), map(row, rows[1:TITLE_ROWS])):
-        notices.info(f"Left out row {rows[0] + 1} of {source}, which gives units.")
+        notices.warning(f"Left out row {rows[0] + 1} of {source}, which gives units.")
         rows = rows[1:]
     count = len(rows)
-    while len(rows) - count < _MOST_SUMMARIES and count > 2 and _names_a_summary(row(rows[count - 1])):
+    while len(rows) - count < _MOST_SUMMARIES and count > 2 and any(map(_is_summary, row(rows[count - 1]))):
         count -= 1
-    # The word alone proves nothing: a list of prices may end with a feature named "total".
-    if count < len(rows) and any(_is_summed(column, count) for column in columns(range(len(header)))):
-        notices.info(f"Left out the totals of {source}, from row {rows[count] + 1}.")
+    if count < len(rows) and _are_totals(columns(range(len(header))), count):
+        notices.warning(f"Left out the totals of {source}, from row {rows[count] + 1}.")
         rows = rows[:count]
     limits.check_table(len(rows), len(header))
     filled = cells.is_not_null().to_numpy()
@@ -84,33 +85,47 @@ def below_header(text_rows: Iterable[list[str]], source: str, expected: set[str]
 
 
 def _gives_units(first: list[str | None], later: Iterable[list[str | None]]) -> bool:
-    """Whether a row has no number and nothing that its column repeats, and its words stand above numbers."""
-    if any(cell and _NUMBER.fullmatch(cell) for cell in first):
+    """Whether a row has no value: only words above columns of numbers, and elsewhere at most a word such as "text"."""
+    words = [level_of(cell) if cell and _is_filled(cell) else None for cell in first]
+    if any(word and not word.startswith("[") and (word in TRUTH or numeral_in(word)) for word in words):
         return False
-    above_numbers = []
-    for cell, below in zip(first, itertools.zip_longest(*later), strict=False):
-        if _is_filled(cell):
-            if cell in below:
-                return False
+    is_above_numbers = False
+    for word, below in zip(words, itertools.zip_longest(*later), strict=False):
+        if word:
             filled = [other for other in below if other and _is_filled(other)]
-            above_numbers.append(len(filled) > 1 and all(map(_NUMBER.fullmatch, filled)))
-    return sum(above_numbers) > 1 or above_numbers == [True]
+            is_numeric = len(filled) > 1 and all(map(_NUMBER.fullmatch, filled))
+            if not (is_numeric or (_KIND.fullmatch(word) and word not in map(level_of, filled))):
+                return False
+            is_above_numbers |= is_numeric
+    return is_above_numbers
 
 
-def _names_a_summary(cells: list[str | None]) -> bool:
-    """Whether a row has a word such as "Total", and else only numbers."""
-    words = [level_of(cell).rstrip(":") for cell in cells if cell and _is_filled(cell) and not _NUMBER.fullmatch(cell)]
-    return len(words) == 1 and _SUMMARY.fullmatch(words[0]) is not None
+def _is_summary(cell: str | None) -> bool:
+    return cell is not None and _SUMMARY.fullmatch(level_of(cell)) is not None
+
+
+def _are_totals(columns: Iterable[pl.Series], count: int) -> bool:
+    """Whether the rows after the first `count` sum those up. A word alone proves nothing: an arm may be named "total".
+
+    So the word must be new to its column, one column must add up, and another must too or be blank only there.
+    """
+    sums = gaps = 0
+    for column in columns:
+        data, summary = column[:count], column[count:]
+        if any(_is_summary(cell) and cell in data for cell in summary):
+            return False
+        sums += _is_summed(column, count)
+        gaps += not data.has_nulls() and summary.has_nulls()
+    return sums > 0 and sums + gaps > 1
 
 
 def _is_summed(column: pl.Series, count: int) -> bool:
-    """Whether a cell after the first `count` is their sum or their mean, with either decimal mark."""
+    """Whether a cell after the first `count` is their sum, with either decimal mark."""
     for others in (r"[^\d.-]", r"[^\d,-]"):
         numbers = column.str.replace_all(others, "").str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
-        if total := np.nansum(numbers[:count]):
-            mean = total / np.count_nonzero(~np.isnan(numbers[:count]))
-            if np.isclose(numbers[count:, None], [total, mean], rtol=_ROUNDING, atol=0).any():
-                return True
+        total = np.nansum(numbers[:count])
+        if total and np.isclose(numbers[count:], total, rtol=_ROUNDING, atol=0).any():
+            return True
     return False
 
 

@@ -29,7 +29,8 @@ def main():
     show("", given.against, "now", "gain", "time over the release's", "")
     with releases.worker(releases.source_of(given.against)) as old, releases.worker(releases.source_of()) as new:
         for family in given.families or quick.FAMILIES:
-            before, now = quick.measured(study, family, seeds, [("old", old, given.policy), ("new", new, given.policy)])
+            contestants = [quick.Contestant("old", old, given.policy), quick.Contestant("new", new, given.policy)]
+            before, now = quick.measured(study, family, seeds, contestants)
             gain, margin = quick.difference(now[:, 0], before[:, 0])
             is_worse = gain < -max(margin, TOLERANCE)
             scores = (f"{runs[:, 0].mean():.3f}" for runs in (before, now))

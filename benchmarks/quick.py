@@ -3,15 +3,26 @@
 import functools
 import itertools
 import json
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
 
 import numpy as np
 import problems
 from common import DATA
 from releases import ROOT
 from scipy import stats
-from trials import Case, play
+from trials import Case, play_patched
 
 SLOT_WORTHS = (1.0, 0.6, 0.35)
+
+
+class Contestant(NamedTuple):
+    """A policy, the process that plays it, and the names that are patched meanwhile."""
+
+    name: str
+    worker: Executor
+    policy: Any
+    patches: dict[str, Any] | None = None
 
 
 def _first(rounds, count):
@@ -71,7 +82,7 @@ FAMILIES = {
 
 
 def measured(study, family, seeds, contestants):
-    """Contestants × runs × (score, µs a round), where a contestant is a name, a worker and a policy.
+    """Contestants × runs × (score, µs a round).
 
     All play the same rounds. Each finished run is kept under the `study`'s name, so that it can stop and go on.
     """
@@ -80,10 +91,10 @@ def measured(study, family, seeds, contestants):
     found = []
     for variant, seed in itertools.product(variants, seeds):
         case = functools.cache(functools.partial(make, variant, seed))
-        paths = [folder / f"{name} {family} {variant} {seed}.json" for name, _, _ in contestants]
+        paths = [folder / f"{one.name} {family} {variant} {seed}.json" for one in contestants]
         jobs = {
-            path: worker.submit(play, case(), policy, seed)
-            for path, (_, worker, policy) in zip(paths, contestants, strict=True)
+            path: one.worker.submit(play_patched, case(), one.policy, seed, one.patches)
+            for path, one in zip(paths, contestants, strict=True)
             if not path.exists()
         }
         for path, job in jobs.items():

@@ -21,7 +21,8 @@ def source_of(commit=None):
     folder = ROOT / "results" / "releases" / commit
     if not folder.exists():
         packed = subprocess.check_output(["git", "-C", ROOT, "archive", commit, "src"])
-        tarfile.open(fileobj=io.BytesIO(packed)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+            archive.extractall(folder, filter="data")
     return folder / "src"
 
 

@@ -1,9 +1,11 @@
 """One agent playing ready-made rounds. It uses only public names, so that a worker can run it on an earlier release."""
 
 import collections
+import contextlib
 import logging
 import time
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -19,6 +21,14 @@ class Case(NamedTuple):
     delay: int = 0
     buying: str | None = None
     worths: tuple[float, ...] = (1.0,)
+
+
+def play_patched(case, policy, seed, patches):
+    """As `play`, while each of these dotted names has another value. A name that is gone is an error."""
+    with contextlib.ExitStack() as held:
+        for name, value in (patches or {}).items():
+            held.enter_context(mock.patch(name, value))
+        return play(case, policy, seed)
 
 
 def play(case, policy, seed):

@@ -201,3 +201,15 @@ def test_a_plug_in_gets_the_offers_that_it_always_got():
     for arms in (None, ITEMS["vectors"], None):
         agent.reward(agent.decide(arms=arms).id, 1)
     assert shapes == [((1, 1), False, sb.Offer), ((2, 2), True, sb.Offer), ((1, 1), False, sb.Offer)]
+
+
+def test_a_frames_index_names_its_arms_unless_it_is_the_row_numbers():
+    items = pd.DataFrame({"item": [907, 31, 5], "price": [1.0, 2.0, 3.0]})
+    agent, named = sb.Agent(seed=0), items.set_index("item")
+    agent.warm_start({"arm": [907, 31, 5] * 20, "reward": [0, 1, 2] * 20}, arm_features=named)
+    assert [decision.arm for decision in agent.rank(arms=named)] == [5, 31, 907]
+    assert agent.predict(arms=named) == agent.predict(arms=named.to_dict("index"))
+    assert set(agent.decide(arms=items[["price"]]).probabilities) == {0, 1, 2}
+    assert set(agent.decide(arms=items[["price"]][1:]).probabilities) == {1, 2}
+    with pytest.raises(sb.InputError, match=r"named twice.*index names its arms"):
+        agent.decide(arms=pd.concat([named, named]))

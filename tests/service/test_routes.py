@@ -35,6 +35,7 @@ def test_a_remote_agent_decides_just_as_a_local_one(serve):
         (pd.DataFrame({"x": [3]}), {7: {"price": 1}, "7": {"price": 2.5}}),
         (None, pd.DataFrame(rows, columns=["price", "size"])),
         (rows[0], rows),
+        (None, pd.DataFrame({"price": [1, 2]}, index=[7, "a"])),
     ]
     for agent in (served.remote, sb.Agent(**settings)):
         found = drive(agent, 0, 30)
@@ -47,7 +48,7 @@ def test_a_remote_agent_decides_just_as_a_local_one(serve):
     assert made[0] == made[1]
     with pytest.raises(sb.InputError, match="issued no decision"):
         served.remote.reward("nobody", 1)
-    assert served.remote.prune(dt.datetime.now()) == 45 and served.remote.status()["decisions"] == 45
+    assert served.remote.prune(dt.datetime.now()) == 48 and served.remote.status()["decisions"] == 48
 
 
 @pytest.mark.parametrize("policy", ["auto", "spike-slab"])

@@ -182,7 +182,8 @@ class Agent:
             context: A mapping, a Series or a vector. Features and levels may first appear at any time; a vector keeps
                 its width.
             arms: Today's offer: a list of names, a mapping from names to their features, or a matrix or frame with one
-                row an arm. An arm that comes by name alone has the features that it last had.
+                row an arm. A frame's index names its arms, unless it is just the row numbers. An arm that comes
+                by name alone has the features that it last had.
             request: The request that the context answers, or its id. A wanted feature that is absent is missing; one
                 that was not wanted is ignored. An unanswered step, with no context, stops the buying and is not
                 charged.
@@ -273,7 +274,7 @@ class Agent:
         reward: Name = "reward",
         *,
         drop: Sequence[Name] = (),
-        arm_features: Mapping[Any, Any] | None = None,
+        arm_features: Any = None,
         kinds: Mapping[Any, str] | None = None,
         format: str | None = None,
         arms: int | None = None,
@@ -288,7 +289,7 @@ class Agent:
         Args:
             table: A frame or a file, whose other columns are the context; or another agent's `log()`, which is taken
                 whole.
-            arm_features: Maps each arm to its features, as in `decide`.
+            arm_features: A mapping from the arms to their features, or a frame whose index names them.
             kinds: Adds to the agent's own.
         """
         from sparsebandits.agent.warm_start import WabbitRows, history_in  # spares Polars' import until it is needed
@@ -301,7 +302,7 @@ class Agent:
                     registry.checked("dates", dates, Dates | None),
                 )
                 rows = history_in(state, table, arm, reward, drop, arm_features, kinds, spelling, encoding)
-            elif (arm, reward, arm_features) == ("arm", "reward", None):
+            elif (arm, reward) == ("arm", "reward") and arm_features is None:
                 rows = WabbitRows(state, table, format or "vw", arms, drop, kinds, encoding)
             else:
                 raise InputError("Vowpal Wabbit's logs take no `arm`, `reward` or `arm_features`.")

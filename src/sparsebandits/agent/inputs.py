@@ -74,6 +74,18 @@ def rows_of(batch: Any, what: str = "arms", most: int = limits.ARMS) -> list[Any
     return limits.as_list(what, batch, most)
 
 
+def by_index(arms: Any) -> Any:
+    """A frame of arms as a mapping from its index to its rows, unless that is just the row numbers."""
+    index: Any = getattr(arms, "index", None) if hasattr(arms, "columns") else None
+    if index is None or (index.name is None and list(index) == list(range(len(index)))):
+        return arms
+    try:
+        names = clean_names(index, "arm", limits.ARMS)
+    except InputError as error:
+        raise InputError(f"{error} A frame's index names its arms. For anonymous ones, reset it.") from None
+    return dict(zip(names, rows_of(arms), strict=True))
+
+
 def offers_of(arms: Any, rows: int, known: Iterable[Name]) -> list[Any]:
     """The offer for each row of a batch: the same for all, unless `arms` is a list of names for each.
 
@@ -116,7 +128,7 @@ class InputParser:
             return Situation(shared, None, self._numbers(arms, first))
         if hasattr(arms, "tocsr"):
             return Situation(shared, None, self._sparse(arms, first))
-        if isinstance(arms, Mapping):
+        if isinstance(arms := by_index(arms), Mapping):
             return Situation(shared, clean_names(arms, "arm", limits.ARMS), self._records(arms.values(), first))
         if hasattr(arms, "columns"):
             return Situation(shared, None, self._records(rows_of(arms), first))

@@ -10,6 +10,7 @@ from typing import Any
 from sparsebandits import registry
 from sparsebandits.agent.checks import check_widths
 from sparsebandits.agent.history import History
+from sparsebandits.agent.inputs import by_index
 from sparsebandits.agent.log_frame import entries_in, feature_of, is_log
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.table_rows import Spelling, TableRows
@@ -38,8 +39,8 @@ def history_in(
     """The rows of a table, or of an agent's log."""
     if isinstance(source, str | os.PathLike) and is_database(Path(source)):
         raise InputError(f"{source} is a database. A warm start takes a table, such as `Agent.load(path).log()`.")
-    if not isinstance(items, Mapping | None):
-        raise InputError("`arm_features` must map each arm to its features.")
+    if not isinstance(items := by_index(items), Mapping | None):
+        raise InputError("`arm_features` must map each arm to its features, or be a frame whose index names the arms.")
     with hinted(source):
         if not is_log(table := read_table(source, [arm, reward], encoding)):
             numbered = not hasattr(source, "columns") and hasattr(source, "shape")

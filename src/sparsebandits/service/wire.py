@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.agent.inputs import clean_names, rows_of
+from sparsebandits.agent.inputs import by_index, clean_names, rows_of
 from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_cell, clean_record
 from sparsebandits.core.errors import InputError
@@ -55,7 +55,7 @@ def _plain(value: Any) -> Any:
 
 
 def _offer(arms: Any) -> Any:
-    if isinstance(arms, Mapping):
+    if isinstance(arms := by_index(arms), Mapping):
         named = zip(clean_names(arms, "arm", limits.ARMS), arms.values(), strict=True)
         return [{"arm": arm, "features": _features(features)} for arm, features in named]
     if isinstance(arms, str | bytes) or not (isinstance(arms, Iterable) or hasattr(arms, "tocsr")):

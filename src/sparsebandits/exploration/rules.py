@@ -58,7 +58,7 @@ class Rule(Stateful, ABC):
     def observe(self, model: Model, row: Vector, reward: float) -> None:
         """See a reward just before the model learns it."""
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Multiply the weight of what was observed."""
 
 
@@ -134,6 +134,6 @@ class InverseGap(Rule):
         # This step averages over about the last fifth of the rounds.
         self.squared_error += (error * error - self.squared_error) * min(1.0, 5 / self.rewards)
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         self.rewards *= factor
         self.worst *= factor

@@ -88,8 +88,8 @@ class BayesianSelection(Model):
         self.weights = self.inverse @ self.data.moment
 
     def fade(self, factor: float) -> None:
-        self.data.fade(factor)
-        self.schedule.fade(factor)
+        self.data.decay(factor)
+        self.schedule.decay(factor)
 
     def importance(self) -> Vector:
         return self.probabilities

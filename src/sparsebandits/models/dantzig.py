@@ -86,7 +86,7 @@ class Dantzig(Model):
             self.weights = weights * self.problem.columns_of(kept)[: self.width]
 
     def fade(self, factor: float) -> None:
-        self.data.fade(factor)
+        self.data.decay(factor)
         self.excess *= factor
         self.age *= factor
         self.due *= factor

@@ -74,7 +74,7 @@ class History(Stateful):
         """Fill out the rows with zeros."""
         self.table = np.pad(self.table, ((0, 0), (0, width + 2 - self.table.shape[1])))
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Multiply every weight, and drop the rows that no longer count."""
         self.table[:, 1] *= factor
         self.table = self.table[self.table[:, 1] > _FORGOTTEN]
@@ -151,8 +151,8 @@ class IsotropicGP(GaussianProcess):
     def fade(self, factor: float) -> None:
         if factor < 1 and self.history.size:
             self.count *= factor
-            self.history.fade(factor)
-            self.schedule.fade(factor)
+            self.history.decay(factor)
+            self.schedule.decay(factor)
             self.rebuild(*self.observations())
 
     def _tune(self) -> None:

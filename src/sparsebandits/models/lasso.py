@@ -66,8 +66,8 @@ class Lasso(Model):
         self.weights, self.intercept = np.ravel(lasso.coef_), float(lasso.intercept_)
 
     def fade(self, factor: float) -> None:
-        self.sample.fade(factor)
-        self.schedule.fade(factor)
+        self.sample.decay(factor)
+        self.schedule.decay(factor)
 
     def importance(self) -> Vector:
         return np.abs(self.weights)

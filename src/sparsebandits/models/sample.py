@@ -32,7 +32,7 @@ class RowSample(Stateful):
             place = int(self.rng.integers(held))
             self.rows[place], self.rewards[place], self.weights[place] = row.copy(), reward, weight
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Multiply the weight of every row held."""
         self.seen *= factor
         self.weights = [weight * factor for weight in self.weights]

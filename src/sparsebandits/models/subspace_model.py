@@ -69,7 +69,7 @@ class TellingRows(Stateful):
                 key,
             )
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Multiply every weight and key."""
         self.weights = np.maximum(self.weights * factor, 1e-12)
         self.keys *= factor
@@ -130,8 +130,8 @@ class SubspaceModel(GaussianProcess):
     def fade(self, factor: float) -> None:
         if factor < 1 and self.count:
             self.count *= factor
-            self.kept.fade(factor)
-            self.schedule.fade(factor)
+            self.kept.decay(factor)
+            self.schedule.decay(factor)
             self._rebuild()
 
     def importance(self) -> Vector:

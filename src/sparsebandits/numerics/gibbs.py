@@ -30,7 +30,7 @@ class Moments(Stateful):
         self.squares += weight * reward * reward
         self.count += weight
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Multiply the weight of every row."""
         self.gram *= factor
         self.moment *= factor

@@ -21,7 +21,7 @@ class Geometric(Stateful):
         self.due = self.count * self.growth
         return True
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Forgotten rows stop counting, so the work keeps pace with the rows that are remembered."""
         self.count *= factor
         self.due *= factor

@@ -149,7 +149,7 @@ class Auto(SpikeSlab, BuyingPolicy):
         self.own.decay(factor)
         self.joint.decay(factor)
         if self.buyer is not None:
-            self.buyer.fade(factor)
+            self.buyer.decay(factor)
 
     def relevance(self) -> Vector:
         # Features are bought where noise is high.

@@ -76,7 +76,7 @@ class ModelPolicy(OffsetPolicy):
         return belief.means(), np.full(offer.arms, np.nan)
 
     def fade(self, factor: float) -> None:
-        self.rule.fade(factor)
+        self.rule.decay(factor)
         for model in (self.untaught, *self.models.values()):
             model.fade(factor)
 

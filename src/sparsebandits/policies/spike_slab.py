@@ -118,10 +118,10 @@ class SpikeSlab(OffsetPolicy):
         return posterior.by_feature(posterior.unread_variances(), np.add), posterior.prior_variance(), pace
 
     def fade(self, factor: float) -> None:
-        self.learner.fade(factor)
+        self.learner.decay(factor)
         self.counts *= factor
         if self.search is not None:
-            self.search.fade(factor)
+            self.search.decay(factor)
 
     def predict(self, offer: Offer) -> tuple[Vector, Vector]:
         means, deviations = self.forecaster(offer.models is None).forecast(offer)

@@ -59,7 +59,7 @@ class Buyer(Stateful):
         self.reads[features] += 1
         self.rounds += 1
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Old reads count for less, so trials start up again."""
         self.reads *= factor
         self.rounds *= factor

@@ -53,7 +53,7 @@ class FeatureSearch(Stateful):
             leaders = leaders[:-1]
         return int((order == leaders[-1]).argmax()) + 1 if len(leaders) else 0
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Old reads count for less, so the search starts up again."""
         self.reads *= factor
         self.rounds *= factor

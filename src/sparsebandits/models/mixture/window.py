@@ -66,7 +66,7 @@ class Window(Stateful):
 
     def decay(self, factor: float) -> None:
         """Multiply the weight of every row, but stop short of zero."""
-        self.rows.fade(factor)
+        self.rows.decay(factor)
         self.rows.weights = np.maximum(self.rows.weights, _LEAST_WEIGHT)
 
     def matrix(self, terms: Terms, positions: Indices) -> Matrix:

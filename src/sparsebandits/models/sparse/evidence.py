@@ -75,7 +75,7 @@ class Evidence(Stateful):
         self.grams[:, REWARD] = scale * self.grams[:, REWARD] + shift * self.grams[:, ONE]
         self.grams[:, :, REWARD] = scale * self.grams[:, :, REWARD] + shift * self.grams[:, :, ONE]
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Multiply the weight of every row."""
         self.grams *= factor
         self.rows *= factor

@@ -110,10 +110,10 @@ class SparseLearner(Stateful):
                 self._refit(joint=example.model == JOINT_MODEL)
         return unit * error
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Multiply the weight of every row."""
         for part in (self.history, self.archive, self.schedule):
-            part.fade(factor)
+            part.decay(factor)
         self.rival.log_odds *= factor
         self.count *= factor
         self.squares *= factor

@@ -92,7 +92,7 @@ class RecentRows(Stateful):
         self.partial, self.models, self.rewards = self.partial[kept], self.models[kept], self.rewards[kept]
         self.weights, self.factors = self.weights[kept], self.factors[kept]
 
-    def fade(self, factor: float) -> None:
+    def decay(self, factor: float) -> None:
         """Multiply the weight of every row."""
         self.weights *= factor
         for example, _ in self.fresh:

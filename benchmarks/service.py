@@ -51,7 +51,7 @@ def started(path, port):
 def database(policy, kind="labels", played=0):
     """An agent that has played so many rounds, and a free port."""
     with tempfile.TemporaryDirectory() as folder:
-        with sb.Agent.open(path := Path(folder) / "agent.db", range(ARMS), policy=policy, seed=0) as agent:
+        with sb.Agent.open(path := Path(folder) / "agent.db", range(ARMS), policy=policy, seed=0, sync=False) as agent:
             for context, rewards in rounds(kind, played, seed=1):
                 decision = agent.decide(context)
                 agent.reward(decision.id, rewards[decision.arm])

@@ -70,7 +70,7 @@ class AgentState(Stateful):
     def snapshot(self, has_log: bool = True) -> Snapshot:
         """Begin to store this state. What grows with the traffic is left to the snapshot's later steps."""
         background.finish()
-        plain: list[dict[Any, Any]] = [self.ledger.pending, self.requests, *[self.orders] * has_log]
+        plain: list[dict[Any, Any]] = [self.ledger.pending, self.requests, *([self.orders] if has_log else [])]
         return Snapshot(self, [*((mapping, None) for mapping in plain), *self.masks(has_log)])
 
     def masks(self, has_log: bool) -> masking.Masks:

@@ -25,7 +25,7 @@ def replacing(path: Path, durable: bool = False, private: bool = False) -> Itera
     draft = target.with_name(f".{secrets.token_hex(6)}.draft")
     try:
         mode = target.stat().st_mode if target.is_file() else None
-        if private and (mode is None or mode & stat.S_IRWXO):
+        if private and not is_private(target):
             mode = OWNER_ONLY
         draft.touch(0o666 if mode is None else OWNER_ONLY)
         yield draft
@@ -44,10 +44,15 @@ def replacing(path: Path, durable: bool = False, private: bool = False) -> Itera
             draft.unlink()
 
 
+def is_private(path: Path) -> bool:
+    """Whether there is a file here to which the world has no access. Its group may have some."""
+    return path.is_file() and not path.stat().st_mode & stat.S_IRWXO
+
+
 def make_private(path: Path) -> None:
-    """Make a file owner-only if the world has any access. One that is shared with its group alone stays so."""
+    """Make a file owner-only, unless it `is_private` already."""
     with contextlib.suppress(FileNotFoundError, PermissionError):  # another's file is theirs to share
-        if path.stat().st_mode & stat.S_IRWXO:
+        if not is_private(path):
             path.chmod(OWNER_ONLY)
 
 

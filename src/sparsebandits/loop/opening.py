@@ -13,7 +13,7 @@ from sparsebandits.numerics.standardising import ALARMING, ENOUGH_VALUES, FEWEST
 
 
 class Opening(Stateful):
-    """Copies of the first lessons, and the `policy` as it was before it started.
+    """Copies of the first rewarded rows, and the `policy` as it was before it started.
 
     Once there are enough they are judged against each other. No model can unlearn a row, so if one holds an outlier
     the policy starts again from the others.
@@ -24,7 +24,7 @@ class Opening(Stateful):
         self.feedbacks: list[Feedback] = []
 
     def note(self, example: Example, reward: float, taught: float) -> None:
-        """Keep a lesson as it is, before the policy can change it."""
+        """Keep a row as it is, before the policy can change it."""
         kept = copy.copy(example)
         kept.values = example.values.copy()
         self.feedbacks.append((kept, reward, taught))

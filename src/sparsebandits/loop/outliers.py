@@ -49,7 +49,7 @@ class Outliers(Stateful):
         return [*released, (example, reward, taught)]
 
     def reconsidered(self, feedbacks: list[Feedback]) -> list[Feedback]:
-        """The first lessons less any that would have been held back had it come last, which is held back now."""
+        """The first rows less any that would have been held back had it come last, which is held back now."""
         if self.count > len(feedbacks):  # a whole history has given the range
             return feedbacks
         self.low, self.high = math.inf, -math.inf

@@ -278,7 +278,7 @@ def _history_cells(past: HistoryRow) -> tuple[Any, ...]:
 
 
 def _request_row(id: str, reading: LoggedReading, order: Order | None, now: float | None) -> tuple[Any, ...]:
-    return int(id.rpartition("-r")[2]), id, now, _listed(reading.features), *order_cells(order)
+    return schema.request_number(id), id, now, _listed(reading.features), *order_cells(order)
 
 
 def _mark_closed(connection: sqlite3.Connection) -> None:

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 
 from sparsebandits.core import limits
+from sparsebandits.storage.schema import request_number
 
 _ROWS_A_STEP = 500
 _PAGES_A_STEP = 500
@@ -61,4 +62,4 @@ def _overwrite_first_pages(connection: sqlite3.Connection, table: str) -> None:
 def old_requests(connection: sqlite3.Connection, ids: Iterable[str], before: float) -> list[str]:
     """Those of these requests that were made before a moment, and are still logged."""
     query = "SELECT 1 FROM requests WHERE number = ? AND coalesce(made_at, 0) < ?"
-    return [id for id in ids if connection.execute(query, (int(id.rpartition("-r")[2]), before)).fetchone()]
+    return [id for id in ids if connection.execute(query, (request_number(id), before)).fetchone()]

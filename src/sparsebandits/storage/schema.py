@@ -132,5 +132,10 @@ def _reading(features: str | None, note: bytes | None) -> LoggedReading:
     return LoggedReading(None if features is None else json.loads(features), note_from(note))
 
 
+def request_number(id: str) -> int:
+    """The key of a request's row."""
+    return int(id.rpartition("-r")[2])
+
+
 def _token(id: str) -> str:
     return id.rpartition("-")[0]

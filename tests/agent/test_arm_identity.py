@@ -186,21 +186,28 @@ def test_an_array_of_history_meets_vectors_of_arm_features():
     assert [agent.decide([x, 0], items).arm for x in (-1, 1)] == [0, 1]
 
 
-def test_a_plug_in_gets_the_offers_that_it_always_got():
-    shapes = []
+def test_a_plug_in_gets_the_offers_and_the_guards_that_a_built_in_does():
+    shapes, rewards = [], []
 
     class Spy(sb.Policy):
         def decide(self, offer):
-            shapes.append((offer.rows.shape, offer.models is None, type(offer)))
+            shapes.append((offer.rows.shape, offer.models is None))
             return sb.Choice(np.full(offer.arms, 1 / offer.arms))
 
         def learn(self, example, reward):
-            assert reward == 1
+            rewards.append(reward)
+
+        def predict(self, offer):
+            return np.arange(offer.arms, 0, -1.0), np.zeros(offer.arms)
 
     agent = sb.Agent(["p", "q"], Spy())
     for arms in (None, ITEMS["vectors"], None):
         agent.reward(agent.decide(arms=arms).id, 1)
-    assert shapes == [((1, 1), False, sb.Offer), ((2, 2), True, sb.Offer), ((1, 1), False, sb.Offer)]
+    assert shapes == [((1, 1), False), ((2, 4), True), ((2, 4), True)]  # two features, and a column for each name
+    assert rewards == [1, 1, 1]  # whole, though it was offered offsets
+    for reward in [0, 1] * 15 + [1e9]:
+        agent.reward(agent.decide().id, reward)
+    assert max(rewards) == 1
 
 
 def test_a_frames_index_names_its_arms_unless_it_is_the_row_numbers():

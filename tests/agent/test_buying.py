@@ -10,7 +10,6 @@ import pytest
 from support import LIVE_POLICIES, python, stored
 
 import sparsebandits as sb
-from sparsebandits.core.policy import BuyingPolicy
 
 ARMS = ["wait", "treat"]
 PRICES = {
@@ -244,7 +243,9 @@ os._exit(1)"""
     assert (tuple(json.loads(bought)), cost) == (made[0][0], bill(made[0][0])) and '["age",64]' in context
 
 
-class Spendthrift(BuyingPolicy):
+class Spendthrift(sb.Policy):
+    buys_stepwise = True
+
     def __init__(self, wanted):
         self.wanted = wanted
 

@@ -12,7 +12,7 @@ from sparsebandits.features.encoder import Encoder
 
 
 def encoded(contexts, standardise=True, names=(), reading=None):
-    encoder = Encoder(sb.Problem(), names, standardise, None)
+    encoder = Encoder(sb.Problem(), names, standardise)
     for context in contexts:
         situation = Situation(context, ["a"])
         encoder.meet(situation)
@@ -56,7 +56,7 @@ def test_identifiers_cannot_widen_the_rows_without_end():
 
 
 def test_products_are_capped():
-    encoder, rng = Encoder(sb.Problem(), (), True, None), np.random.default_rng(0)
+    encoder, rng = Encoder(sb.Problem(), (), True), np.random.default_rng(0)
     for _ in range(3):
         situation = Situation(rng.normal(size=80), None, rng.normal(size=(2, 80)))
         encoder.meet(situation)
@@ -120,7 +120,7 @@ def test_a_standing_offer_follows_the_scales_that_a_warm_start_sets():
 
 
 def test_hashed_products_carry_nothing_that_is_unread():
-    encoder, rng = Encoder(sb.Problem(), range(110), True, None), np.random.default_rng(0)
+    encoder, rng = Encoder(sb.Problem(), range(110), True), np.random.default_rng(0)
     context, arms = rng.normal(size=(4, 30)), rng.normal(size=(2, 80))
     for row in context:
         encoder.meet(Situation(row, None, arms))

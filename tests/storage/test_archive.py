@@ -107,7 +107,7 @@ def test_every_class_that_holds_state_is_declared():
     classes = [Stateful]
     for cls in classes:
         classes += [child for child in cls.__subclasses__() if child.__module__.startswith("sparsebandits.")]
-    never_stored = {"Stateful", "Rule", "OffsetPolicy", "BuyingPolicy", "SubsetPolicy", "Turn", "Expert", "Regressor"}
+    never_stored = {"Stateful", "Rule", "SubsetPolicy", "Turn", "Expert", "Regressor"}
     real = [cls for cls in classes if hasattr(sys.modules[cls.__module__], cls.__name__)]  # a test below fakes one
     homes = {home_of(cls) for cls in real if cls.__name__ not in never_stored}
     assert homes == {home for home, _ in declared.TYPES.values()}

@@ -27,7 +27,7 @@ class Explainer:
         self.is_priced, self.kinds = state.loop.problem.is_priced, state.loop.encoder.kinds
         self.positions = {name: position for position, name in enumerate(state.settings.features or ())}
         names = state.loop.encoder.arm_names
-        if names is not None and situation.arms is not None and situation.arm_features is None:
+        if situation.arms is not None and situation.arm_features is None:
             remembered = names.completed(situation.arms, None, None, self.is_priced, learn=False)[0]
             situation = dataclasses.replace(situation, arm_features=remembered)
         self.situation, self.sample = situation, state.usual.situations()

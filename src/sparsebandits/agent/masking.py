@@ -18,8 +18,7 @@ Masks = list[tuple[dict[Any, Any], Callable[[Any], Any]]]
 def masks_of(encoder: Encoder, usual_rows: dict[int, Any]) -> Masks:
     """Those of the sample of usual values, and of the features that arms last had."""
     masks: Masks = [(usual_rows, functools.partial(_masked_row, encoder))]
-    if encoder.arm_names:
-        masks.append((encoder.arm_names.features, encoder.maskers()[1]))
+    masks.append((encoder.arm_names.features, encoder.maskers()[1]))
     if encoder.standing:
         masks.append((encoder.standing.records, encoder.maskers()[1]))
     return masks

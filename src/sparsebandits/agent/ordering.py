@@ -13,7 +13,6 @@ from sparsebandits.agent.state import AgentState, Call
 from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_cell, flattened
 from sparsebandits.core.errors import InputError, quoted, warn_once
-from sparsebandits.core.policy import BuyingPolicy
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Cell, Name
 from sparsebandits.loop.order import Order
@@ -42,7 +41,7 @@ def paged(call: Call, top: int | None) -> Call:
 def opened(state: AgentState, context: Any, arms: Any) -> Order:
     """An order with these values in hand, which has asked for nothing yet."""
     settings, wanted = state.settings, None
-    if state.loop.problem.is_priced and not isinstance(state.loop.policy, BuyingPolicy):
+    if state.loop.problem.is_priced and not state.loop.policy.buys_stepwise:
         wanted = set(settings.features or ())
         for name in flattened(context).keys() - wanted if hasattr(context, "items") else ():
             warn_once(f"{quoted(name)} is ignored, since this policy takes only the agent's `features`.")

@@ -170,7 +170,7 @@ class AgentState(Stateful):
     def names_given(self, situation: Situation) -> list[Name]:
         """The features that a situation names, or that its arrays hold a value of. Known arms bring their own."""
         records, arm_names = records_in(situation), self.loop.encoder.arm_names
-        if arm_names and situation.arm_features is None:
+        if situation.arm_features is None:
             offered = situation.arms or self.settings.arms or ()
             records = records + [known for arm in offered if isinstance(known := arm_names.features.get(arm), dict)]
         arrays = [part for part in (situation.context, situation.arm_features) if hasattr(part, "shape")]
@@ -198,7 +198,7 @@ class AgentState(Stateful):
             named = None if situation.arms is None else arm
             self.tallies.setdefault(named, [0, 0, 0.0])[0] += 1
             self.timeline.note_decision(page.made_at, named, cost)
-            id = self.ledger.issue(page.token, Pending(turn.example, turn.time, turn.offset, named, page.made_at))
+            id = self.ledger.issue(page.token, Pending(turn.example, turn.time, named, page.made_at))
             probabilities = dict(zip(arms, turn.probabilities, strict=True))
             decisions.append(
                 Decision(id, arm, probabilities[arm], probabilities, turn.exact, tuple(bought), cost, slot)
@@ -233,8 +233,7 @@ class AgentState(Stateful):
             rewards.append(reward)
             if isinstance(situation.arm_features, list):
                 loop.scale_arms(situation, read)
-        if loop.outliers:
-            loop.outliers.expect(rewards)
+        loop.outliers.expect(rewards)
         for situation, reward, read, slot in history.rows:
             loop.teach(situation, 0, reward, read, slot, isinstance(situation.arm_features, list))
         for past in history.rows:  # last, since only the loop is put back if a row is refused

@@ -16,7 +16,6 @@ from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.table_rows import Spelling, TableRows
 from sparsebandits.core.cells import clean_kinds
 from sparsebandits.core.errors import InputError, notices, quoted, warn_once
-from sparsebandits.core.policy import BuyingPolicy
 from sparsebandits.core.records import Situation, records_in
 from sparsebandits.core.types import Name
 from sparsebandits.files.tables import Table, read_table
@@ -113,7 +112,7 @@ def _history_row(state: AgentState, situation: Situation, reward: float, read: A
     """Under prices only what is there was read, and only a policy that buys can take what is not for sale."""
     if state.loop.problem.is_priced:
         read = state.names_given(situation) if read is None else read
-        if not isinstance(state.loop.policy, BuyingPolicy):
+        if not state.loop.policy.buys_stepwise:
             for record in records_in(situation):
                 for name in record.keys() - state.loop.encoder.features.keys():
                     warn_once(f"{quoted(name)} is ignored, since this policy takes only the agent's `features`.")

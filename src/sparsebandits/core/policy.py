@@ -23,11 +23,19 @@ class Policy(Stateful, ABC):
         standardised: Whether numbers in a context arrive standardised. If not, they are only shifted.
         uses_blas: Whether a live agent should hold BLAS to one thread round every call. That costs some microseconds.
         most_columns: The width past which the policy refuses rows. A live agent refuses a call that would pass it.
+        is_sparse: Whether its time follows the values that are not zero, so that many more names and words can have
+            a column.
+        buys_stepwise: Whether it is asked for `next_features` under prices, in place of a `request`. It must then also
+            take features that are not for sale, which may appear at any time.
+        is_judged_greedy: Whether `evaluate` judges it by its best prediction, if it has any, and not as it decides.
     """
 
     standardised = True
     uses_blas = True
     most_columns: int | None = None
+    is_sparse = False
+    buys_stepwise = False
+    is_judged_greedy = True
 
     def start(self, problem: Problem, rng: Random) -> None:
         """Get ready to play, or raise InputError to refuse the problem. This one keeps both arguments as attributes.
@@ -42,6 +50,18 @@ class Policy(Stateful, ABC):
     def request(self) -> Reading | None:
         """The features to read for the next decision; None reads them all."""
         return None
+
+    def next_features(self, basket: Basket, offer: Offer | None) -> Indices:
+        """What to buy next, in order, or nothing to stop. It must change nothing: the decision may never be made.
+
+        Args:
+            basket: The features in hand, and what each of the others would cost.
+            offer: The arms as they look so far. With None this is the only step, so name all that is wanted.
+        """
+        raise NotImplementedError("A policy that buys stepwise must have `next_features`.")
+
+    def heed_prices(self) -> None:
+        """Hear that the problem's budget or prices have changed."""
 
     @abstractmethod
     def decide(self, offer: Offer) -> Choice | Probe:
@@ -58,6 +78,13 @@ class Policy(Stateful, ABC):
         Args:
             example: The arm that was played.
             reward: What it earned.
+        """
+
+    def try_again(self, model: int) -> None:
+        """Hear that an arm has paid so much that the reward is set aside until it does so again.
+
+        Args:
+            model: The arm's number.
         """
 
     def check_room(self, width: int, rewards: Mapping[int, int]) -> None:
@@ -96,30 +123,3 @@ class Policy(Stateful, ABC):
     def gauges(self) -> dict[str, float]:
         """Figures that a report plots over time, by their axis label."""
         return {}
-
-
-class OffsetPolicy(Policy):
-    """A policy that adds the offsets of an `OffsetOffer`, so that an arm stays itself with features or without."""
-
-    #: Whether its time follows the values that are not zero, so that any number of names can have a column.
-    is_sparse = False
-
-    def try_again(self, model: int) -> None:
-        """Hear that this model's arm has paid so much that the reward is set aside until it does so again."""
-
-    def heed_prices(self) -> None:
-        """Hear that the problem's budget or prices have changed."""
-
-
-class BuyingPolicy(Policy):
-    """A policy whose next feature depends on the values so far. Under prices it is asked this, and not to `request`.
-
-    It must also take features that are not for sale, which may appear at any time.
-    """
-
-    @abstractmethod
-    def next_features(self, basket: Basket, offer: Offer | None) -> Indices:
-        """What to buy next, in order; nothing to stop. With no `offer`, all that it wants for the decision.
-
-        It must change nothing, since the decision may never be made.
-        """

@@ -31,7 +31,7 @@ class Problem(Stateful):
         groups: Each feature's group, or −1.
         discounted: Each feature's price once another of its group has been bought.
         for_sale: Only this many, the first, can be bought; later ones have only ever been in hand.
-        slot_columns: These belong to no feature, and say how far down a ranked page an arm stands. A plug-in gets none.
+        slot_columns: These belong to no feature, and say how far down a ranked page an arm stands.
     """
 
     features: int = 0

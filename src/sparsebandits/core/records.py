@@ -76,6 +76,7 @@ class Example(Stateful):
         note: The choice's.
         arm: Its position in the offer.
         weight: Falls below 1 as a decision ages under a half-life.
+        offset: Its entry in the offer's `offsets`. A policy that adds those learns the reward less this.
     """
 
     values: Vector
@@ -86,6 +87,7 @@ class Example(Stateful):
     note: Any = None
     arm: int = 0
     weight: float = 1.0
+    offset: float = 0.0
 
     def dense(self, width: int | None = None) -> Vector:
         """The row at full width, with zero in the place of what was not read.
@@ -113,6 +115,8 @@ class Offer:
             all.
         reading: What the policy asked to read.
         waiting: `waiting[model + 1]` counts the decisions whose rewards have yet to come; it may stop short.
+        offsets: What arms' own models predict, where arms that once shared a context now have features. A policy may
+            add them to its joint model's predictions, and so keep what it had learned.
     """
 
     rows: Matrix | Sparse
@@ -121,6 +125,7 @@ class Offer:
     models: Indices | None = None
     reading: Reading | None = None
     waiting: Vector | None = None
+    offsets: Vector | None = None
 
     @classmethod
     def of(cls, rows: Matrix) -> "Offer":
@@ -166,7 +171,8 @@ class Offer:
             positions: Places in the offer.
         """
         if self.models is None:
-            return replace(self, rows=self.rows[positions])
+            offsets = None if self.offsets is None else self.offsets[positions]
+            return replace(self, rows=self.rows[positions], offsets=offsets)
         return replace(self, rows=self.rows.copy(), models=self.models[positions])
 
     def example(self, arm: int, note: Any = None) -> Example:
@@ -178,20 +184,12 @@ class Offer:
         """
         row, model = (arm, JOINT_MODEL) if self.models is None else (0, int(self.models[arm]))
         if isinstance(self.rows, np.ndarray):
-            return Example(self.rows[row].copy(), self.columns, self.width, model, self.reading, note, arm)
-        stored = slice(self.rows.indptr[row], self.rows.indptr[row + 1])
-        values, columns = self.rows.data[stored].copy(), self.columns[self.rows.indices[stored]]
-        return Example(values, columns, self.width, model, self.reading, note, arm)
-
-
-@dataclass(eq=False, kw_only=True)
-class OffsetOffer(Offer):
-    """Arms whose rewards are `offsets` plus what the joint model says. That model is taught only the rest."""
-
-    offsets: Vector
-
-    def among(self, positions: list[int]) -> "OffsetOffer":
-        return replace(self, rows=self.rows[positions], offsets=self.offsets[positions])
+            values, columns = self.rows[row].copy(), self.columns
+        else:
+            stored = slice(self.rows.indptr[row], self.rows.indptr[row + 1])
+            values, columns = self.rows.data[stored].copy(), self.columns[self.rows.indices[stored]]
+        offset = 0.0 if self.offsets is None else self.offsets.item(arm)
+        return Example(values, columns, self.width, model, self.reading, note, arm, 1.0, offset)
 
 
 @dataclass(eq=False)

@@ -26,14 +26,12 @@ _SPARSE_FROM = 256
 class ArmNames(Stateful):
     """A column for each of the first `capacity` names. Each later one marks three of 256 that they share.
 
-    With `in_any_shape`, names count beside vectors too, and an arm that comes by name alone has the features
-    that it last had. Plug-ins go without, since 1.0 promised them those offers in other shapes.
+    An arm that comes by name alone has the features that it last had.
     """
 
-    def __init__(self, problem: Problem, capacity: int, in_any_shape: bool) -> None:
+    def __init__(self, problem: Problem, capacity: int) -> None:
         self.problem = problem
         self.capacity = capacity
-        self.in_any_shape = in_any_shape
         self.places: dict[Name, int] = {}
         self.columns: Indices = np.zeros(0, dtype=np.intp)
         # Apart from the features' products, which a large catalogue would otherwise crowd out.
@@ -67,7 +65,7 @@ class ArmNames(Stateful):
     ) -> tuple[Any, Span | None]:
         """The arms' features and their span: as given, or as remembered if any of these arms has had some."""
         if given is not None:
-            if learn and self.in_any_shape:
+            if learn:
                 self._remember(arms, given, partial)
                 self.span = span or self.span
             return given, span

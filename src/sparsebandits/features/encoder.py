@@ -22,11 +22,9 @@ from sparsebandits.features.products import Products
 from sparsebandits.features.ranges import Ranges
 from sparsebandits.features.record_encoder import RecordEncoder
 from sparsebandits.features.standing_offer import StandingOffer
-from sparsebandits.features.vocabulary import DENSE_WORDS
+from sparsebandits.features.vocabulary import DENSE_WORDS, SPARSE_WORDS
 
 _MOST_NAMES_TO_COMPARE = 2000
-# With no `arm_names`, an arm's name is a category among its features. No user's name is this long an integer.
-_NAME_AS_FEATURE = 2**63
 
 
 class Encoder(Stateful):
@@ -34,18 +32,10 @@ class Encoder(Stateful):
 
     Contexts and mappings of arm features are encoded; a matrix or sparse input passes as it is. Where a
     context meets arm features, their products join the rows, so that the context can change the winner.
-    With `learn` off, nothing changes and whatever is new is ignored. Agents from format 1 have no `arm_names`.
+    With `learn` off, nothing changes and whatever is new is ignored.
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        names: Sequence[Name],
-        standardise: bool,
-        arm_names: ArmNames | None,
-        words: int = DENSE_WORDS,
-        guarded: bool = False,
-    ) -> None:
+    def __init__(self, problem: Problem, names: Sequence[Name], standardise: bool, is_sparse: bool = False) -> None:
         self.problem = problem
         self.standardise = standardise
         self.declared = len(names)
@@ -54,15 +44,15 @@ class Encoder(Stateful):
         self.positions: dict[Span, Indices] = {}
         #: The kinds that a user has given, which overrule the guess.
         self.kinds: dict[Name, str] = {}
-        #: How many words of a feature may have a column, and whether outlying numbers are clipped.
-        self.words, self.guarded = words, guarded
+        #: How many words of a feature may have a column.
+        self.words = SPARSE_WORDS if is_sparse else DENSE_WORDS
         self.arm_numbers: dict[Name, int] = {}
         self.contexts: RecordEncoder | None = None
         self.sparse_contexts = False
         self.arm_records: RecordEncoder | None = None
-        self.matrices = MatrixEncoder(problem, self._new_ranges())
+        self.matrices = MatrixEncoder(problem, Ranges(self.names))
         self.products = Products(problem)
-        self.arm_names = arm_names
+        self.arm_names = ArmNames(problem, limits.ARMS if is_sparse else DENSE_NAMES)
         self.standing: StandingOffer | None = None
         problem.features = len(names)
 
@@ -91,7 +81,7 @@ class Encoder(Stateful):
         """
         context_span, span = spans_of(situation)
         arms, features, names = situation.arms, situation.arm_features, self.arm_names
-        if names is not None and arms is not None and (features is not None or names.features):
+        if arms is not None and (features is not None or names.features):
             features, span = names.completed(arms, features, span, reading is not None, learn)
         if features is None:
             return self.shared_offer(situation.context, context_span, self._models(arms or (), learn), reading, learn)
@@ -105,7 +95,7 @@ class Encoder(Stateful):
             block, layouts = standing.block, standing.layouts()
         elif span is None:
             assert isinstance(features, list)
-            block, layouts = self._arm_records(features, arms, read, learn and not scaled), {}
+            block, layouts = self._arm_records(features, read, learn and not scaled), {}
             if standing is not None:
                 standing.note(block)
         else:
@@ -113,7 +103,7 @@ class Encoder(Stateful):
 
         def sides() -> list[tuple[Block, Products]]:
             found = [(self._only_read(block, read), self.products)]
-            if names is not None and arms is not None and (span is None or names.in_any_shape):
+            if arms is not None:
                 found.append((names.encode(arms, read is not None, learn), names.products))
             return found
 
@@ -123,8 +113,7 @@ class Encoder(Stateful):
         values, _, held = entries(*context)
         layout = layouts.get(held.tobytes())
         if layout is None or layout.shape[1] != self.problem.width:
-            may_be_sparse = names is not None and names.capacity > DENSE_NAMES
-            layout = layouts[held.tobytes()] = Layout(context, sides(), learn, may_be_sparse)
+            layout = layouts[held.tobytes()] = Layout(context, sides(), learn, names.capacity > DENSE_NAMES)
         rows, columns = self._only_read(layout.filled(values), read)
         return Offer(rows, columns, self.problem.width, None, reading)
 
@@ -140,7 +129,7 @@ class Encoder(Stateful):
     def scale_arms(self, situation: Situation, reading: Reading | None) -> None:
         """Learn just the levels and scales of the arms' features, from a situation that has been met."""
         if isinstance(situation.arm_features, list):
-            self._arm_records(situation.arm_features, situation.arms, self._mask(reading), learn=True)
+            self._arm_records(situation.arm_features, self._mask(reading), learn=True)
 
     def most_added(self, situation: Situation) -> int:
         """A bound on the columns that a situation can add: two for each number, and one for each level or word."""
@@ -149,18 +138,17 @@ class Encoder(Stateful):
         values += sum(span[1] - span[0] for span in spans_of(situation) if span)
         numbers = sum(len(records.met) for records in (self.contexts, self.arm_records) if records)
         most = 3 * values + 2 * len(self.names) + numbers + 2
-        if situation.arm_features is not None or (self.arm_names and self.arm_names.features):
-            most += len(situation.arms or ()) + self.products.room() + (self.arm_names.room() if self.arm_names else 0)
+        if situation.arm_features is not None or self.arm_names.features:
+            most += len(situation.arms or ()) + self.products.room() + self.arm_names.room()
         return most
 
     def model_of(self, arm: Name) -> int | None:
         """The model that learns from this arm when it is offered by name alone; None if it is new."""
-        return JOINT_MODEL if self.arm_names and arm in self.arm_names.features else self.arm_numbers.get(arm)
+        return JOINT_MODEL if arm in self.arm_names.features else self.arm_numbers.get(arm)
 
     def known_arms(self) -> list[Name]:
         """The named arms that have been offered."""
-        with_features = (*self.arm_names.places, *self.arm_names.features) if self.arm_names else ()
-        return list(dict.fromkeys((*self.arm_numbers, *with_features)))
+        return list(dict.fromkeys((*self.arm_numbers, *self.arm_names.places, *self.arm_names.features)))
 
     def has_guessed(self, name: Name) -> bool:
         """Whether this feature has had values, and so a kind, without being given one."""
@@ -169,7 +157,7 @@ class Encoder(Stateful):
     def has_passed_outlier(self) -> bool:
         """Whether a policy has been shown a value that was too early to be judged, and has proved to be an outlier."""
         parts = (self.contexts, self.arm_records, self.matrices)
-        return any(part.ranges.has_narrowed() for part in parts if part and part.ranges)
+        return any(part.ranges.has_narrowed() for part in parts if part)
 
     def maskers(self, may_teach: bool = True) -> tuple[Masker, Masker]:
         """What masks a context, and what masks the features of arms."""
@@ -217,18 +205,15 @@ class Encoder(Stateful):
 
     def _standing(self, arms: Sequence[Name] | None, features: Any, may_stand: bool) -> StandingOffer | None:
         """Any other offer ends the last one's standing, since it may have moved the scales."""
-        if not (may_stand and self.guarded and isinstance(features, list)):
+        if not (may_stand and isinstance(features, list)):
             self.standing = None
         elif self.standing is None or not self.standing.is_same(arms, features, self.maskers()[1]):
             self.standing = StandingOffer(arms, features)
         return self.standing
 
-    def _arm_records(self, given: list[Record], arms: Sequence[Name] | None, read: Mask | None, learn: bool) -> Block:
+    def _arm_records(self, given: list[Record], read: Mask | None, learn: bool) -> Block:
         """Mappings are always standardised, so that their columns mean the same with a context and without."""
         records = given if read is None else [self._wanted(record, read) for record in given]
-        if arms is not None and self.arm_names is None:
-            named = zip(records, arms, strict=True)
-            records = [{**record, _NAME_AS_FEATURE: ascii(arm).encode().hex()} for record, arm in named]
         if self.arm_records is None:
             if not learn:
                 return np.zeros((len(records), 0)), np.zeros(0, dtype=np.intp)
@@ -236,10 +221,7 @@ class Encoder(Stateful):
         return self.arm_records.encode(records, read, True, learn), self.arm_records.columns
 
     def _new_records(self) -> RecordEncoder:
-        return RecordEncoder(self.problem, self.features, self.kinds, self.words, self._new_ranges())
-
-    def _new_ranges(self) -> Ranges | None:
-        return Ranges(self.names) if self.guarded else None
+        return RecordEncoder(self.problem, self.features, self.kinds, self.words, Ranges(self.names))
 
     def _models(self, arms: Sequence[Name], learn: bool) -> Indices:
         numbers = self.arm_numbers

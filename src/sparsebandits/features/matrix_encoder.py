@@ -16,7 +16,7 @@ _UNSET = -1
 class MatrixEncoder(Stateful):
     """Gives each feature a column, and one more to mark it missing once it has been."""
 
-    def __init__(self, problem: Problem, ranges: Ranges | None) -> None:
+    def __init__(self, problem: Problem, ranges: Ranges) -> None:
         self.problem = problem
         self.ranges = ranges
         self.plain_columns: Indices = np.zeros(0, dtype=np.intp)
@@ -26,8 +26,7 @@ class MatrixEncoder(Stateful):
 
     def encode(self, rows: Matrix | Sparse, span: Span, features: Indices, read: Mask | None, learn: bool) -> Block:
         """The matrix whose columns are these `features`, which stand at `span`."""
-        if self.ranges is not None:
-            rows = self._clipped(self.ranges, rows, features, learn)
+        rows = self._clipped(rows, features, learn)
         cells = rows.ravel() if isinstance(rows, np.ndarray) else rows.data
         complete = not math.isnan(np.add.reduce(cells))
         if complete and span in self.known_columns:
@@ -51,11 +50,11 @@ class MatrixEncoder(Stateful):
             self.known_columns[span] = columns
         return rows, columns
 
-    def _clipped(self, ranges: Ranges, rows: Matrix | Sparse, features: Indices, learn: bool) -> Matrix | Sparse:
+    def _clipped(self, rows: Matrix | Sparse, features: Indices, learn: bool) -> Matrix | Sparse:
         everything = np.arange(self.problem.features + 1)  # the last place is NO_FEATURE's
         if isinstance(rows, np.ndarray):
-            return ranges.clipped(rows.ravel(), features, everything, learn).reshape(rows.shape)
-        cells = ranges.clipped(rows.data, features[rows.indices], everything, learn)
+            return self.ranges.clipped(rows.ravel(), features, everything, learn).reshape(rows.shape)
+        cells = self.ranges.clipped(rows.data, features[rows.indices], everything, learn)
         return type(rows)((cells, rows.indices, rows.indptr), shape=rows.shape)
 
     def _filled(

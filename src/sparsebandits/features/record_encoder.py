@@ -14,7 +14,7 @@ from sparsebandits.core.types import Cell, Indices, Mask, Matrix, Name, Record, 
 from sparsebandits.features import digests, raw_values
 from sparsebandits.features.ranges import Ranges
 from sparsebandits.features.raw_values import Key, Parts, spelled_number
-from sparsebandits.features.vocabulary import DENSE_WORDS, EAGER_LEVELS, MOST_SPELLINGS, Levels, Words
+from sparsebandits.features.vocabulary import EAGER_LEVELS, MOST_SPELLINGS, Levels, Words
 from sparsebandits.numerics.linear import lengthened
 from sparsebandits.numerics.standardising import LATE, ORIGIN, place_numbers
 
@@ -34,12 +34,11 @@ class RecordEncoder(Stateful):
 
     A number takes one column, and one more to mark it missing once it has been. A text takes one column
     for each level, missing included. A feature that mixes numbers and text has both. Times, free text and
-    lists are first taken apart; with no room for words, as in format 1, only where `kinds` says so.
-    Levels, spellings and words are held only as digests.
+    lists are first taken apart. Levels, spellings and words are held only as digests.
     """
 
     def __init__(
-        self, problem: Problem, features: dict[Name, int], kinds: dict[Name, str], room: int, ranges: Ranges | None
+        self, problem: Problem, features: dict[Name, int], kinds: dict[Name, str], room: int, ranges: Ranges
     ) -> None:
         self.problem = problem
         self.features = features
@@ -113,10 +112,9 @@ class RecordEncoder(Stateful):
 
     def _encode_numbers(self, numbers: Matrix, read: Mask | None, standardise: bool, learn: bool) -> Matrix:
         self.full_reads += len(numbers) * (learn and read is None)
-        if self.ranges is not None:
-            own = np.arange(numbers.shape[1])
-            clipped = self.ranges.clipped(numbers.ravel(), own, self.numeric_features, learn, self.moments)
-            numbers = clipped.reshape(numbers.shape)
+        own = np.arange(numbers.shape[1])
+        clipped = self.ranges.clipped(numbers.ravel(), own, self.numeric_features, learn, self.moments)
+        numbers = clipped.reshape(numbers.shape)
         wanted = _ALL if read is None else read[self.numeric_features]
         parts = (numbers, self.moments, self.number_places, self.missing_places, wanted)
         rows = place_numbers(*parts, len(self.columns), standardise, learn)
@@ -127,7 +125,7 @@ class RecordEncoder(Stateful):
         return rows
 
     def _guess_kinds(self, records: Sequence[Record]) -> None:
-        for record in records if self.room else ():
+        for record in records:
             for name in record.keys() - self.met.keys() - self.words.keys():
                 cell = record[name]
                 if isinstance(cell, str) and name not in self.kinds:
@@ -163,7 +161,7 @@ class RecordEncoder(Stateful):
 
     def _words_of(self, name: Name) -> Words:
         if name not in self.words:
-            self.words[name] = Words(self._feature_of(name), self.room or DENSE_WORDS)
+            self.words[name] = Words(self._feature_of(name), self.room)
         return self.words[name]
 
     def _items(self, name: Name, cell: list[Any], declared: str | None, learn: bool) -> list[str]:
@@ -276,9 +274,9 @@ class RecordEncoder(Stateful):
 
     def _judge(self, name: Any, levels: Levels, new: str) -> None:
         """Notice a feature whose many levels are really free text, or really numbers."""
-        if self.room and len(levels.places) >= _TEXT_FROM and digests.is_phrase(new):
+        if len(levels.places) >= _TEXT_FROM and digests.is_phrase(new):
             self.guessed.setdefault(name, "text")
-        elif len(levels.places) == EAGER_LEVELS - 1 and levels.feature != NO_FEATURE and levels.all_numerals:
+        elif len(levels.places) == EAGER_LEVELS - 1 and levels.all_numerals:
             warn_once(f"{quoted(name)} comes as text, so it is a category. If it is a quantity, pass numbers.")
         levels.all_numerals &= new.strip().lstrip("+-").replace(".", "", 1).isdigit()
 

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from sparsebandits.core.basket import Basket
 from sparsebandits.core.errors import InputError
-from sparsebandits.core.policy import BuyingPolicy
+from sparsebandits.core.policy import Policy
 from sparsebandits.core.records import Offer, Reading
 
 #: The offer as it looks with just these features read.
 Preview = Callable[[Reading], Offer]
 
 
-def next_step(policy: BuyingPolicy, basket: Basket, preview: Preview | None) -> list[int]:
+def next_step(policy: Policy, basket: Basket, preview: Preview | None) -> list[int]:
     """The features to read next; none when it is time to decide. Changes nothing.
 
     Those that cost nothing come first, unasked. With no `preview`, it is the only step, and names all of them.
@@ -30,7 +30,7 @@ def next_step(policy: BuyingPolicy, basket: Basket, preview: Preview | None) -> 
     return free + wanted
 
 
-def fill(policy: BuyingPolicy, basket: Basket, preview: Preview | None) -> Basket:
+def fill(policy: Policy, basket: Basket, preview: Preview | None) -> Basket:
     """Take every step, where all the values are at hand."""
     while step := next_step(policy, basket, preview):
         basket = basket.plus(step)

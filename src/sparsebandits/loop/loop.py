@@ -10,18 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.core import limits
 from sparsebandits.core.basket import Basket
-from sparsebandits.core.policy import BuyingPolicy, OffsetPolicy, Policy
+from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
-from sparsebandits.core.records import JOINT_MODEL, Choice, Offer, OffsetOffer, Probe, Reading, Situation
+from sparsebandits.core.records import JOINT_MODEL, Choice, Offer, Probe, Reading, Situation
 from sparsebandits.core.seeds import stream
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Name, Random, Vector
 from sparsebandits.exploration.distributions import with_floor
-from sparsebandits.features.arm_names import DENSE_NAMES, ArmNames
 from sparsebandits.features.encoder import Encoder
-from sparsebandits.features.vocabulary import DENSE_WORDS, SPARSE_WORDS
 from sparsebandits.loop import buying, slots
 from sparsebandits.loop.budget import within_budget
 from sparsebandits.loop.offsets import Offsets
@@ -53,16 +50,14 @@ class Loop(Stateful):
         kinds: Mapping[Name, str] | None = None,
     ) -> None:
         self.problem = problem
-        self.offsets = Offsets() if isinstance(policy, OffsetPolicy) else None
+        self.offsets = Offsets()
         problem.for_sale = len(names) if problem.is_priced else None
         # Under prices rows are dense, since a zero that was read must differ from one that was not.
-        is_sparse = isinstance(policy, OffsetPolicy) and policy.is_sparse and not problem.is_priced
-        arm_names = ArmNames(problem, limits.ARMS if is_sparse else DENSE_NAMES, self.offsets is not None)
-        words = SPARSE_WORDS if is_sparse else DENSE_WORDS
-        self.encoder = Encoder(problem, names, policy.standardised, arm_names, words, self.offsets is not None)
+        is_sparse = policy.is_sparse and not problem.is_priced
+        self.encoder = Encoder(problem, names, policy.standardised, is_sparse)
         self.encoder.kinds.update(kinds or {})
-        self.outliers = Outliers() if isinstance(policy, OffsetPolicy) else None
-        self.opening = Opening(policy) if self.outliers else None
+        self.outliers = Outliers()
+        self.opening: Opening | None = Opening(policy)
         #: For each model + 1, the decisions whose rewards have yet to come.
         self.waiting: Vector = np.zeros(1)
         self.rng = stream(seed, "arm", trial)
@@ -88,14 +83,13 @@ class Loop(Stateful):
         for term in ("budget", "costs", "reward_per_cost", "groups", "discounted"):
             setattr(self.problem, term, getattr(terms, term))
         self.problem.for_sale = len(names) if terms.is_priced else None
-        if isinstance(self.policy, OffsetPolicy):
-            self.policy.heed_prices()
+        self.policy.heed_prices()
         self._check_keeps_to_budget()
 
-    def buyer(self) -> BuyingPolicy | None:
+    def buyer(self) -> Policy | None:
         """The policy, if it buys a step at a time and reading is not free."""
         is_free = self.problem.budget is None and not self.problem.reward_per_cost
-        return self.policy if isinstance(self.policy, BuyingPolicy) and not is_free else None
+        return self.policy if self.policy.buys_stepwise and not is_free else None
 
     def request(self, logged: LoggedReading | None = None, others: int = 0) -> Reading | None:
         """All that the policy wants read for one decision, once it is known to fit the budget. `others` are open."""
@@ -167,8 +161,7 @@ class Loop(Stateful):
         """Learn from a decision that someone else made, having `read` these features or else all."""
         self.encoder.meet(situation)
         offer = slots.placed(self.problem, self._offer(situation, self.reading_of(read), slot, True, scaled), slot)
-        offset = offer.offsets.item(arm) if isinstance(offer, OffsetOffer) else 0.0
-        self._credit(Played(offer.example(arm), self._tick(), offset), reward)
+        self._credit(Played(offer.example(arm), self._tick()), reward)
 
     def scale_arms(self, situation: Situation, read: Iterable[Name] | None) -> None:
         """Learn the scales of the arms' features before they are taught as `scaled`, so that order cannot skew them."""
@@ -211,36 +204,33 @@ class Loop(Stateful):
     def reseed(self) -> None:
         """Draw differently from now on than any copy of this loop."""
         for rng in (self.rng, self.policy_rng):
-            if isinstance(rng, np.random.Generator):  # a plug-in from format 1 may not have kept its own
-                rng.bit_generator.state = np.random.default_rng().bit_generator.state
+            rng.bit_generator.state = np.random.default_rng().bit_generator.state
 
     def _credit(self, played: Played, reward: float) -> None:
         example = played.example
         if self.decay_every:
             steps = self.time // self.decay_every - played.time // self.decay_every
             example.weight = max(self.decay_factor**steps, 1e-12)
-        taught = reward - played.offset
-        feedbacks = self.outliers.passed(example, reward, taught) if self.outliers else [(example, reward, taught)]
+        feedbacks = self.outliers.passed(example, reward)
         for feedback in feedbacks:
             if self.opening:
                 self.opening.note(*feedback)
-            self.policy.learn(feedback[0], feedback[2])
+            self.policy.learn(*feedback)
         if self.opening and self.opening.is_over():
             self._end_opening(self.opening)
-        if not feedbacks and isinstance(self.policy, OffsetPolicy) and self.outliers and reward > self.outliers.high:
+        if not feedbacks and reward > self.outliers.high:
             self.policy.try_again(example.model)
-        if self.offsets is not None and example.model != JOINT_MODEL:
+        if example.model != JOINT_MODEL:
             self.offsets.rewarded.add(example.model)
 
     def _end_opening(self, opening: Opening) -> None:
-        assert self.outliers is not None
         self.opening, is_clipped = None, opening.clip_features(self.problem.is_product())
         feedbacks = self.outliers.reconsidered(opening.feedbacks)
         if is_clipped or len(feedbacks) < len(opening.feedbacks) or self.encoder.has_passed_outlier():
             self.policy = opening.policy
             self.policy.start(self.problem, self.policy_rng)
-            for example, _, taught in feedbacks:
-                self.policy.learn(example, taught)
+            for feedback in feedbacks:
+                self.policy.learn(*feedback)
 
     def _check_keeps_to_budget(self) -> None:
         """A trial run on a copy, so that a refusal comes at once."""
@@ -251,10 +241,10 @@ class Loop(Stateful):
         self, situation: Situation, reading: Reading | None, last_slot: int, learn: bool, scaled: bool = False
     ) -> Offer:
         offer = self.encoder.encode(situation, reading, learn, scaled)
-        if last_slot and isinstance(self.policy, OffsetPolicy):  # a plug-in was promised no other columns
+        if last_slot:
             slots.reach(self.problem, last_slot, self.policy.most_columns)
             offer.width = self.problem.width
-        if offer.models is not None or self.offsets is None:
+        if offer.models is not None:
             return offer
         return self.offsets.added(offer, situation, self.encoder, self.policy, learn)
 
@@ -262,17 +252,17 @@ class Loop(Stateful):
         offer.waiting = self.waiting
         choice = self.policy.decide(offer)
         if isinstance(choice, Probe):
+            self.opening = None  # to start the policy again would orphan its probes
             example = Offer.of(np.asarray(choice.point, dtype=np.float64)[None]).example(0, choice.note)
-            return Turn(example, self._tick(), 0.0, None, [0.0] * offer.arms, True, offer.reading, bought)
+            return Turn(example, self._tick(), None, [0.0] * offer.arms, True, offer.reading, bought)
         probabilities = self._probabilities(choice, offer)
         running = list(itertools.accumulate(probabilities))
         arm = bisect.bisect(running, self.rng.random() * running[-1])
         arm = arm if played is None else played
-        offset = offer.offsets.item(arm) if isinstance(offer, OffsetOffer) else 0.0
         example = offer.example(arm, choice.note)
         self.waiting = lengthened(self.waiting, example.model + 2)
         self.waiting[example.model + 1] += 1
-        return Turn(example, self._tick(), offset, arm, probabilities, choice.exact, offer.reading, bought)
+        return Turn(example, self._tick(), arm, probabilities, choice.exact, offer.reading, bought)
 
     def _probabilities(self, choice: Any, offer: Offer) -> list[float]:
         if not isinstance(choice, Choice):
@@ -301,7 +291,6 @@ class Loop(Stateful):
         if self.decay_every and self.time % self.decay_every == 0:
             self.policy.fade(self.decay_factor)
             # What is set aside or kept ages like what was learned.
-            kept = [*(self.outliers.held if self.outliers else ()), *(self.opening.feedbacks if self.opening else ())]
-            for example, _, _ in kept:
+            for example, _ in (*self.outliers.held, *(self.opening.feedbacks if self.opening else ())):
                 example.weight = max(example.weight * self.decay_factor, 1e-12)
         return self.time

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsebandits.core.policy import Policy
-from sparsebandits.core.records import JOINT_MODEL, Offer, OffsetOffer, Situation, spans_of
+from sparsebandits.core.records import JOINT_MODEL, Offer, Situation, spans_of
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.features.encoder import Encoder
 
@@ -34,11 +34,13 @@ class Offsets(Stateful):
         own = policy.predict(
             encoder.shared_offer(situation.context, spans_of(situation)[0], models, offer.reading, False)
         )
-        assert own is not None
+        if own is None:
+            return offer
         *means, blank = own[0].tolist()
         blank = blank if self.blank is None else self.blank
         if learn:
             self.blank = blank
         by_number, average = dict(zip(numbers, means, strict=True)), sum(means) / len(means)
         offsets = [by_number.get(encoder.arm_numbers.get(arm, JOINT_MODEL), average) for arm in situation.arms or ()]
-        return OffsetOffer(**vars(offer), offsets=np.array(offsets) - (average if self.carry_level is False else blank))
+        offer.offsets = np.array(offsets) - (average if self.carry_level is False else blank)
+        return offer

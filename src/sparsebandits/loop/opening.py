@@ -23,11 +23,11 @@ class Opening(Stateful):
         self.policy = copy.deepcopy(policy)
         self.feedbacks: list[Feedback] = []
 
-    def note(self, example: Example, reward: float, taught: float) -> None:
+    def note(self, example: Example, reward: float) -> None:
         """Keep a row as it is, before the policy can change it."""
         kept = copy.copy(example)
         kept.values = example.values.copy()
-        self.feedbacks.append((kept, reward, taught))
+        self.feedbacks.append((kept, reward))
 
     def is_over(self) -> bool:
         """Whether there are enough to judge."""
@@ -38,7 +38,7 @@ class Opening(Stateful):
 
         Products have long tails of their own, so theirs alone do not count.
         """
-        examples = [example for example, _, _ in self.feedbacks]
+        examples = [example for example, _ in self.feedbacks]
         columns = np.unique(np.concatenate([example.columns for example in examples]))
         places = [columns.searchsorted(example.columns) for example in examples]
         table = np.zeros((len(examples), len(columns)))

@@ -12,8 +12,8 @@ from sparsebandits.numerics.standardising import ALARMING, ENOUGH_VALUES, outlie
 # Where all rewards have been equal, as before a first click, nothing else says what an outlier is.
 _GUESSED_RANGE = 10.0
 
-#: An example, its reward, and what the policy is to learn of that.
-Feedback = tuple[Example, float, float]
+#: An example and its reward.
+Feedback = tuple[Example, float]
 
 
 class Outliers(Stateful):
@@ -33,33 +33,33 @@ class Outliers(Stateful):
             self.low, self.high = min(self.low, ranked[1]), max(self.high, ranked[-2])
             self.count = max(self.count, len(ranked))
 
-    def passed(self, example: Example, reward: float, taught: float) -> list[Feedback]:
-        """What to learn now that this reward has come, which the policy is `taught` less its offset."""
+    def passed(self, example: Example, reward: float) -> list[Feedback]:
+        """What to learn now that this reward has come."""
         if self.low <= reward <= self.high:
             self.count += 1
-            return [(example, reward, taught)]
-        if self._is_outlier(reward) and not any(self._are_alike(reward, earlier) for _, earlier, _ in self.held):
-            self._hold((example, reward, taught))
+            return [(example, reward)]
+        if self._is_outlier(reward) and not any(self._are_alike(reward, earlier) for _, earlier in self.held):
+            self._hold((example, reward))
             return []
         self._admit(reward)
         released = [held for held in self.held if not self._is_outlier(held[1])]
         self.held = [held for held in self.held if self._is_outlier(held[1])]
-        for _, earlier, _ in released:
+        for _, earlier in released:
             self._admit(earlier)
-        return [*released, (example, reward, taught)]
+        return [*released, (example, reward)]
 
     def reconsidered(self, feedbacks: list[Feedback]) -> list[Feedback]:
         """The first rows less any that would have been held back had it come last, which is held back now."""
         if self.count > len(feedbacks):  # a whole history has given the range
             return feedbacks
         self.low, self.high = math.inf, -math.inf
-        self.expect(reward for _, reward, _ in feedbacks)
-        verdicts = [self._is_outlier(reward) for _, reward, _ in feedbacks]
+        self.expect(reward for _, reward in feedbacks)
+        verdicts = [self._is_outlier(reward) for _, reward in feedbacks]
         for feedback in itertools.compress(feedbacks, verdicts):
             self._hold(feedback)
         feedbacks = [feedback for feedback, is_outlier in zip(feedbacks, verdicts, strict=True) if not is_outlier]
         self.low, self.high = min(feedback[1] for feedback in feedbacks), max(feedback[1] for feedback in feedbacks)
-        ranked = sorted(reward for _, reward, _ in feedbacks)
+        ranked = sorted(reward for _, reward in feedbacks)
         low, high = ranked[2], ranked[-3]
         for pair in (ranked[:2], ranked[-2:]):
             if min(max(reward - high, low - reward) for reward in pair) > ALARMING * (high - low) > 0:

@@ -27,11 +27,10 @@ class LoggedReading(NamedTuple):
 
 @dataclass(eq=False)
 class Played(Stateful):
-    """All that learning will need of a decision. `time` is the loop's clock, and `offset` the arm's."""
+    """All that learning will need of a decision. `time` is the loop's clock."""
 
     example: Example
     time: int
-    offset: float
 
 
 @dataclass(eq=False)

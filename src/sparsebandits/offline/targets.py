@@ -134,11 +134,10 @@ class LoopTarget(Target):
     """
 
     loop: Loop
-    exploits: bool
 
     def probabilities(self, offer: Offer) -> Vector:
         """The probabilities for an encoded offer."""
-        if self.exploits and (predicted := self.loop.policy.predict(offer)) is not None:
+        if self.loop.policy.is_judged_greedy and (predicted := self.loop.policy.predict(offer)) is not None:
             return self.exploiting(predicted[0]).probabilities
         return np.array(self.loop.probabilities(offer))
 
@@ -152,7 +151,6 @@ class Learner(LoopTarget):
 
     def __init__(self, spec: Any, label: str, log: Log, seed: int) -> None:
         self.spec, self.label = registry.resolve("policy", spec), label
-        self.exploits = _exploits(self.spec)
         try:
             self.loop = Loop(registry.build("policy", self.spec), Problem(), log.features, seed, kinds=log.kinds)
         except InputError as error:
@@ -187,7 +185,7 @@ class SavedAgent(LoopTarget):
 
     def __init__(self, state: AgentState, label: str, log: Log) -> None:
         self.loop, self.ledger, self.label = state.loop, state.ledger, label
-        self.exploits, encoder = _exploits(state.settings.policy), self.loop.encoder
+        encoder = self.loop.encoder
         rated = self.loop.policy.relevance()
         self.relevant = np.ones(len(encoder.names), dtype=bool) if rated is None else np.asarray(rated) >= _RELEVANT
         if encoder.arm_numbers and log.arms and set(encoder.known_arms()).isdisjoint(log.arms):
@@ -224,11 +222,6 @@ class SavedAgent(LoopTarget):
         return Acting(
             probabilities, cost, [self.loop.encoder.names[feature] for feature in lacking[self.relevant[lacking]]]
         )
-
-
-def _exploits(spec: Any) -> bool:
-    """A plug-in is judged as it decides, and so is the policy whose exploration is all that it is."""
-    return registry.is_built_in(spec) and spec["type"] != "epsilon-greedy"
 
 
 def is_rule(given: Any) -> bool:

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from sparsebandits.core.basket import Basket
-from sparsebandits.core.policy import BuyingPolicy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Reading
 from sparsebandits.core.types import Indices, NonNegative, Random, Vector
@@ -20,7 +19,7 @@ from sparsebandits.selection.affordable import NOTHING
 from sparsebandits.selection.buyer import Buyer, RewardScale
 
 
-class Auto(SpikeSlab, BuyingPolicy):
+class Auto(SpikeSlab):
     """The default: tunes itself, turns non-linear when the data say so, buys only what pays, and rates each feature.
 
     It has `spike-slab`'s rule, and that policy's model is one of its experts.
@@ -34,6 +33,7 @@ class Auto(SpikeSlab, BuyingPolicy):
     """
 
     uses_blas = True
+    buys_stepwise = True
 
     def __init__(
         self, width: NonNegative = 0.6, without: list[str] | None = None, regressors: dict[str, object] | None = None

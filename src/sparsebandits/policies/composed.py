@@ -7,15 +7,15 @@ import numpy as np
 
 from sparsebandits.core.errors import InputError
 from sparsebandits.core.model import Model
-from sparsebandits.core.policy import OffsetPolicy
+from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
-from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, OffsetOffer
+from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer
 from sparsebandits.core.types import Random, Vector
-from sparsebandits.exploration.rules import Belief, Rule
+from sparsebandits.exploration.rules import Belief, Greedy, Rule
 from sparsebandits.numerics.linear import lengthened, relative_sizes
 
 
-class ModelPolicy(OffsetPolicy):
+class ModelPolicy(Policy):
     """Plays `rule` on copies of `model`: a joint one for arms with features, else one for each arm."""
 
     def __init__(self, model: Model, rule: Rule) -> None:
@@ -28,6 +28,11 @@ class ModelPolicy(OffsetPolicy):
         self.template = model
         self.rule = rule
         self.most_columns = model.most_columns
+
+    @property
+    def is_judged_greedy(self) -> bool:  # type: ignore[override]
+        """Not where a fixed share of uniform play is all that the policy is."""
+        return not (isinstance(self.rule, Greedy) and self.rule.epsilon)
 
     def start(self, problem: Problem, rng: Random) -> None:
         super().start(problem, rng)
@@ -45,7 +50,7 @@ class ModelPolicy(OffsetPolicy):
 
     def learn(self, example: Example, reward: float) -> None:
         model = self.taught(example.model)
-        row = example.dense(model.width)
+        row, reward = example.dense(model.width), reward - example.offset
         self.rule.observe(model, row, reward)
         model.update(self.stored_row(row, example), reward, example.weight)
 
@@ -66,8 +71,8 @@ class ModelPolicy(OffsetPolicy):
     def belief(self, offer: Offer) -> Belief:
         """What the models say of these arms."""
         numbers = [JOINT_MODEL] if offer.models is None else offer.models.tolist()
-        offsets = offer.offsets if isinstance(offer, OffsetOffer) else None
-        return Belief([self._widened(self.models.get(n, self.untaught)) for n in numbers], offer.dense(), offsets)
+        models = [self._widened(self.models.get(number, self.untaught)) for number in numbers]
+        return Belief(models, offer.dense(), offer.offsets)
 
     def predict(self, offer: Offer) -> tuple[Vector, Vector]:
         belief = self.belief(offer)

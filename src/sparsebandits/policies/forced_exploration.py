@@ -50,6 +50,7 @@ class ForcedExploration(ModelPolicy):
             self.counts = lengthened(self.counts, example.model + 1)
             self.counts[example.model] += example.weight
         self.count += example.weight
+        reward, example.offset = reward - example.offset, 0.0
         step = reward - self.mean
         self.mean += step * example.weight / self.count
         self.squares += example.weight * step * (reward - self.mean)

@@ -158,7 +158,7 @@ class BayesianFSSCB(_FSSCB):
         self.union()
         super().learn(example, reward)
         if self.members is None:
-            self.early.append((example, reward))
+            self.early.append((example, reward - example.offset))
             if len(self.early) >= self.warm_up and self.problem.width:
                 self._end_warm_up()
 

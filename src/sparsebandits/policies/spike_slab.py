@@ -4,9 +4,9 @@ from typing import Protocol
 
 import numpy as np
 
-from sparsebandits.core.policy import OffsetPolicy
+from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
-from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, OffsetOffer, Reading
+from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Reading
 from sparsebandits.core.types import NonNegative, Random, Vector
 from sparsebandits.models.sparse.learner import SparseLearner
 from sparsebandits.models.sparse.relevance import relevance
@@ -28,7 +28,7 @@ class Forecaster(Protocol):
         """Learn one reward."""
 
 
-class SpikeSlab(OffsetPolicy):
+class SpikeSlab(Policy):
     """Sparse Bayesian regression that tunes itself, keeps to a budget, and rates each feature.
 
     A choice's note is each arm's common factor where arms have features, and else the favourite's place and mean.
@@ -96,7 +96,7 @@ class SpikeSlab(OffsetPolicy):
             example.note = None
         elif example.note is not None:
             example.note = float(example.note[example.arm]) if len(example.note) else 0.0
-        self.forecaster(example.model == JOINT_MODEL).update(example, reward)
+        self.forecaster(example.model == JOINT_MODEL).update(example, reward - example.offset)
 
     def try_again(self, model: int) -> None:
         """A seldom played arm would never get the chance, so it is owed three times the plays that it has had."""
@@ -125,7 +125,7 @@ class SpikeSlab(OffsetPolicy):
 
     def predict(self, offer: Offer) -> tuple[Vector, Vector]:
         means, deviations = self.forecaster(offer.models is None).forecast(offer)
-        return means + offer.offsets if isinstance(offer, OffsetOffer) else means, deviations
+        return means if offer.offsets is None else means + offer.offsets, deviations
 
     def relevance(self) -> Vector:
         return relevance(self.learner)

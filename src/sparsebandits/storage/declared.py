@@ -20,16 +20,16 @@ TYPES: dict[str, tuple[str, str]] = {
         policy policy_rng offsets outliers opening waiting"""),
     "opening": ("loop.opening:Opening", "policy lessons=feedbacks"),
     "outliers": ("loop.outliers:Outliers", "low high count held"),
-    "played": ("loop.turns:Played", "example time offset"),
+    "played": ("loop.turns:Played", "example time"),
     "offsets": ("loop.offsets:Offsets", "rewarded carry_level blank"),
     "problem": ("core.problem:Problem", """features arms horizon budget costs box owners reward_per_cost groups
         discounted for_sale slot_columns"""),
     "order": ("loop.order:Order", "context arms arm_features held ticket bought asked earlier"),
     "reading": ("core.records:Reading", "features note"),
-    "example": ("core.records:Example", "values columns width model reading note arm weight"),
+    "example": ("core.records:Example", "values columns width model reading note arm weight offset"),
 
     "encoder": ("features.encoder:Encoder", """problem standardise declared names features positions kinds words
-        guarded arm_numbers contexts sparse_contexts arm_records matrices products arm_names standing"""),
+        arm_numbers contexts sparse_contexts arm_records matrices products arm_names standing"""),
     "standing-offer": ("features.standing_offer:StandingOffer", "arms records count block"),
     "record-encoder": ("features.record_encoder:RecordEncoder", """problem features kinds room ranges columns met
         full_reads numeric numeric_features number_places missing_places moments levels spellings words guessed"""),
@@ -39,7 +39,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "matrix-encoder": ("features.matrix_encoder:MatrixEncoder", """problem plain_columns missing_columns last_seen
         known_columns ranges"""),
     "products": ("features.products:Products", "problem capacity pairs columns"),
-    "arm-names": ("features.arm_names:ArmNames", "problem capacity in_any_shape places columns products features span"),
+    "arm-names": ("features.arm_names:ArmNames", "problem capacity places columns products features span"),
 
     "policy": ("core.policy:Policy", "problem rng"),
     "spike-slab": ("policies.spike_slab:SpikeSlab", "width learner search counts"),

@@ -1,6 +1,8 @@
 """The one chain that brings a stored agent of any earlier format to today's. It deals in stored names alone."""
 
+import ast
 import re
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandits.features import digests
+from sparsebandits.numerics.standardising import RANGE_FIELDS
 from sparsebandits.storage.codec import Fields, Reader, Writer
 
 
@@ -84,7 +87,6 @@ def _to_2(agent: Stored, objects: list[Stored]) -> None:
     settings["combine"] = "first"
     loop |= {"policy_rng": policy.fields.get("rng"), "offsets": None, "outliers": None, "waiting": np.zeros(1)}
 
-    # It keeps its encoding: a name is a category among the arm's features, and no value is taken apart or drawn in.
     moved = {key: encoder.pop(key) for key in ("plain_columns", "missing_columns", "last_seen", "known_columns")}
     encoder |= {"matrices": Stored("matrix-encoder", {"problem": encoder["problem"], "ranges": None, **moved})}
     encoder |= {"arm_names": None, "kinds": {}, "words": 0, "guarded": False, "standing": None}
@@ -104,8 +106,19 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
     """Levels and words become digests, and experts get names. Other text is masked whenever an agent is stored."""
     for mixture in [part for part in objects if part.type == "mixture"]:
         _name_experts(mixture)
+    for loop in [part for part in objects if part.type == "loop"]:
+        _give_guards(loop.fields)
+    for part in objects:
+        if part.type == "example":
+            part.fields["offset"] = 0.0
     for part in objects:
         fields = part.fields
+        if part.type == "pending":
+            fields["example"].fields["offset"] = fields.pop("offset")
+        if part.type == "outliers":
+            for example, reward, taught in fields["held"]:
+                example.fields["offset"] = reward - taught
+            fields["held"] = [(example, reward) for example, reward, _ in fields["held"]]
         if part.type in ("levels", "words"):
             fields.pop("spellings", None)
             fields["all_numerals"] = False
@@ -119,10 +132,50 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
             fields["records"] = dict(enumerate(fields["records"]))
         if part.type == "ranges":  # the second lowest and highest values are taken to be the lowest and highest
             fields["table"] = np.hstack([table := fields["table"], table[:, 3:5], np.zeros((len(table), 1))])
-        if part.type == "loop":
-            fields["opening"] = None
         if part.type == "draft":
             fields["ensemble"] = fields.pop("mixture").fields["ensemble"]
+
+
+def _give_guards(loop: Fields) -> None:
+    """Plug-ins, and agents from format 1, went without some of what the loop and the encoder do for every policy."""
+    loop["opening"] = None
+    loop["offsets"] = loop["offsets"] or Stored("offsets", {"rewarded": set(), "carry_level": None, "blank": None})
+    loop["outliers"] = loop["outliers"] or Stored("outliers", {"low": np.inf, "high": -np.inf, "count": 0, "held": []})
+    if not isinstance(loop["policy_rng"], np.random.Generator):
+        loop["policy_rng"] = loop["rng"]
+    encoder = loop["encoder"].fields
+    del encoder["guarded"]
+    encoder["words"] = encoder["words"] or 256
+    for part in filter(None, (encoder["matrices"], encoder["contexts"], encoder["arm_records"])):
+        unguarded = Stored("ranges", {"names": encoder["names"], "table": np.zeros((0, RANGE_FIELDS))})
+        part.fields["ranges"] = part.fields["ranges"] or unguarded
+        if "room" in part.fields:
+            part.fields["room"] = encoder["words"]
+    if encoder["arm_names"] is None:
+        named = _without_names(encoder["arm_records"].fields) if encoder["arm_records"] else {}
+        # The names' products with the context are among the features'.
+        shared = {"problem": encoder["problem"], "products": encoder["products"], "capacity": 1024, "span": None}
+        places, columns = {name: place for place, name in enumerate(named)}, np.array([*named.values()], dtype=np.int64)
+        own = {"places": places, "columns": columns, "features": OrderedDict()}
+        encoder["arm_names"] = Stored("arm-names", shared | own)
+    encoder["arm_names"].fields.pop("in_any_shape", None)
+
+
+def _without_names(records: Fields) -> dict[Any, int]:
+    """In format 1 an arm's name was a category among its features. Take that out, and give each name's column."""
+    key = 2**63
+    if key not in records["levels"]:
+        return {}
+    del records["spellings"][list(records["levels"]).index(key)], records["met"][key]
+    places = records["levels"].pop(key).fields["places"]
+    named = {ast.literal_eval(bytes.fromhex(level).decode()): place for level, place in places.items() if level}
+    columns, is_kept = records["columns"], ~np.isin(np.arange(len(records["columns"])), [*named.values()])
+    moved = is_kept.cumsum() - 1
+    records |= {"columns": columns[is_kept]} | {key: moved[records[key]] for key in ("number_places", "missing_places")}
+    others = (*records["levels"].values(), *records["words"].values())
+    for table in (*records["spellings"], *(levels.fields["places"] for levels in others)):
+        table |= {level: int(moved[place]) for level, place in table.items()}
+    return {name: int(columns[place]) for name, place in named.items()}
 
 
 def _name_experts(mixture: Stored) -> None:

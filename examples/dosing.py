@@ -33,7 +33,7 @@ def treat(agent: sb.Agent, patients: int, outcomes: deque[tuple[str, bool]]) -> 
 
 with tempfile.TemporaryDirectory() as folder:
     path, outcomes = Path(folder) / "dosing.db", deque()
-    with sb.Agent.open(path, arms=DOSES, costs=COSTS, budget=4, reward_per_cost=0.01, explore=0.15, seed=0) as agent:
+    with sb.Agent.open(path, arms=DOSES, costs=COSTS, budget=4, reward_per_cost=0.01, explore=0.3, seed=0) as agent:
         treat(agent, 750, outcomes)
 
     with sb.Agent.open(path) as agent:  # the outcomes that were on their way still count

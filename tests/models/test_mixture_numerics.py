@@ -13,7 +13,7 @@ from sparsebandits.models.mixture.kernel_machine import KernelMachine
 from sparsebandits.models.mixture.regressor import Task
 from sparsebandits.models.mixture.stacking import Stacking
 from sparsebandits.numerics.effect_loops import FIRST_COLUMN, KNOTS, expanded
-from sparsebandits.numerics.optimism import optimistic_probabilities
+from sparsebandits.numerics.optimism import Exploration, optimistic_probabilities
 from sparsebandits.numerics.trees import LEAF, grow
 
 RNG = np.random.default_rng
@@ -121,5 +121,12 @@ def test_stacking_blends_experts_that_err_apart_and_drops_a_poor_one():
 
 
 def test_with_many_rewards_waiting_an_unsure_arm_gets_its_chance_of_being_best():
-    chances = optimistic_probabilities(np.array([0.0, -0.4]), np.array([0.0, 1.0]), 1e9, np.zeros(2))
+    chances = optimistic_probabilities(
+        np.array([[0.0, -0.4]]),
+        np.array([[0.0, 1.0]]),
+        np.arange(0),
+        np.zeros(0),
+        np.array([1e9]),
+        (*Exploration(1.0),),
+    )[0]
     assert chances[1] == pytest.approx(stats.norm.cdf(-0.4 / 0.8), abs=0.02)

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
+import numpy as np
+
 from sparsebandits.core import limits
 from sparsebandits.core.basket import Basket
 from sparsebandits.core.errors import InputError
@@ -71,6 +73,24 @@ class Policy(Stateful, ABC):
             offer: The arms, with only the columns that were read.
         """
 
+    def decide_many(self, offer: Offer) -> Choice:
+        """The same for several rounds, with no reward in between. Write it only to be faster than this loop.
+
+        Args:
+            offer: The rounds, in which everything was read.
+        """
+        waiting, lines = (
+            offer.outstanding()[0],
+            np.zeros(offer.arms, np.intp) if offer.models is None else offer.models + 1,
+        )
+        waiting, choices = np.pad(waiting, (0, lines.max() + 1)), []
+        for round in range(offer.rounds):
+            (one := offer.part(round, round + 1)).waiting = waiting
+            choices.append(choice := Choice.checked(self.decide(one), (offer.arms,)))
+            np.add.at(waiting, lines, choice.probabilities)
+        probabilities, notes = np.array([c.probabilities for c in choices]), [c.note for c in choices]
+        return Choice(probabilities, all(choice.exact for choice in choices), notes)
+
     @abstractmethod
     def learn(self, example: Example, reward: float) -> None:
         """Take in the reward of an earlier decision, or of one that another policy made.
@@ -111,6 +131,14 @@ class Policy(Stateful, ABC):
         Parameters are as in `Policy.decide`.
         """
         return None
+
+    def predict_many(self, offer: Offer) -> Matrix | None:
+        """Rounds × arms of expected rewards. Write it only to be faster than this loop.
+
+        Parameters are as in `Policy.decide_many`.
+        """
+        found = [self.predict(offer.part(round, round + 1)) for round in range(offer.rounds)]
+        return None if found[0] is None else np.array([each[0] for each in found if each is not None])
 
     def relevance(self) -> Vector | None:
         """How much each feature matters, from 0 to 1, where the policy has a view."""

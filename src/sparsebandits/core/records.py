@@ -107,6 +107,9 @@ class Example(Stateful):
 class Offer:
     """The arms of one round, encoded, holding only the columns that were read.
 
+    `decide_many` and `predict_many` get several rounds in one offer. Those have the same arms, and their rows stand
+    one round after another.
+
     Attributes:
         rows: One for each arm where arms have features; else the one row of their shared context.
         columns: The position of each column of `rows`, rising.
@@ -117,6 +120,7 @@ class Offer:
         waiting: `waiting[model + 1]` counts the decisions whose rewards have yet to come; it may stop short.
         offsets: What arms' own models predict, where arms that once shared a context now have features. A policy may
             add them to its joint model's predictions, and so keep what it had learned.
+        rounds: How many rounds it holds.
     """
 
     rows: Matrix | Sparse
@@ -126,6 +130,7 @@ class Offer:
     reading: Reading | None = None
     waiting: Vector | None = None
     offsets: Vector | None = None
+    rounds: int = 1
 
     @classmethod
     def of(cls, rows: Matrix) -> "Offer":
@@ -139,7 +144,7 @@ class Offer:
     @property
     def arms(self) -> int:
         """The number of arms on offer."""
-        return int(self.rows.shape[0]) if self.models is None else len(self.models)
+        return int(self.rows.shape[0]) // self.rounds if self.models is None else len(self.models)
 
     def dense(self) -> Matrix:
         """`rows` at full width, with zero in the place of what was not read."""
@@ -163,6 +168,18 @@ class Offer:
         if isinstance(rows, np.ndarray):
             return np.arange(len(rows) + 1) * rows.shape[1], self.columns, rows.ravel()
         return rows.indptr.astype(np.intp), self.columns[rows.indices], rows.data
+
+    def part(self, first: int, stop: int) -> "Offer":
+        """The offer of a run of its rounds.
+
+        Args:
+            first: The first round, from 0.
+            stop: The round after the last, which may lie past the end.
+        """
+        size, stop = self.rows.shape[0] // self.rounds, min(stop, self.rounds)
+        own = slice(first * size, stop * size)
+        offsets = None if self.offsets is None else self.offsets[own]
+        return replace(self, rows=self.rows[own], offsets=offsets, rounds=stop - first)
 
     def among(self, positions: list[int]) -> "Offer":
         """A copy with only these of its arms.
@@ -197,14 +214,35 @@ class Choice:
     """A probability for each offered arm; the loop draws from it.
 
     Attributes:
-        probabilities: One for each arm, summing to 1.
+        probabilities: One for each arm, summing to 1. From `decide_many`, a row of those for each round.
         exact: False where they are a Monte Carlo estimate of the policy's own.
-        note: Comes back in the example.
+        note: Comes back in the example. From `decide_many`, a list or an array with one for each round.
     """
 
     probabilities: Vector
     exact: bool = True
     note: Any = None
+
+    @staticmethod
+    def checked(choice: Any, shape: tuple[int, ...]) -> "Choice":
+        """What a policy returned, once it is known to be a choice.
+
+        Args:
+            choice: What it returned.
+            shape: That which the probabilities must have.
+        """
+        if not isinstance(choice, Choice):
+            raise TypeError(f"`decide` must return Choice(the probability of each arm), not {type(choice).__name__}.")
+        found = choice.probabilities = np.asarray(choice.probabilities, dtype=np.float64)
+        if found.shape != shape:
+            is_valid = False
+        elif found.ndim == 1 and len(found) < 100:  # a list is much the quicker here
+            is_valid = abs(sum(listed := found.tolist()) - 1) < 1e-6 and min(listed) >= 0
+        else:
+            is_valid = np.abs(found.sum(axis=-1) - 1).max() < 1e-6 and found.min() >= 0
+        if not is_valid:
+            raise RuntimeError(f"The policy's probabilities are no distribution over {shape[-1]} arms: {found}")
+        return choice
 
 
 @dataclass(eq=False)

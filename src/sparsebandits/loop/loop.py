@@ -4,7 +4,6 @@ import bisect
 import copy
 import functools
 import itertools
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -265,15 +264,9 @@ class Loop(Stateful):
         return Turn(example, self._tick(), arm, probabilities, choice.exact, offer.reading, bought)
 
     def _probabilities(self, choice: Any, offer: Offer) -> list[float]:
-        if not isinstance(choice, Choice):
-            raise TypeError(f"`decide` must return Choice(the probability of each arm), not {type(choice).__name__}.")
-        probabilities = np.asarray(choice.probabilities, dtype=np.float64)
-        listed: list[float] = probabilities.tolist() if probabilities.shape == (offer.arms,) else [math.nan]
-        if not abs(sum(listed) - 1) < 1e-6 or min(listed) < 0:
-            raise RuntimeError(
-                f"The policy's probabilities are no distribution over {offer.arms} arms: {probabilities}"
-            )
-        return with_floor(probabilities, self.explore).tolist() if self.explore else listed
+        probabilities = Choice.checked(choice, (offer.arms,)).probabilities
+        listed: list[float] = (with_floor(probabilities, self.explore) if self.explore else probabilities).tolist()
+        return listed
 
     def _as_logged(self, asked: Reading | None, logged: LoggedReading) -> Reading | None:
         """A note that could not be logged is taken from the policy, if it has asked for the same again."""

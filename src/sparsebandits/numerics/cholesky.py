@@ -1,6 +1,7 @@
 """Cholesky factors of kernel matrices, which are often singular to rounding."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from sparsebandits.core.stateful import Stateful
@@ -28,6 +29,15 @@ def pivots(matrix: Matrix, tolerance: float) -> Indices:
         return np.zeros(0, dtype=np.intp)
     _, order, rank, _ = lapack.dpstrf(matrix, tol=tolerance, lower=True)
     return np.asarray(order[:rank] - 1, dtype=np.intp)
+
+
+def roots_of(matrices: Matrix) -> NDArray[np.float32]:
+    """Side by side, a square R with RRᵀ = each of these matrices, which need only be positive semi-definite."""
+    roots = np.zeros(matrices.shape, np.float32)
+    for matrix, root in zip(matrices, roots, strict=True):
+        factor, order, rank, _ = lapack.dpstrf(matrix, lower=True)
+        root[order - 1, :rank] = np.tril(factor)[:, :rank]
+    return np.hstack([*roots])
 
 
 class InverseCholesky(Stateful):

@@ -66,24 +66,23 @@ def expanded(
 def summed(
     starts: Indices, terms: Indices, values: Vector, models: Indices, means: Matrix, variances: Matrix
 ) -> tuple[Vector, Vector]:
-    """Each arm's sum of effects and its standard deviation. Either the rows or `models` are one, shared by all.
+    """The sum of effects and its standard deviation, for each row and each of its `models`, one row after another.
 
-    Line 0 of `means` and `variances` has the effects that all share, and line m + 1 those of model m. The last
-    line is the prior, and serves any model that has no line yet.
+    `models` has a line for each row, or one for all. Line 0 of `means` and `variances` has the effects that all
+    share, and line m + 1 those of model m. The last line is the prior, and serves any model that has no line yet.
     """
-    arms = max(len(starts) - 1, len(models))
-    sums, deviations = np.empty(arms), np.empty(arms)
-    shared = shared_variance = 0.0
-    for arm in range(arms):
-        row, line = min(arm, len(starts) - 2), min(models[min(arm, len(models) - 1)] + 1, len(means) - 1)
-        if row == arm:
-            shared = shared_variance = 0.0
-            for entry in range(starts[row], starts[row + 1]):
-                shared += means[0, terms[entry]] * values[entry]
-                shared_variance += variances[0, terms[entry]] * values[entry] ** 2
-        total, variance = shared, shared_variance
-        for entry in range(starts[row], starts[row + 1] if line else 0):
-            total += means[line, terms[entry]] * values[entry]
-            variance += variances[line, terms[entry]] * values[entry] ** 2
-        sums[arm], deviations[arm] = total, math.sqrt(variance)
+    count, arms = len(starts) - 1, models.shape[1]
+    sums, deviations = np.empty(count * arms), np.empty(count * arms)
+    for row in range(count):
+        shared = shared_variance = 0.0
+        for entry in range(starts[row], starts[row + 1]):
+            shared += means[0, terms[entry]] * values[entry]
+            shared_variance += variances[0, terms[entry]] * values[entry] ** 2
+        for arm in range(arms):
+            line = min(models[min(row, len(models) - 1), arm] + 1, len(means) - 1)
+            total, variance = shared, shared_variance
+            for entry in range(starts[row], starts[row + 1] if line else 0):
+                total += means[line, terms[entry]] * values[entry]
+                variance += variances[line, terms[entry]] * values[entry] ** 2
+            sums[row * arms + arm], deviations[row * arms + arm] = total, math.sqrt(variance)
     return sums, deviations

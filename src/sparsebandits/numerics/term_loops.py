@@ -90,30 +90,29 @@ def forecast(
     means: Matrix,
     covariances: Matrix,
 ) -> tuple[Vector, Vector]:
-    """Each arm's mean and standard deviation. Either the rows or `models` are one, shared by all arms.
+    """The mean and the standard deviation of each of the `models` for each row, one row after another.
 
     The last of `means` and `covariances` is the prior, and serves any model that has no place yet.
     """
-    arms, size = max(len(starts) - 1, len(models)), len(wanted) + 1
+    count, size = len(starts) - 1, len(wanted) + 1
     places, row = np.empty(len(wanted), np.intp), np.empty(size)
-    expected, deviations = np.empty(arms), np.empty(arms)
-    for arm in range(arms):
-        if arm < len(starts) - 1:
-            if len(columns) >= len(values):
-                _locate(columns[starts[arm] : starts[arm + 1]], wanted, places)
-            elif arm == 0:
-                _locate(columns, wanted, places)
-            factor = factors[arm] if len(factors) else 0.0
-            _fill(row, values[starts[arm] : starts[arm + 1]], places, partial, factor, shapes)
-        model = min(models[min(arm, len(models) - 1)] + 1, len(means) - 1)
-        mean, variance = 0.0, 0.0
-        for i in range(size):
-            line, below = covariances[model, i], 0.0
-            for j in range(i):
-                below += line[j] * row[j]
-            variance += row[i] * (2 * below + line[i] * row[i])
-            mean += row[i] * means[model, i]
-        expected[arm], deviations[arm] = mean, math.sqrt(max(variance, 0.0))
+    expected, deviations = np.empty(count * len(models)), np.empty(count * len(models))
+    for at in range(count):
+        if len(columns) >= len(values):
+            _locate(columns[starts[at] : starts[at + 1]], wanted, places)
+        elif at == 0:
+            _locate(columns, wanted, places)
+        _fill(row, values[starts[at] : starts[at + 1]], places, partial, factors[at] if len(factors) else 0.0, shapes)
+        for place in range(len(models)):
+            model, mean, variance = min(models[place] + 1, len(means) - 1), 0.0, 0.0
+            for i in range(size):
+                below = 0.0
+                for j in range(i):
+                    below += covariances[model, i, j] * row[j]
+                variance += row[i] * (2 * below + covariances[model, i, i] * row[i])
+                mean += row[i] * means[model, i]
+            expected[at * len(models) + place] = mean
+            deviations[at * len(models) + place] = math.sqrt(max(variance, 0.0))
     return expected, deviations
 
 

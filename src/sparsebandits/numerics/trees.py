@@ -17,6 +17,7 @@ Nodes: TypeAlias = NDArray[np.int32]
 Tree: TypeAlias = tuple[Nodes, Singles, Nodes, Singles]
 
 LEAF = -1
+_ROWS_AT_ONCE = 256
 
 
 @compiled
@@ -130,26 +131,44 @@ def grow(
 
 @compiled
 def vote(
-    points: Matrix, starts: Indices, columns: Nodes, thresholds: Singles, below: Nodes, leaves: Singles
+    points: Singles, starts: Indices, columns: Nodes, thresholds: Singles, below: Nodes, leaves: Singles
 ) -> tuple[Matrix, Matrix]:
     """The mean and the standard deviation of the trees' values: points × (forests × outputs).
 
     The trees stand end to end, and `starts` (forests × trees × 2) has each one's first node and first leaf.
     """
-    forests, trees, outputs = starts.shape[0], starts.shape[1], leaves.shape[1]
+    forests, trees, outputs, width = starts.shape[0], starts.shape[1], leaves.shape[1], np.uint32(points.shape[1])
     means, deviations = np.zeros((len(points), forests * outputs)), np.zeros((len(points), forests * outputs))
-    for forest in range(forests):
-        for tree in range(trees):
-            root = starts[forest, tree, 0]
-            for row in range(len(points)):
-                node = root
-                while columns[node] != LEAF:
-                    node = root + below[node] + (np.float32(points[row, columns[node]]) > thresholds[node])
-                leaf = starts[forest, tree, 1] + below[node]
+    cells, walks = points.reshape(-1), np.empty((2, _ROWS_AT_ONCE), np.uint32)
+    nodes, going = walks[0], walks[1]
+    for top in range(0, len(points), _ROWS_AT_ONCE):
+        rows, block = min(_ROWS_AT_ONCE, len(points) - top), cells[top * width :]
+        for forest in range(forests):
+            for tree in range(trees):
+                root = starts[forest, tree, 0]
+                splits, cuts, children = columns[root:], thresholds[root:], below[root:]
+                for row in range(rows):
+                    nodes[row], going[row] = 0, row
+                # The rows step down in turns, so that none waits for a branch or a load.
+                count = np.uint64(rows * (splits[0] != LEAF))
+                while count:
+                    left = np.uint64(0)
+                    for place in range(count):
+                        own = going[place]
+                        node = nodes[own]
+                        is_above = block[own * width + np.uint32(splits[node])] > cuts[node]
+                        nodes[own] = node = np.uint32(children[node] + is_above)
+                        going[left] = own
+                        left += np.uint64(splits[node] != LEAF)
+                    count = left
                 for output in range(outputs):
-                    means[row, forest * outputs + output] += leaves[leaf, output] / trees
-                    deviations[row, forest * outputs + output] += leaves[leaf, output] ** 2 / trees
+                    values, at = leaves[starts[forest, tree, 1] :, output], np.uint64(forest * outputs + output)
+                    for row in range(rows):
+                        value = np.float64(values[np.uint32(children[nodes[row]])])
+                        means[np.uint64(top + row), at] += value
+                        deviations[np.uint64(top + row), at] += value * value
     for row in range(len(points)):
         for output in range(forests * outputs):
-            deviations[row, output] = max(deviations[row, output] - means[row, output] ** 2, 0.0) ** 0.5
+            means[row, output] /= trees
+            deviations[row, output] = max(deviations[row, output] / trees - means[row, output] ** 2, 0.0) ** 0.5
     return means, deviations

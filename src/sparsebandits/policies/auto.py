@@ -13,6 +13,7 @@ from sparsebandits.models.mixture.expert import LATENT_CLASSES
 from sparsebandits.models.mixture.mixture import Mixture
 from sparsebandits.models.sparse.relevance import relevance
 from sparsebandits.numerics.linear import lengthened
+from sparsebandits.numerics.optimism import Exploration
 from sparsebandits.policies import experts
 from sparsebandits.policies.spike_slab import SpikeSlab
 from sparsebandits.selection.affordable import NOTHING
@@ -112,6 +113,10 @@ class Auto(SpikeSlab):
             self.taught = 0
         return super().decide(offer)
 
+    def decide_many(self, offer: Offer) -> Choice:
+        self.taught = 0  # only prices make another's rows differ from its own, and then it decides one at a time
+        return super().decide_many(offer)
+
     def _count(self, reading: Reading | None) -> None:
         if self.buyer is not None:
             self.buyer.count(self.problem.on_sale() if reading is None else reading.features)
@@ -129,16 +134,18 @@ class Auto(SpikeSlab):
     def forecaster(self, joint: bool) -> Mixture:
         return self.joint if joint else self.own
 
-    def exploration(self, means: Vector, neglect: Vector) -> tuple[float, float, Vector]:
+    def exploration(self, arms: int) -> Exploration:
         apart, multiclass = self.own.non_linear_weights()
-        trust = min(multiclass / constants.TRUSTED_SHARE, 1.0) * self.own.ensemble.trust()
-        curiosity = neglect * (constants.CURIOSITY * (1 - trust))
-        if share := apart + multiclass:
-            greed = 1 / (trust / constants.MULTICLASS_GREED + (1 - trust) / constants.GREED)
-            gamma = greed * math.sqrt(self.own.ensemble.count / len(means)) / (self.learner.scale or 1.0)
-            curiosity += share / (1 + gamma * (means.max() - means))
-        bonus = trust * min(constants.BONUS_AN_ARM * len(means), constants.MOST_BONUS) + (1 - trust) * constants.BONUS
-        return trust * constants.MULTICLASS_OPTIMISM + 1 - trust, bonus, curiosity
+        trust = min(multiclass / constants.TRUSTED_SHARE, 1.0) * self.own.ensemble.trust() if multiclass else 0.0
+        greed = 1 / (trust / constants.MULTICLASS_GREED + (1 - trust) / constants.GREED)
+        bonus = trust * min(constants.BONUS_AN_ARM * arms, constants.MOST_BONUS) + (1 - trust) * constants.BONUS
+        return Exploration(
+            width=self.width * (trust * constants.MULTICLASS_OPTIMISM + 1 - trust),
+            bonus=bonus * self.own.noise(),
+            curiosity=constants.CURIOSITY * (1 - trust),
+            inverse_gap=apart + multiclass,
+            greed=greed * math.sqrt(self.own.ensemble.count / arms) / (self.learner.scale or 1.0),
+        )
 
     def outlook(self) -> tuple[Vector, float, float]:
         variances, prior_variance, pace = super().outlook()

@@ -10,7 +10,7 @@ from sparsebandits.core.types import Random, Vector
 from sparsebandits.exploration.rules import Belief, Optimism
 from sparsebandits.models.ridge import Ridge
 from sparsebandits.numerics.linear import lengthened
-from sparsebandits.numerics.optimism import forced_exploration, optimistic_probabilities
+from sparsebandits.numerics.optimism import Exploration, forced_bonuses, optimistic_probabilities
 from sparsebandits.policies.composed import ModelPolicy
 
 _LEVEL_ROWS = 10
@@ -36,14 +36,12 @@ class ForcedExploration(ModelPolicy):
     def decide(self, offer: Offer) -> Choice:
         belief, noise = self.belief(offer), math.sqrt(self.squares / self.count) if self.squares > 0 else 1.0
         waiting, arms = offer.outstanding()
-        bonuses = forced_exploration(offer.arms, arms, self.counts, waiting)[0] * (noise / 2)
+        if isinstance(self.rule, Optimism) and self.rule.width != "theory":
+            (means, deviations), terms = belief.forecast(), (*Exploration(float(self.rule.width), noise / 2),)
+            return Choice(optimistic_probabilities(means[None], deviations[None], arms, self.counts, waiting, terms)[0])
+        bonuses = forced_bonuses(offer.arms, arms, self.counts, waiting) * (noise / 2)
         belief.offsets = bonuses if belief.offsets is None else belief.offsets + bonuses
-        if not (isinstance(self.rule, Optimism) and self.rule.width != "theory"):
-            return self.rule.choose(belief, self.rng)
-        means, deviations = belief.forecast()
-        return Choice(
-            optimistic_probabilities(means, self.rule.width * deviations, float(waiting.sum()), np.zeros(offer.arms))
-        )
+        return self.rule.choose(belief, self.rng)
 
     def learn(self, example: Example, reward: float) -> None:
         if example.model != JOINT_MODEL:

@@ -7,22 +7,19 @@ import numpy as np
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Reading
-from sparsebandits.core.types import NonNegative, Random, Vector
+from sparsebandits.core.types import Matrix, NonNegative, Random, Vector
 from sparsebandits.models.sparse.learner import SparseLearner
 from sparsebandits.models.sparse.relevance import relevance
 from sparsebandits.numerics.linear import lengthened
-from sparsebandits.numerics.optimism import forced_exploration, optimistic_probabilities
+from sparsebandits.numerics.optimism import Exploration, optimistic_probabilities
 from sparsebandits.selection.feature_search import FeatureSearch
 
 
 class Forecaster(Protocol):
     """What the policy asks of its model."""
 
-    def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
-        """Each arm's expected reward, and the standard deviation of that estimate."""
-
-    def noise(self) -> float:
-        """The standard deviation of what it cannot explain."""
+    def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
+        """Each arm's expected reward in each round, and the standard deviation of that estimate."""
 
     def update(self, example: Example, reward: float) -> object:
         """Learn one reward."""
@@ -76,18 +73,27 @@ class SpikeSlab(Policy):
         return Reading(features)
 
     def decide(self, offer: Offer) -> Choice:
-        joint = offer.models is None
-        if joint:
-            self.learner.watch(offer)
-        (means, deviations), (waiting, arms) = self.predict(offer), offer.outstanding()
-        # Under a budget a feature teaches only while it is read, so each look has to count for more.
-        width = self.width * (1.5 if joint and offer.reading is not None else 1.0)
-        bonuses, neglect = forced_exploration(len(means), arms, self.counts, waiting)
-        optimism, bonus, curiosity = (1.0, 0.0, neglect) if joint else self.exploration(means, neglect)
-        scores = means + bonus * self.forecaster(joint).noise() * bonuses
-        probabilities = optimistic_probabilities(scores, optimism * width * deviations, float(waiting.sum()), curiosity)
+        means, probabilities = self._chosen(offer)
         favourite = int(means.argmax())
-        return Choice(probabilities, note=self.learner.factors(offer) if joint else (favourite, means.item(favourite)))
+        note = self.learner.factors(offer) if offer.models is None else (favourite, means.item(favourite))
+        return Choice(probabilities[0], note=note)
+
+    def decide_many(self, offer: Offer) -> Choice:
+        means, probabilities = self._chosen(offer)
+        notes = np.column_stack([means.argmax(axis=1), means.max(axis=1)])
+        return Choice(probabilities, note=notes[:, :0] if offer.models is None else notes)
+
+    def _chosen(self, offer: Offer) -> tuple[Matrix, Matrix]:
+        """Rounds × arms of means, and of probabilities."""
+        if offer.models is None:
+            self.learner.watch(offer)
+            # Under a budget a feature teaches only while it is read, so each look has to count for more.
+            terms = Exploration(self.width * (1.0 if offer.reading is None else 1.5))
+        else:
+            terms = self.exploration(offer.arms)
+        (means, deviations), (waiting, arms) = self.predict(offer), offer.outstanding()
+        means, deviations = means.reshape(offer.rounds, -1), deviations.reshape(offer.rounds, -1)
+        return means, optimistic_probabilities(means, deviations, arms, self.counts, waiting, (*map(float, terms),))
 
     def learn(self, example: Example, reward: float) -> None:
         if example.model != JOINT_MODEL:
@@ -107,9 +113,9 @@ class SpikeSlab(Policy):
         """What forecasts and learns the rewards of arms with features, or else of arms that share a context."""
         return self.learner
 
-    def exploration(self, means: Vector, neglect: Vector) -> tuple[float, float, Vector]:
-        """For arms that share a context: the shares of the optimism and of the bonus to use, and their curiosity."""
-        return 1.0, 1.0, 0 * neglect
+    def exploration(self, arms: int) -> Exploration:
+        """How to explore so many arms that share a context."""
+        return Exploration(self.width, self.learner.noise())
 
     def outlook(self) -> tuple[Vector, float, float]:
         """The share of the variance that each feature should explain, the prior's share, and the pace of learning."""
@@ -126,6 +132,10 @@ class SpikeSlab(Policy):
     def predict(self, offer: Offer) -> tuple[Vector, Vector]:
         means, deviations = self.forecaster(offer.models is None).forecast(offer)
         return means if offer.offsets is None else means + offer.offsets, deviations
+
+    def predict_many(self, offer: Offer) -> Matrix:
+        means = self.forecaster(offer.models is None).forecast(offer, with_deviations=False)[0]
+        return (means if offer.offsets is None else means + offer.offsets).reshape(offer.rounds, -1)
 
     def relevance(self) -> Vector:
         return relevance(self.learner)

@@ -107,7 +107,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "codes": ("models.mixture.codes:Codes", "columns thresholds features first_cuts ranks sizes starts"),
     "forest": ("models.mixture.forest:Forest", "inputs gains starts trees"),
     "kernel-machine": ("models.mixture.kernel_machine:KernelMachine", """metric ridge freedom centres norms duals levels
-        signal usual_spread=usual_deviation explained"""),
+        signal usual_spread=usual_deviation roots"""),
     "gradient-metric": ("models.mixture.gradient_metric:GradientMetric", """inputs slopes leading correlations stretches
         mixed mixing"""),
     "subspace-process": ("models.mixture.subspace_process:SubspaceProcess", """inputs metric lengths posterior level

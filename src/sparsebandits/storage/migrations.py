@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandits.features import digests
+from sparsebandits.numerics.cholesky import roots_of
 from sparsebandits.numerics.standardising import RANGE_FIELDS
 from sparsebandits.storage.codec import Fields, Reader, Writer
 
@@ -132,6 +133,8 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
             fields["records"] = dict(enumerate(fields["records"]))
         if part.type == "ranges":  # the second lowest and highest values are taken to be the lowest and highest
             fields["table"] = np.hstack([table := fields["table"], table[:, 3:5], np.zeros((len(table), 1))])
+        if part.type == "kernel-machine":
+            fields["roots"] = None if (explained := fields.pop("explained")) is None else roots_of(explained)
         if part.type == "draft":
             fields["ensemble"] = fields.pop("mixture").fields["ensemble"]
 

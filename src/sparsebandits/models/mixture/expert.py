@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
+import numpy as np
+
 from sparsebandits.core.records import Example, Offer
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Mask, Vector
@@ -10,6 +12,11 @@ from sparsebandits.models.mixture.window import Window
 
 #: The names of the experts that others rely on. `policies/experts.py` lists them all.
 SPARSE, GLM, LATENT_CLASSES = "sparse", "hierarchical-glm", "latent-classes"
+
+
+def no_view(offer: Offer) -> tuple[Vector, Vector]:
+    """The forecast of an expert that has nothing to say."""
+    return np.full(offer.rounds * offer.arms, np.nan), np.full(offer.rounds * offer.arms, np.nan)
 
 
 class Expert(Stateful, ABC):
@@ -21,8 +28,8 @@ class Expert(Stateful, ABC):
     is_slow = False
 
     @abstractmethod
-    def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
-        """Each arm's expected reward, and the standard deviation of that estimate."""
+    def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
+        """Each arm's expected reward in each round; and the standard deviation of that estimate, if it is wanted."""
 
     @abstractmethod
     def forecasts_made(self, window: Window) -> Vector:

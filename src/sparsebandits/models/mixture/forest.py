@@ -47,7 +47,7 @@ class Forest(Regressor):
         self.trees = [np.concatenate(parts) for parts in zip(*trees, strict=True)]
 
     def forecast(self, points: Matrix, with_deviations: bool) -> tuple[Matrix, Matrix]:
-        means, deviations = vote(np.ascontiguousarray(points), self.starts, *self.trees)
+        means, deviations = vote(np.ascontiguousarray(points, dtype=np.float32), self.starts, *self.trees)
         return means, constants.TREE_DEVIATION * deviations
 
     def importance(self) -> Vector:

@@ -11,13 +11,13 @@ from sparsebandits.core.records import JOINT_MODEL, Example, Offer
 from sparsebandits.core.types import Indices, Mask, Vector
 from sparsebandits.models.mixture import constants
 from sparsebandits.models.mixture.effect_terms import EffectTerms, Expanded
-from sparsebandits.models.mixture.expert import Expert
+from sparsebandits.models.mixture.expert import Expert, no_view
 from sparsebandits.models.mixture.hierarchy import Hierarchy
 from sparsebandits.models.mixture.likelihoods import BERNOULLI, GAMMA, GAUSSIAN
 from sparsebandits.models.mixture.window import Window
 from sparsebandits.numerics.effect_loops import FIRST_COLUMN
 
-_JOINT = np.array([JOINT_MODEL])
+_JOINT = np.array([[JOINT_MODEL]])
 
 
 class HierarchicalGLM(Expert):
@@ -39,11 +39,11 @@ class HierarchicalGLM(Expert):
         """Whether it takes the rewards for successes and failures."""
         return bool(self.parts) and self.parts[0].likelihood == BERNOULLI
 
-    def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
+    def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
         if not self.parts:
-            return np.full(offer.arms, np.nan), np.full(offer.arms, np.nan)
+            return no_view(offer)
         rows = self.terms.of_offer(offer, self.parts[0].means.shape[1])
-        return self._forecast(rows, _JOINT if offer.models is None else offer.models)
+        return self._forecast(rows, _JOINT if offer.models is None else offer.models[None])
 
     def update(self, example: Example, reward: float, is_used: bool) -> None:
         if not (is_used and self.parts):  # the row can wait for the next refit
@@ -54,7 +54,7 @@ class HierarchicalGLM(Expert):
             self._resize(line)
         stored = np.array([0, len(example.values)]), example.columns, example.values
         rows = self.terms.of_rows(*stored, np.array([example.reading is not None]), self.parts[0].means.shape[1])
-        self.made.append(self._forecast(rows, np.array([example.model]))[0].item())
+        self.made.append(self._forecast(rows, np.array([[example.model]]))[0].item())
         target = (reward - self.floor) / self.unit
         for part in self.parts:
             if part.likelihood != GAMMA or target > 0:
@@ -67,7 +67,7 @@ class HierarchicalGLM(Expert):
         unlearned[window.newest()] = np.isnan(made)
         if self.parts and unlearned.any():
             terms = self.terms.of_rows(*rows.cells_of(unlearned), rows.partial[unlearned], self.parts[0].means.shape[1])
-            made[np.isnan(made)] = self._forecast(terms, rows.models[unlearned] - 1)[0]
+            made[np.isnan(made)] = self._forecast(terms, (rows.models[unlearned] - 1)[:, None])[0]
         return made
 
     def refit(self, window: Window, experts: Mapping[str, Expert]) -> None:

@@ -8,7 +8,9 @@ from sparsebandits.core.types import Indices, Matrix, Random, Vector
 from sparsebandits.models.mixture import constants
 from sparsebandits.models.mixture.gradient_metric import GradientMetric
 from sparsebandits.models.mixture.regressor import Regressor, Task
+from sparsebandits.numerics.cholesky import roots_of
 from sparsebandits.numerics.linear import symmetric_inverse
+from sparsebandits.numerics.trees import Singles
 
 # Distances are in single precision, which leaves the centres' covariance this far from positive.
 _JITTER = 1e-5
@@ -32,8 +34,9 @@ class KernelMachine(Regressor):
         self.duals: Matrix = np.zeros((0, 0))
         self.levels: Vector = np.zeros(0)
         self.signal = self.usual_deviation = 1.0
-        #: For each task the G of its variance 1 − kᵀGk. Outputs that share their rows all get `usual_spread`.
-        self.explained: Matrix | None = None
+        #: Side by side, each task's R for its variance 1 − |Rᵀk|². Unlike RRᵀ, it is exact enough in single precision.
+        #: Outputs that share their rows all get the `usual_deviation`.
+        self.roots: Singles | None = None
 
     def fit(self, points: Matrix, inputs: Indices, tasks: list[Task], noise: float, rng: Random) -> None:
         self.metric.renew(points, inputs, noise)
@@ -47,11 +50,12 @@ class KernelMachine(Regressor):
         self.metric.follow(self._gradients(mapped, tasks, rng))
 
     def forecast(self, points: Matrix, with_deviations: bool) -> tuple[Matrix, Matrix]:
-        near = self._near(self.metric.mapped(points)).astype(np.float64)
+        near = self._near(self.metric.mapped(points))
         means = near @ self.duals + self.levels
-        if not with_deviations or self.explained is None:
+        if not with_deviations or self.roots is None:
             return means, np.full((len(points), 1), self.usual_deviation)
-        return means, self.signal * np.sqrt(np.maximum(1 - np.vecdot(near @ self.explained, near).T, _JITTER))
+        explained = (near @ self.roots).reshape(*means.shape, -1)
+        return means, self.signal * np.sqrt(np.maximum(1 - np.vecdot(explained, explained), _JITTER), dtype=np.float64)
 
     def importance(self) -> Vector:
         return self.metric.slopes
@@ -93,7 +97,7 @@ class KernelMachine(Regressor):
         self.duals, self.levels = np.hstack(duals), np.concatenate([task.level for task in tasks])
         self.freedom, self.signal = used / len(tasks), math.sqrt(signal / outputs)
         self.usual_deviation = math.sqrt(variance / outputs * min(max(used, 1) / total, 1))
-        self.explained = symmetric_inverse(among) - np.array(covariances) if outputs == 1 else None
+        self.roots = roots_of(symmetric_inverse(among) - np.array(covariances)) if outputs == 1 else None
 
     def _gradients(self, mapped: Matrix, tasks: list[Task], rng: Random) -> Matrix:
         """At some rows, the gradient in the mapped point of a random signed sum of that row's outputs."""

@@ -10,7 +10,7 @@ from sparsebandits.core.types import Indices, Vector
 from sparsebandits.models.mixture import constants
 from sparsebandits.models.mixture.class_fit import Fit, fitted
 from sparsebandits.models.mixture.codes import Codes
-from sparsebandits.models.mixture.expert import SPARSE, Expert
+from sparsebandits.models.mixture.expert import SPARSE, Expert, no_view
 from sparsebandits.models.mixture.linear_part import Linear
 from sparsebandits.models.mixture.outcomes import Amounts, Outcomes, Winners
 from sparsebandits.models.mixture.sparse_expert import SparseExpert
@@ -57,9 +57,9 @@ class LatentClasses(Expert):
             effects,
         )
 
-    def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
-        if self.model is None or offer.models is None:
-            return np.full(offer.arms, np.nan), np.full(offer.arms, np.nan)
+    def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
+        if self.model is None or offer.models is None or offer.rounds > 1:
+            return no_view(offer)
         fit, weights = self.model[1], _weights(*self.model, offer)[0]
         means = fit.rewards @ weights + (0 if self.linear is None else self.linear.of_offer(offer))
         means, variances = (part.take(offer.models, mode="clip") for part in (means, fit.variances @ weights))

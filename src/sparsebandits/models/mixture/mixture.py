@@ -16,6 +16,9 @@ from sparsebandits.models.mixture.latent_classes import LatentClasses
 from sparsebandits.numerics import background
 from sparsebandits.numerics.linear import lengthened
 
+# What the experts work out for so many rows stays in the processor's cache.
+_ROWS_AT_ONCE = 1024
+
 
 class Mixture(Stateful):
     """Serves either arms with features, in one joint model, or named arms that share a context.
@@ -35,20 +38,24 @@ class Mixture(Stateful):
             self._end_review()
             self.ensemble.set_expert(LATENT_CLASSES, LatentClasses() if wanted else None)
 
-    def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
+    def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
         """The experts' forecasts, blended. Where one has no view of an arm, a linear one stands in."""
-        ensemble = self.ensemble
+        ensemble, step = self.ensemble, max(_ROWS_AT_ONCE * offer.rounds // offer.rows.shape[0], 1)
+        if offer.rounds > step:
+            parts = [self.forecast(offer.part(at, at + step), with_deviations) for at in range(0, offer.rounds, step)]
+            means, deviations = np.hstack(parts)
+            return means, deviations
         weights = {name: weight for name, weight in ensemble.weights.items() if weight}
         if weights.get(SPARSE) == 1 and offer.models is None:
             return ensemble.sparse.forecast(offer)
-        views = np.array([ensemble.experts[name].forecast(offer) for name in weights])
+        views = np.array([ensemble.experts[name].forecast(offer, with_deviations) for name in weights])
         if SPARSE in weights and offer.models is not None and self._has_young_arms():
             is_young = self.rewards.take(offer.models, mode="clip") < constants.YOUNG_ARM
-            views[list(weights).index(SPARSE), :, is_young] = np.nan
+            views[list(weights).index(SPARSE), :, np.tile(is_young, offer.rounds)] = np.nan
         if math.isnan(views.sum()):
             stand_in = ensemble.glm if ensemble.glm.parts else ensemble.sparse
             views = np.where(np.isnan(views), stand_in.forecast(offer), views)
-        means, deviations = views.transpose(1, 2, 0) @ np.array([*weights.values()])
+        means, deviations = (np.array([*weights.values()]) @ views.reshape(len(views), -1)).reshape(2, -1)
         return means, deviations
 
     def noise(self) -> float:

@@ -8,7 +8,7 @@ from sparsebandits.core.problem import NO_FEATURE
 from sparsebandits.core.records import Offer
 from sparsebandits.core.types import Indices, Matrix, Vector
 from sparsebandits.models.mixture import constants
-from sparsebandits.models.mixture.expert import Expert
+from sparsebandits.models.mixture.expert import Expert, no_view
 from sparsebandits.models.mixture.regressor import Regressor, Task
 from sparsebandits.models.mixture.window import Window
 from sparsebandits.models.sparse.terms import Terms
@@ -40,17 +40,16 @@ class NonLinear(Expert):
         """The standardised rewards that the regressor's outputs stand for."""
         return outputs
 
-    def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
+    def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
         if not len(self.terms):
-            return np.full(offer.arms, np.nan), np.full(offer.arms, np.nan)
-        means, deviations = self.regressor.forecast(self.terms.of_offer(offer), True)
+            return no_view(offer)
+        means, deviations = self.regressor.forecast(self.terms.of_offer(offer), with_deviations)
         if offer.models is None:
             return self.centre + self.scale * means[:, 0], self.scale * deviations[:, 0]
         outputs = self.outputs.take(offer.models + 1, mode="clip")
         scales = np.where(outputs == NO_OUTPUT, np.nan, self.scale)
-        return self.centre + scales * self.expected(means)[0, outputs], scales * deviations[0].take(
-            outputs, mode="clip"
-        )
+        means, deviations = self.expected(means).take(outputs, axis=1), deviations.take(outputs, axis=1, mode="clip")
+        return (self.centre + scales * means).ravel(), (scales * deviations).ravel()
 
     def played(self, points: Matrix, lines: Indices) -> Vector:
         """The expected reward at each point, for its own model + 1."""

@@ -21,7 +21,7 @@ class SparseExpert(Expert):
         self.learner = learner
         self.made: list[float] = []
 
-    def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
+    def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
         return self.learner.forecast(offer)
 
     def update(self, example: Example, reward: float, is_used: bool) -> None:

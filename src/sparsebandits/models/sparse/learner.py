@@ -76,7 +76,7 @@ class SparseLearner(Stateful):
         columns = offer.columns[known]
         return self.factor.factors(self._standardised(offer.rows[:, known], columns), columns)
 
-    def forecast(self, offer: Offer) -> tuple[Vector, Vector]:
+    def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
         """Each arm's expected reward, and the standard deviation of that estimate."""
         sparse = self.working.forecast(offer, self.factors(offer))
         means, deviations = self.rival.blended(offer, *sparse) if offer.models is None else sparse

@@ -29,7 +29,7 @@ class Terms(Stateful):
     def of_offer(self, offer: Offer) -> Matrix:
         """The offer's rows × these terms. An unread one is at its mean."""
         count = offer.rows.shape[0]
-        partial, factors, order = np.array([offer.reading is not None] * count), np.zeros(count), np.arange(count)
+        partial, factors, order = np.full(count, offer.reading is not None), np.zeros(count), np.arange(count)
         return design(*offer.cells(), partial, factors, order, self.columns, self.shapes)[:, :-2]
 
     def take(self, positions: Indices) -> "Terms":

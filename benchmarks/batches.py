@@ -157,14 +157,13 @@ def rivals():
 
 
 def _waiting():
-    agent, frame = trained(expire_after="5s", default_reward=0), table(ROWS, SEED + 3)[0]
-    agent.configure(expire_after=None)
+    agent, frame = trained(expire_after=10**7, default_reward=0), table(ROWS, SEED + 3)[0]
     for _ in range(1_000_000 // ROWS):
         agent.decide_many(frame)
     megabytes, context = peak_megabytes(), frame.row(0, named=True)
     agent.configure(expire_after=10, max_pending=2_000_000)
     calls = []
-    while agent.status()["pending"] > 10:
+    while agent._transactions.state.ledger.waiting > 10:
         calls.append(timed(agent.decide, context)[0])
     return megabytes, len(calls), max(calls)
 

@@ -11,7 +11,7 @@ from sparsebandits.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from sparsebandits.agent.agent import Agent
-    from sparsebandits.agent.answers import Decision, Prediction, Request
+    from sparsebandits.agent.answers import Decision, Decisions, Prediction, Request
     from sparsebandits.core.environment import Environment, Round
     from sparsebandits.core.errors import InputError
     from sparsebandits.core.model import Model
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "agent.agent": ["Agent"],
-    "agent.answers": ["Decision", "Prediction", "Request"],
+    "agent.answers": ["Decision", "Decisions", "Prediction", "Request"],
     "core.environment": ["Environment", "Round"],
     "core.errors": ["InputError"],
     "core.model": ["Model"],
@@ -57,6 +57,7 @@ __all__ = [
     "Agent",
     "Choice",
     "Decision",
+    "Decisions",
     "Environment",
     "Evaluation",
     "Example",

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from sparsebandits import registry
-from sparsebandits.agent import checks, ordering, pruning
-from sparsebandits.agent.answers import Decision, Prediction, Request, Status
+from sparsebandits.agent import batches, checks, ordering, pruning
+from sparsebandits.agent.answers import Decision, Decisions, Prediction, Request, Status
 from sparsebandits.agent.explaining import Explainer
-from sparsebandits.agent.inputs import InputParser, clean_reward, offers_of, rows_of, spelled_out
+from sparsebandits.agent.inputs import clean_id, clean_reward, spelled_out
 from sparsebandits.agent.looking_up import buy_and_decide
 from sparsebandits.agent.restore import read_state
 from sparsebandits.agent.settings import Combine, Settings
@@ -20,7 +20,6 @@ from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.policy import Policy
-from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Count, Name
 from sparsebandits.files.atomic import write_atomically
 from sparsebandits.files.dates import Dates
@@ -175,6 +174,8 @@ class Agent:
         *,
         request: Request | str | None = None,
         read: Callable[[Any], Any] | None = None,
+        id: str | int | None = None,
+        unit: str | int | None = None,
     ) -> Decision:
         """Choose an arm.
 
@@ -189,8 +190,10 @@ class Agent:
                 charged.
             read: Called with the name of each feature that is worth buying; None means missing. The context is then in
                 hand, and free. It runs outside the agent's lock, and if it raises, nothing has changed.
+            id: Your own id for the decision, which `reward` then takes. The same id again returns the same decision.
+            unit: Whom the decision is for, such as a customer. It is logged, and is no feature.
         """
-        return self._page(context, arms, 1, request, read)[0]
+        return self._page(context, arms, 1, request, read, id, unit)[0]
 
     def rank(
         self,
@@ -200,6 +203,7 @@ class Agent:
         *,
         request: Request | str | None = None,
         read: Callable[[Any], Any] | None = None,
+        unit: str | int | None = None,
     ) -> list[Decision]:
         """A page of distinct arms, the best first.
 
@@ -210,40 +214,44 @@ class Agent:
         Args:
             top: The number of slots; by default all the arms. With fewer arms the page is shorter.
         """
-        return self._page(context, arms, registry.checked("top", top, Count | None), request, read)
+        return self._page(context, arms, registry.checked("top", top, Count | None), request, read, None, unit)
 
-    def _page(self, context: Any, arms: Any, top: int | None, request: Any, read: Any) -> list[Decision]:
+    def _page(
+        self, context: Any, arms: Any, top: int | None, request: Any, read: Any, id: Any, unit: Any
+    ) -> list[Decision]:
+        id, unit = None if id is None else clean_id(id, "id"), None if unit is None else clean_id(unit, "unit")
         if read is not None:
             if request is not None:
                 raise InputError("Give `read` or `request`, not both.")
-            return buy_and_decide(self._transactions, context, arms, read, top)
+            return buy_and_decide(self._transactions, context, arms, read, top, id, unit)
         with self._transactions as state:
+            if id is not None and (earlier := checks.answered(state, id)):
+                return [earlier]
             call = ordering.call_of(state, context, arms, checks.open_requests(state, [request])[0])
-            return self._transactions.decide([ordering.paged(call, top)])
+            return self._transactions.decide([ordering.paged(call, top, id, unit)])
 
     def decide_many(
-        self, contexts: Any, arms: Any = None, *, requests: Sequence[Request | str | None] | None = None
-    ) -> list[Decision]:
-        """One decision for each row; if any row is bad, none is made.
+        self,
+        contexts: Any,
+        arms: Any = None,
+        *,
+        requests: Sequence[Request | str | None] | None = None,
+        id: Name | None = None,
+        unit: Name | None = None,
+    ) -> Decisions:
+        """One decision for each row, all from what is known now. If any row is bad, none is made.
 
         Args:
             contexts: A frame, a matrix or a list of contexts.
             arms: One offer for all the rows, as in `decide`, or a list of names for each row.
             requests: One for each row.
+            id: The column that holds your own id for each decision. It is then no feature.
+            unit: The same for each decision's unit.
         """
-        rows = rows_of(contexts, "decisions at once (see max_pending)", checks.most_decisions(self._transactions.state))
-        if requests is not None and (isinstance(requests, Request | str) or len(requests) != len(rows)):
-            raise InputError(f"A request serves one decision, so {len(rows)} rows need a list of {len(rows)}.")
-        with self._transactions as state:
-            offers, calls = offers_of(arms, len(rows), state.known_arms()), []
-            for row, id in enumerate(checks.open_requests(state, [None] * len(rows) if requests is None else requests)):
-                try:
-                    calls.append(ordering.call_of(state, rows[row], offers[row], id))
-                except InputError as error:
-                    raise InputError(f"Row {row}: {error}" if len(rows) > 1 else str(error)) from None
-            return self._transactions.decide(calls)
+        with self._transactions:
+            return batches.decide(self._transactions, contexts, arms, requests, id, unit)
 
-    def reward(self, id: str, reward: float) -> Status:
+    def reward(self, id: str | int, reward: float) -> Status:
         """Credit a decision, at any time and in any order. It answers "applied", "duplicate" or "expired".
 
         Args:
@@ -253,6 +261,16 @@ class Agent:
         reward = clean_reward(reward)
         with self._transactions:
             return self._transactions.reward(id, reward)
+
+    def reward_many(self, ids: Any, rewards: Any) -> list[Status]:
+        """Credit many decisions, and answer for each as `reward` does. If any id or reward is bad, none is taken.
+
+        Args:
+            ids: A list or a column of ids.
+            rewards: One for each id, or one number for all.
+        """
+        with self._transactions as state:
+            return self._transactions.reward_many(*batches.rewards_for(state, ids, rewards))
 
     def configure(self, **settings: Any) -> None:
         """Change settings from now on, and keep what was learned.
@@ -306,7 +324,9 @@ class Agent:
                 rows = WabbitRows(state, table, format or "vw", arms, drop, kinds, encoding)
             else:
                 raise InputError("Vowpal Wabbit's logs take no `arm`, `reward` or `arm_features`.")
-            self._transactions.teach(Taught(rows, rows.kinds), len(rows), undoable=not rows.is_sure_to_finish(state))
+            self._transactions.teach(
+                Taught(rows.columns or rows, rows.kinds), len(rows), undoable=not rows.is_sure_to_finish(state)
+            )
 
     def predict(self, context: Any = None, arms: Any = None) -> dict[Name, Prediction]:
         """Each arm's expected reward and its uncertainty. Changes nothing, and needs no request.
@@ -315,7 +335,15 @@ class Agent:
         """
         with self._transactions.lock, one_thread:
             state = self._transactions.current(writing=False)
-            return state.predict(_looked_at(state, context, arms))
+            return state.predict(batches.looked_at(state, context, arms))
+
+    def predict_many(self, contexts: Any, arms: Any = None) -> "pl.DataFrame":
+        """A column for each arm, of its expected reward in each row. Changes nothing.
+
+        Parameters are as in `Agent.decide_many`.
+        """
+        with self._transactions.lock, one_thread:
+            return batches.predict(self._transactions.current(writing=False), contexts, arms)
 
     def explain(self, context: Any = None, arms: Any = None) -> dict[Name, dict[Name, float]]:
         """For each arm, how far each feature moves its predicted reward, against that feature's usual values.
@@ -329,7 +357,7 @@ class Agent:
         transactions, by_feature = self._transactions, {}
         with transactions.lock, one_thread:
             state = transactions.current(writing=False)
-            explainer = Explainer(state, _looked_at(state, context, arms))
+            explainer = Explainer(state, batches.looked_at(state, context, arms))
         for name in explainer.features:
             with transactions.lock, one_thread:  # other threads get a turn between features
                 if (effects := explainer.effects(transactions.current(writing=False), name)) is not None:
@@ -356,8 +384,8 @@ class Agent:
     def pending(self) -> list[str]:
         """The ids of the decisions that wait for a reward, oldest first."""
         with self._transactions.lock:
-            ledger = self._transactions.current(writing=False).ledger
-            return [ledger.id_of(number) for number in ledger.pending]
+            state = self._transactions.current(writing=False)
+            return list(map(state.id_of, state.ledger.numbers()))
 
     def log(self) -> "pl.DataFrame":
         """A durable agent's decisions and warm starts, one row each, with a column for each feature of the context.
@@ -371,8 +399,8 @@ class Agent:
         with self._transactions.lock:
             state = self._transactions.current(writing=False)
             ledger, due = state.ledger, state.ledger.overdue(state.settings.expire_after, time.time())
-            so_far = {ledger.id_of(n): p.reward for n, p in ledger.pending.items() if p.reward is not None}
-            expired = {ledger.id_of(number): state.on_expiry(number) for number in due}
+            so_far = {state.id_of(number): reward for number, reward in ledger.combined().items()}
+            expired = {state.id_of(number): state.on_expiry(number) for number in due}
         return log_of(self._transactions.source, state.settings, so_far, expired)
 
     def prune(self, before: dt.date | dt.timedelta | float) -> int:
@@ -436,11 +464,5 @@ class Agent:
 
     def __repr__(self) -> str:
         state = self._transactions.state
-        counts = f"{state.ledger.issued:,} decisions, {len(state.ledger.pending):,} pending"
+        counts = f"{state.ledger.issued:,} decisions, {state.ledger.waiting:,} pending"
         return f"<Agent {quoted(state.policy_name())}: {counts}>"
-
-
-def _looked_at(state: AgentState, context: Any, arms: Any) -> Situation:
-    situation = InputParser(state.settings.features, None).situation(context, arms, state.settings.arms)
-    checks.check_widths(state, [situation])
-    return situation

@@ -1,10 +1,18 @@
 """What an agent gives back."""
 
-from collections.abc import Iterator
+import bisect
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, overload
 
+import numpy as np
+
+from sparsebandits.agent.receipts import Receipt
 from sparsebandits.core.types import Name
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Status = Literal["applied", "duplicate", "expired"]
 
@@ -32,6 +40,76 @@ class Decision:
     read: tuple[Name, ...] = ()
     cost: float = 0.0
     slot: int = 0
+
+
+def decision_in(receipt: Receipt, row: int) -> Decision:
+    """One decision of a run."""
+    arm, each = (
+        receipt.arms[receipt.positions[row]],
+        dict(zip(receipt.arms, receipt.probabilities[row].tolist(), strict=True)),
+    )
+    return Decision(receipt.ids[row], arm, each[arm], each, receipt.exact, receipt.read, receipt.cost)
+
+
+def receipt_of(decision: Decision, made_at: float = 0.0) -> Receipt:
+    """A run of one."""
+    arms, each = list(decision.probabilities), np.array([[*decision.probabilities.values()]])
+    position = np.array([arms.index(decision.arm)])
+    return Receipt([decision.id], arms, position, each, decision.exact, decision.read, decision.cost, made_at)
+
+
+class Decisions(Sequence[Decision]):
+    """The decisions of a batch, in the order of its rows. They are held as arrays until one is asked for."""
+
+    def __init__(self, runs: list[Receipt], order: list[int] | None = None) -> None:
+        self._runs, self._firsts = runs, [0, *itertools.accumulate(len(run.ids) for run in runs)]
+        #: For each row, its place in the runs, end to end.
+        self._order = range(self._firsts[-1]) if order is None else order
+
+    @property
+    def ids(self) -> list[str]:
+        """What `reward_many` takes."""
+        ids = [id for run in self._runs for id in run.ids]
+        return [ids[place] for place in self._order]
+
+    @property
+    def arms(self) -> list[Name]:
+        """The arm to play for each row."""
+        arms = [run.arms[position] for run in self._runs for position in run.positions.tolist()]
+        return [arms[place] for place in self._order]
+
+    def frame(self) -> "pl.DataFrame":
+        """The columns `id`, `arm` and `probability`. Arms are text unless all are numbers."""
+        import polars as pl
+
+        arms, played = self.arms, np.concatenate([[], *(run.played() for run in self._runs)])[list(self._order)]
+        named = pl.Series(arms, dtype=pl.Int64 if arms and str not in map(type, arms) else pl.String, strict=False)
+        return pl.DataFrame({"id": pl.Series(self.ids, dtype=pl.String), "arm": named, "probability": played})
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    @overload
+    def __getitem__(self, row: int) -> Decision: ...
+    @overload
+    def __getitem__(self, row: slice) -> list[Decision]: ...
+    def __getitem__(self, row: int | slice) -> Decision | list[Decision]:
+        if isinstance(row, slice):
+            return [self[each] for each in range(len(self))[row]]
+        run = bisect.bisect(self._firsts, place := self._order[row]) - 1
+        return decision_in(self._runs[run], place - self._firsts[run])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __add__(self, other: Sequence[Decision]) -> list[Decision]:
+        return [*self, *other]
+
+    def __radd__(self, other: Sequence[Decision]) -> list[Decision]:
+        return [*other, *self]
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} decisions>"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,17 @@
 """Whether an agent can take a call, asked before anything is changed."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from sparsebandits.agent.answers import Request
+from sparsebandits.agent.answers import Decision, Request
 from sparsebandits.agent.state import AgentState, Call
 from sparsebandits.core import limits
+from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.errors import InputError, listed, quoted
 from sparsebandits.core.records import JOINT_MODEL, Situation, records_in, spans_of
+
+# One call learns from no more overdue decisions than this, and two for each of its own.
+_MOST_EXPIRED = 2048
 
 
 def check_has_features(state: AgentState) -> None:
@@ -52,49 +57,50 @@ def most_decisions(state: AgentState) -> int:
     return limits.HORIZON if isinstance(settings.expire_after, int) else settings.max_pending
 
 
-def check_decisions(state: AgentState, calls: list[Call], now: float) -> None:
+def check_decisions(state: AgentState, calls: list[Call], now: float, contexts: Contexts | None = None) -> None:
     """Refuse these decisions unless all can be made, and all that they expire can be learned."""
-    settings, count = state.settings, sum(call.top for call in calls)
+    loop, count = state.loop, sum(call.top for call in calls)
     check_widths(state, [call.situation for call in calls])
-    if len(state.ledger.pending) + count > settings.max_pending:
+    if state.ledger.waiting + count > state.settings.max_pending:
         _check_pending(state, count, now)
-    learns_on_expiry = settings.default_reward is not None or settings.combine != "first"
-    if not learns_on_expiry and state.loop.policy.most_columns is None:
-        return
-    rewards: dict[int, int] = {}
-    if learns_on_expiry:
-        rewards = _by_model(state, _with_rewards(state, state.ledger.overdue(settings.expire_after, now, count)))
-        if (
-            settings.default_reward is not None
-            and isinstance(settings.expire_after, int)
-            and count > settings.expire_after
-        ):
+    if loop.policy.has_limits():
+        rounds = [(call.situation, None if call.order else state.requests.get(call.request or "")) for call in calls]
+        rewards = _by_model(state, _with_rewards(state, overdue_before(state, count, now)))
+        rule = state.settings.expire_after
+        if state.settings.default_reward is not None and isinstance(rule, int) and count > rule:
             # Some of these will expire too, and any model may get them.
-            for model in range(JOINT_MODEL, len(state.loop.encoder.arm_numbers) + 1):
-                rewards[model] = rewards.get(model, 0) + count - settings.expire_after
-    readings = (None if call.order else state.requests.get(call.request or "") for call in calls)
-    state.loop.check_room([(call.situation, reading) for call, reading in zip(calls, readings, strict=True)], rewards)
+            rewards.update(dict.fromkeys(range(JOINT_MODEL, len(loop.encoder.arm_numbers) + 1), count - rule))
+        loop.check_room(rounds, rewards, contexts)
 
 
-def check_reward(state: AgentState, number: int, overdue: list[int]) -> None:
-    """Refuse a reward unless it can be learned, along with all that is overdue."""
-    learned = _with_rewards(state, overdue)
-    if number in state.ledger.pending and number not in overdue:
-        learned = [*learned, number]
-    state.loop.policy.check_room(state.loop.problem.width, _by_model(state, learned))
+def overdue_before(state: AgentState, decisions: int, now: float) -> list[int]:
+    """What is to be expired before so many decisions are made. A large backlog is shared among the next calls."""
+    return state.ledger.overdue(state.settings.expire_after, now, decisions, _MOST_EXPIRED + 2 * decisions)
+
+
+def overdue_for(state: AgentState, numbers: list[int], now: float) -> list[int]:
+    """The same before these decisions are rewarded. If one is overdue it is among those, whatever the backlog."""
+    ledger, rule, most = state.ledger, state.settings.expire_after, _MOST_EXPIRED + 2 * len(numbers)
+    if len(overdue := ledger.overdue(rule, now, 0, most)) < most:
+        return overdue
+    late = (n for n in numbers if (held := ledger.holder(n)) and ledger.is_overdue(n, held.made_at, rule, now))
+    return sorted({*overdue, *late})
+
+
+def check_rewards(state: AgentState, numbers: list[int], overdue: list[int]) -> None:
+    """Refuse rewards unless they can be learned, along with what is overdue."""
+    if state.loop.policy.has_limits():
+        learned = [*_with_rewards(state, overdue), *filter(state.ledger.holder, set(numbers).difference(overdue))]
+        state.loop.policy.check_room(state.loop.problem.width, _by_model(state, learned))
 
 
 def _with_rewards(state: AgentState, overdue: list[int]) -> list[int]:
     return [number for number in overdue if state.on_expiry(number).reward is not None]
 
 
-def _by_model(state: AgentState, numbers: list[int]) -> dict[int, int]:
+def _by_model(state: AgentState, numbers: list[int]) -> Counter[int]:
     """How many of these pending decisions each model would learn from."""
-    counts: dict[int, int] = {}
-    for number in numbers:
-        model = state.ledger.pending[number].example.model
-        counts[model] = counts.get(model, 0) + 1
-    return counts
+    return Counter(state.ledger.entry(number).example.model for number in numbers)
 
 
 def check_widths(state: AgentState, situations: Sequence[Situation]) -> None:
@@ -124,13 +130,31 @@ def check_widths(state: AgentState, situations: Sequence[Situation]) -> None:
 
 def _check_pending(state: AgentState, count: int, now: float) -> None:
     settings, ledger = state.settings, state.ledger
-    waiting = len(ledger.pending) + count - len(ledger.overdue(settings.expire_after, now, count))
+    excess = ledger.waiting + count - settings.max_pending
+    waiting = ledger.waiting + count - len(ledger.overdue(settings.expire_after, now, count, excess))
     if isinstance(settings.expire_after, int):
         waiting = min(waiting, settings.expire_after)
     if min(waiting, count) > settings.max_pending:
         raise InputError(f"This call makes {count:,} decisions, but max_pending is {settings.max_pending:,}.")
     if waiting > settings.max_pending:
         raise InputError(
-            f"{len(ledger.pending):,} decisions are waiting for rewards, and max_pending is "
+            f"{ledger.waiting:,} decisions are waiting for rewards, and max_pending is "
             f"{settings.max_pending:,}. Send their rewards, or `configure` its `expire_after` or `max_pending`."
         )
+
+
+def check_own_ids(state: AgentState, ids: list[str]) -> None:
+    """Refuse a new id of the caller's that is one of the agent's, since a reward could then mean either."""
+    tokens = tuple(state.ledger.tokens)
+    for id in ids:
+        if id.startswith(tokens):
+            raise InputError(
+                f"The id {quoted(id)} is like those that this agent issues. Give one of your own, or none."
+            )
+
+
+def answered(state: AgentState, id: str) -> Decision | None:
+    """The decision that was made under an id of the caller's. A new one must be fit for use."""
+    if (earlier := state.answered(id)) is None:
+        check_own_ids(state, [id])
+    return earlier

@@ -11,7 +11,7 @@ from sparsebandits.agent.state import AgentState
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.records import JOINT_MODEL
 from sparsebandits.core.types import Name
-from sparsebandits.storage.events import HistoryRow
+from sparsebandits.storage.events import HistoryColumns, HistoryRow
 
 # Past this many rows a warm start takes long enough to be interrupted.
 _QUICK_ROWS = 1000
@@ -21,6 +21,8 @@ class History(ABC):
     """Past decisions, checked in full before any of them is learned. `kinds` are those that were given."""
 
     kinds: dict[Name, str]
+    #: The same rows as arrays, where the loop can take them so.
+    columns: HistoryColumns | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -39,11 +41,12 @@ class History(ABC):
         for name, kind in self.kinds.items():
             if loop.encoder.has_guessed(name) or loop.encoder.kinds.get(name, kind) != kind:
                 raise InputError(f"{quoted(name)} has been met, so its kind is settled. Give `kinds` to a new agent.")
-        tried = list(itertools.islice(self, _QUICK_ROWS))
+        tried = list(itertools.islice(self, 1 if self.columns else _QUICK_ROWS))
         check_widths(state, [past.situation for past in tried])
         rewards: Counter[int] = Counter()
         if state.settings.half_life is None:  # else old rows make room as they fade
             for place, (arm, count) in enumerate(plays.items()):
                 model = JOINT_MODEL if arm is None else loop.encoder.model_of(arm)
                 rewards[len(loop.encoder.arm_numbers) + place if model is None else model] += count
-        loop.check_room([(past.situation, loop.reading_of(past.features_read)) for past in tried], rewards)
+        rounds = [(past.situation, loop.reading_of(past.features_read)) for past in tried]
+        loop.check_room(rounds, rewards, self.columns.contexts if self.columns else None)

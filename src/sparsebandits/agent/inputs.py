@@ -5,7 +5,8 @@ import decimal
 import difflib
 import numbers
 import re
-from collections.abc import Iterable, Mapping, Sequence, Set
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -53,14 +54,38 @@ def spelled_out(given: Any) -> Any:
     return limits.as_list("names", given, limits.FEATURES) if hasattr(given, "__next__") else given
 
 
-def rows_of(batch: Any, what: str = "arms", most: int = limits.ARMS) -> list[Any]:
-    """The rows of a frame, a matrix or a list, each as `decide` would take it."""
+def clean_id(given: Any, what: str) -> str:
+    """A caller's id or unit as text, so that 17 and "17" are one."""
+    if isinstance(given, bool) or not isinstance(given, str | numbers.Integral | uuid.UUID) or given == "":
+        raise InputError(f"The {what} must be text or an integer, not {quoted(repr(given))}.")
+    limits.at_most(f"characters in the {what}", len(text := str(given)), limits.ID_LENGTH)
+    if _SURROGATE.search(text):
+        raise InputError(f"The {what} {quoted(text)} is not valid Unicode: it holds half of a surrogate pair.")
+    return text
+
+
+@contextlib.contextmanager
+def naming_rows(row: int, rows: int) -> Iterator[None]:
+    """Say which of several rows an error is in."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Row {row}: {error}" if rows > 1 else str(error)) from None
+
+
+def check_size(batch: Any, what: str, most: int) -> None:
+    """Refuse a frame or a matrix that is too large."""
     shape: Any = getattr(batch, "shape", ())
     if len(shape) == 2:
         limits.at_most(what, shape[0], most)
         limits.at_most(
             "values in one call", batch.nnz if hasattr(batch, "tocsr") else shape[0] * shape[1], limits.TABLE_CELLS
         )
+
+
+def rows_of(batch: Any, what: str = "arms", most: int = limits.ARMS) -> list[Any]:
+    """The rows of a frame, a matrix or a list, each as `decide` would take it."""
+    check_size(batch, what, most)
     if hasattr(batch, "iter_rows"):
         return list(batch.iter_rows(named=True))
     if hasattr(batch, "itertuples"):

@@ -40,6 +40,7 @@ _OWN: dict[str, Any] = {
     "bought": pl.String,
     "features_read": pl.String,
     "offer": pl.String,
+    "unit": pl.String,
 }
 _PREFIX = "context."
 _TEXT = r'"text":\[("([^"\\]|\\.)*",?)+\]'
@@ -63,15 +64,21 @@ def log_of(path: Path, settings: Settings, so_far: Mapping[str, float], due: Map
     )
     for offer in offers if settings.reward_per_cost is not None else ():
         offer["reward_per_cost"] = settings.reward_per_cost
+    has_units = any(entry.unit is not None for entry in entries)
+    for offer in offers if has_units else ():
+        offer["has_units"] = True  # in other logs, a column of that name is a feature
     features = dict.fromkeys(name for record in records for name in record)
     limits.at_most("cells in the log", len(entries) * len(features), limits.TABLE_CELLS, "Prune it first.")
-    columns = [_column(_heading(name), [record.get(name) for record in records], offers) for name in features]
+    columns = [
+        _column(_heading(name, has_units), [record.get(name) for record in records], offers) for name in features
+    ]
     own = {field: [getattr(entry, field) for entry in entries] for field in _OWN if field in Entry._fields}
     own["reward_so_far"] = [so_far.get(entry.id or "") if entry.expired is None else None for entry in entries]
     own["offer"] = [_offer(entry, offer) for entry, offer in zip(entries, offers, strict=True)]
     is_numbered = bool(arms) and str not in map(type, arms)
     own["arm"] = list(arms if is_numbered else map(str, arms))
     types = _OWN | {"arm": pl.Int64} if is_numbered else _OWN
+    types = {name: kind for name, kind in types.items() if name != "unit" or has_units}
     frame = pl.DataFrame([pl.Series(name, own[name], kind, strict=False) for name, kind in types.items()] + columns)
     frame = frame.with_columns((pl.col("made_at") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
     return frame.drop("reward_so_far") if settings.combine == "first" else frame
@@ -90,7 +97,8 @@ def entries_in(table: Table, reward: Name, drop: Sequence[Name]) -> tuple[list[E
     """The rows of such a table, less some features; and the names of the positions in its arrays, if they have any."""
     frame, parser, reward = table.frame, ColumnParser(table, "point"), table.find(reward)
     dropped = {table.find(name) for name in drop}
-    headings = [name for name in frame.columns if name not in {*_OWN, *dropped, reward}]
+    own = _OWN.keys() if '"has_units"' in str(frame["offer"][0]) else _OWN.keys() - {"unit"}
+    headings = [name for name in frame.columns if name not in {*own, *dropped, reward}]
     is_text, absent = table.separator is not None, [None] * len(frame)
     marked = "".join(frame["offer"].str.extract(_TEXT, 0).drop_nulls().unique()) if is_text else ""
     numeric = {name: _numbers_in(frame[name]) for name in headings if is_text and json.dumps(name) not in marked}
@@ -160,11 +168,16 @@ def feature_of(heading: str) -> Name:
     return int(heading) if _INTEGER.fullmatch(heading) else heading.removeprefix(_PREFIX)
 
 
-def _heading(name: Name) -> str:
+def _heading(name: Name, has_units: bool) -> str:
     """A feature's name, unless that would be taken for a number, a column of our own, or a pattern of Polars'."""
     if isinstance(name, int):
         return str(name)
-    is_taken = name in _OWN or name in ("", "*") or name.startswith((_PREFIX, "^")) or _INTEGER.fullmatch(name)
+    is_taken = (
+        (name in _OWN and (name != "unit" or has_units))
+        or name in ("", "*")
+        or name.startswith((_PREFIX, "^"))
+        or _INTEGER.fullmatch(name)
+    )
     return _storable(_PREFIX + name if is_taken else name)
 
 

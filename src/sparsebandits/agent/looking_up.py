@@ -12,10 +12,18 @@ from sparsebandits.numerics.threads import one_thread
 
 
 def buy_and_decide(
-    transactions: Transactions, context: Any, arms: Any, look_up: Callable[[Any], Any], top: int | None
+    transactions: Transactions,
+    context: Any,
+    arms: Any,
+    look_up: Callable[[Any], Any],
+    top: int | None,
+    id: str | None,
+    unit: str | None,
 ) -> list[Decision]:
     """`look_up` runs outside the lock, and nothing is learned or issued until all its answers are in."""
     with transactions as state, one_thread:
+        if id is not None and (earlier := checks.answered(state, id)):
+            return [earlier]
         checks.check_has_features(state)
         order, default = ordering.opened(state, context, arms), state.settings.arms
         ordering.check_can_look_up(state, order, look_up)
@@ -28,8 +36,10 @@ def buy_and_decide(
             with transactions.lock, one_thread:
                 order = transactions.current().next_step(order)
         with transactions as state:
+            if earlier := state.answered(id):  # another thread was quicker
+                return [earlier]
             call = Call(order.situation(default), request if request in state.requests else None, order)
-            return transactions.decide([ordering.paged(call, top)])
+            return transactions.decide([ordering.paged(call, top, id, unit)])
     except BaseException:
         with transactions.lock:
             transactions.spare += filter(None, [request])

@@ -29,13 +29,13 @@ def call_of(state: AgentState, context: Any, arms: Any, request: str | None) -> 
     return Call(parser.situation(context, arms, settings.arms), request)
 
 
-def paged(call: Call, top: int | None) -> Call:
-    """The call with this many slots, or as many as it has arms."""
-    if top == 1:
+def paged(call: Call, top: int | None, own_id: str | None = None, unit: str | None = None) -> Call:
+    """The call with this many slots, or as many as it has arms, and with the caller's labels."""
+    if top == 1 and own_id is None and unit is None:
         return call
     top = min(call.situation.size(), top or limits.ARMS)
     limits.at_most("slots on a page", top, limits.SLOTS, "Give a smaller `top`.")
-    return call._replace(top=top)
+    return call._replace(top=top, own_id=own_id, unit=unit)
 
 
 def opened(state: AgentState, context: Any, arms: Any) -> Order:

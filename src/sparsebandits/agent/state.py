@@ -2,20 +2,24 @@
 
 import dataclasses
 import functools
-from collections import OrderedDict
-from typing import Any, NamedTuple
+from collections import Counter, OrderedDict
+from numbers import Integral
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from sparsebandits import registry
 from sparsebandits.agent import masking
-from sparsebandits.agent.answers import Decision, Prediction
-from sparsebandits.agent.ledger import Ledger, Pending
+from sparsebandits.agent.answers import Decision, Prediction, decision_in, receipt_of
+from sparsebandits.agent.ledger import Block, Ledger, Pending
+from sparsebandits.agent.receipts import Receipt, Receipts
 from sparsebandits.agent.settings import PRICES, Settings
 from sparsebandits.agent.timeline import Timeline
 from sparsebandits.agent.usual_values import UsualValues
 from sparsebandits.core.basket import Basket
+from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.errors import InputError, quoted, refusal
+from sparsebandits.core.examples import Examples, joined
 from sparsebandits.core.records import Reading, Situation, records_in, spans_of
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Mask, Name
@@ -23,11 +27,24 @@ from sparsebandits.loop import buying
 from sparsebandits.loop.budget import paid_for
 from sparsebandits.loop.loop import Loop
 from sparsebandits.loop.order import Order
-from sparsebandits.loop.turns import UNASKED, LoggedReading, Turn
+from sparsebandits.loop.turns import UNASKED, LoggedReading, Turn, Turns
 from sparsebandits.numerics import background
 from sparsebandits.selection.affordable import affordable
 from sparsebandits.storage.archive import Snapshot
-from sparsebandits.storage.events import Combined, Configured, Decided, Event, Requested, Settled, Taught
+from sparsebandits.storage.events import (
+    Combined,
+    Configured,
+    Decided,
+    DecidedMany,
+    Event,
+    HistoryColumns,
+    Requested,
+    Settled,
+    SettledMany,
+    Taught,
+)
+
+T = TypeVar("T")
 
 
 class Call(NamedTuple):
@@ -37,6 +54,8 @@ class Call(NamedTuple):
     request: str | None = None
     order: Order | None = None
     top: int = 1
+    own_id: str | None = None
+    unit: str | None = None
 
 
 class AgentState(Stateful):
@@ -50,7 +69,7 @@ class AgentState(Stateful):
             self.loop = Loop(policy, problem, names, settings.seed, 0, settings.explore, settings.half_life, kinds)
         except InputError as error:
             raise refusal(f"The policy {quoted(self.policy_name())}", error) from None
-        self.ledger = Ledger()
+        self.ledger, self.receipts = Ledger(), Receipts()
         self.requests: OrderedDict[str, Reading | None] = OrderedDict()
         #: For those open requests that had values in hand, or go by steps.
         self.orders: dict[str, Order] = {}
@@ -70,7 +89,8 @@ class AgentState(Stateful):
     def snapshot(self, has_log: bool = True) -> Snapshot:
         """Begin to store this state. What grows with the traffic is left to the snapshot's later steps."""
         background.finish()
-        plain: list[dict[Any, Any]] = [self.ledger.pending, self.requests, *([self.orders] if has_log else [])]
+        plain: list[dict[Any, Any]] = [self.ledger.pending, self.receipts.runs, self.requests]
+        plain += [self.orders] if has_log else []
         return Snapshot(self, [*((mapping, None) for mapping in plain), *self.masks(has_log)])
 
     def masks(self, has_log: bool) -> masking.Masks:
@@ -86,9 +106,13 @@ class AgentState(Stateful):
                 self.enter(token, self.reading_for(order, reading), order)
             case Decided(_, _, positions, situation, request, logged):
                 asked = self.requests[request] if request else UNASKED
-                self.issue(event, self.loop.fill_page(situation, asked, positions, logged), [])
+                self.issue(event, self.loop.fill_page(situation, asked, positions, logged))
             case Combined(number, reward):
-                self.ledger.pending[number].reward = reward
+                self.ledger.combine(number, reward)
+            case DecidedMany(_, _, contexts, arms, _, played):
+                self.issue_many(event, self.loop.decide_many(contexts, arms, played))
+            case SettledMany():
+                self.settle_many(event)
             case Settled(number, reward, expired):
                 self.settle(number, reward, expired)
             case Taught():
@@ -186,9 +210,9 @@ class AgentState(Stateful):
         """What these features cost, in this order."""
         return float(self.loop.problem.cost(self._positions(bought))) if bought else 0.0
 
-    def issue(self, page: Decided, turns: list[Turn], bought: list[Name]) -> list[Decision]:
+    def issue(self, page: Decided, turns: list[Turn]) -> list[Decision]:
         """Enter the loop's turns in the ledger, and close their request."""
-        situation, cost, decisions = page.situation, page.cost, []
+        situation, bought, cost, decisions = page.situation, page.bought or [], page.cost, []
         if page.request is not None:
             self._close(page.request)
         self._note_input(situation)
@@ -198,58 +222,143 @@ class AgentState(Stateful):
             named = None if situation.arms is None else arm
             self.tallies.setdefault(named, [0, 0, 0.0])[0] += 1
             self.timeline.note_decision(page.made_at, named, cost)
-            id = self.ledger.issue(page.token, Pending(turn.example, turn.time, named, page.made_at))
+            number = self.ledger.issue(page.token, Pending(turn.example, turn.time, named, page.made_at))
+            id = page.own_id or f"{page.token}-{number}"
             probabilities = dict(zip(arms, turn.probabilities, strict=True))
             decisions.append(
                 Decision(id, arm, probabilities[arm], probabilities, turn.exact, tuple(bought), cost, slot)
             )
             bought, cost = [], 0.0
+        if page.own_id is not None:
+            self.receipts.add(number, receipt_of(decisions[0], page.made_at), next(iter(self.ledger.pending)))
         return decisions
+
+    def issue_many(self, batch: DecidedMany, turns: list[Turns]) -> list[Receipt]:
+        """The same for a batch."""
+        ledger, arms, receipts, before = self.ledger, list(batch.arms), [], self.ledger.issued
+        self._note_inputs(batch.contexts)
+        for examples, times, probabilities, exact in turns:
+            first, count = ledger.issued + 1, len(times)
+            none, waiting = np.full(count, np.nan), np.ones(count, dtype=bool)
+            ledger.issue(
+                batch.token, Block(first + np.arange(count), examples, times, arms, batch.made_at, none, waiting)
+            )
+            for position, plays in Counter(examples.arms.tolist()).items():
+                self.tallies.setdefault(arms[position], [0, 0, 0.0])[0] += plays
+            self.timeline.note_decisions(batch.made_at, arms, examples.arms)
+            if batch.own_ids is None:
+                ids = [f"{batch.token}-{number}" for number in range(first, first + count)]
+            else:
+                ids = batch.own_ids[first - before - 1 : ledger.issued - before]
+            receipts.append(Receipt(ids, arms, examples.arms, probabilities, exact, made_at=batch.made_at))
+            if batch.own_ids is not None:
+                self.receipts.add(first, receipts[-1], next(iter(ledger.pending)))
+        return receipts
+
+    def id_of(self, number: int) -> str:
+        """The id that a decision was answered with."""
+        found = self.receipts.find(number)
+        return found[0].ids[found[1]] if found else self.ledger.id_of(number)
+
+    def find(self, id: Any) -> int | None:
+        """The number behind an id, the caller's or our own."""
+        is_name = isinstance(id, str | Integral) and not isinstance(id, bool)
+        return (self.receipts.numbers().get(str(id)) if is_name else None) or self.ledger.find(id)
+
+    def number_of(self, id: Any) -> int:
+        """The same, but an id never issued is an error."""
+        if (number := self.find(id)) is None:
+            raise InputError(f"This agent issued no decision with the id {quoted(id)}. Pass a decision's `id`.")
+        return number
+
+    def answered(self, own_id: str | None) -> Decision | None:
+        """The decision that was made under an id of the caller's, if any was."""
+        found = None if own_id is None else self.receipts.find(self.receipts.numbers().get(own_id, 0))
+        return found and decision_in(*found)
 
     def on_expiry(self, number: int) -> Settled:
         """What becomes of a pending decision when its time is up."""
-        combined = self.ledger.pending[number].reward
+        combined = self.ledger.so_far(number)
         return Settled(number, self.settings.default_reward if combined is None else combined, combined is None)
 
     def settle(self, number: int, reward: float | None, expired: bool) -> None:
         """Settle a pending decision. It stays pending if the policy refuses the reward."""
-        pending = self.ledger.pending[number]
+        pending = self.ledger.entry(number)
         self.loop.learn(pending, reward)
-        if expired or reward is None:
-            self.ledger.expire(number)
-        else:
-            del self.ledger.pending[number]
+        self.ledger.close(number, expired or reward is None)
         if reward is not None:
-            tally = self.tallies[pending.arm]
-            tally[1] += 1
-            tally[2] += reward
+            self._tally(pending.arm, 1, reward)
             self.timeline.note_reward(number, reward)
+
+    def settle_many(self, event: SettledMany) -> None:
+        """Settle pending decisions, and learn their rewards together where they can be held as arrays."""
+        numbers, rewards, expired = event
+        parts, contexts = list[Any](), self.loop.encoder.contexts
+        for held, rows, places in self.ledger.located(numbers):
+            if isinstance(held, Block):
+                parts.append((held, rows, places, held.examples.take(rows), held.times[rows]))
+            elif contexts and (one := Examples.of(held.example, contexts.columns)) is not None:
+                parts.append((held, rows, places, one, np.array([held.time])))
+            else:
+                self.settle(*(None if cell != cell else cell for cell in (part.item(places[0]) for part in event)))  # type: ignore[arg-type]
+        if not parts:
+            return
+        _, _, chosen, examples, times = zip(*parts, strict=True)
+        self.loop.learn_many(joined(examples), np.concatenate(times), rewards[np.concatenate(chosen)])
+        for held, rows, places, own, _ in parts:
+            is_paid = rewards[places] == rewards[places]
+            if isinstance(held, Pending):
+                self.ledger.close(numbers.item(places[0]), expired.item(places[0]) or not is_paid[0])
+                if is_paid[0]:
+                    self._tally(held.arm, 1, rewards.item(places[0]))
+                    self.timeline.note_reward(numbers.item(places[0]), rewards.item(places[0]))
+                continue
+            self.ledger.close_rows(held, rows, expired[places] | ~is_paid)
+            played, paid = own.arms[is_paid], rewards[places[is_paid]]
+            counts, totals = np.bincount(played), np.bincount(played, paid)
+            for position in counts.nonzero()[0].tolist():
+                self._tally(held.arms[position], counts.item(position), totals.item(position))
+            self.timeline.note_rewards(numbers[places[is_paid]], paid)
+
+    def _tally(self, arm: Name | None, rewards: int, total: float) -> None:
+        self.tallies[arm][1] += rewards
+        self.tallies[arm][2] += total
 
     def teach(self, history: Taught) -> None:
         """Learn the rows of a warm start, in their order."""
         loop, rewards = self.loop, []
         loop.encoder.kinds.update(history.kinds)
-        for situation, reward, read, _ in history.rows:
+        if isinstance(past := history.rows, HistoryColumns):
+            loop.outliers.expect(past.rewards.tolist())
+            loop.teach_many(past.contexts, past.arms, past.played, past.rewards)
+            self._note_inputs(past.contexts)
+            self.warmed += len(past.rewards)
+            return
+        for situation, reward, read, _ in past:
             rewards.append(reward)
             if isinstance(situation.arm_features, list):
                 loop.scale_arms(situation, read)
         loop.outliers.expect(rewards)
-        for situation, reward, read, slot in history.rows:
+        for situation, reward, read, slot in past:
             loop.teach(situation, 0, reward, read, slot, isinstance(situation.arm_features, list))
-        for past in history.rows:  # last, since only the loop is put back if a row is refused
-            self._note_input(past.situation)
+        for row in past:  # last, since only the loop is put back if a row is refused
+            self._note_input(row.situation)
         self.warmed += len(rewards)
 
     def predict(self, situation: Situation) -> dict[Name, Prediction]:
         """Each arm's prediction. Under prices, a feature that is not given counts as unread."""
         reading = self.loop.reading_of(self.names_given(situation) if self.loop.problem.is_priced else None)
-        found = self.loop.predict(situation, reading)
-        if found is None:
-            raise InputError(f"The policy {quoted(self.policy_name())} has no model of rewards, so it cannot predict.")
+        found = self.predicted(self.loop.predict(situation, reading))
         arms = range(len(found[0])) if situation.arms is None else situation.arms
         return {
             arm: Prediction(float(mean), float(deviation)) for arm, mean, deviation in zip(arms, *found, strict=True)
         }
+
+    def predicted(self, found: T | None) -> T:
+        """What the policy predicted, if it can."""
+        if found is None:
+            raise InputError(f"The policy {quoted(self.policy_name())} has no model of rewards, so it cannot predict.")
+        return found
 
     def relevance(self) -> dict[Name, float]:
         """Each feature's relevance, the highest first; all 0 where the policy has no view."""
@@ -267,6 +376,11 @@ class AgentState(Stateful):
     def _positions(self, names: list[Name]) -> list[int]:
         known = self.loop.encoder.features
         return [known[name] for name in names if name in known]
+
+    def _note_inputs(self, contexts: Contexts) -> None:
+        self.usual.note_many(contexts)
+        if contexts.are_vectors:
+            self.widths[0] = len(contexts.columns)
 
     def _note_input(self, situation: Situation) -> None:
         self.usual.note(situation)

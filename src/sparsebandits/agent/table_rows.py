@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from sparsebandits.agent.frames import column_in
 from sparsebandits.agent.history import History
 from sparsebandits.agent.inputs import InputParser, clean_names
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core import limits
 from sparsebandits.core.cells import matched
+from sparsebandits.core.contexts import Coded, Contexts
 from sparsebandits.core.errors import listed, notices
 from sparsebandits.core.records import Situation
 from sparsebandits.core.seeds import stream
@@ -21,7 +23,7 @@ from sparsebandits.files.columns import ColumnParser
 from sparsebandits.files.dates import Dates
 from sparsebandits.files.numerals import Decimal
 from sparsebandits.files.tables import Table
-from sparsebandits.storage.events import HistoryRow
+from sparsebandits.storage.events import HistoryColumns, HistoryRow
 
 Spelling = tuple[Decimal | None, Dates | None]
 
@@ -59,6 +61,8 @@ class TableRows(History):
         is_timed = state.settings.half_life is not None
         self.order = np.arange(len(self)) if is_timed else stream(0, "warm start").permutation(len(self))
         plays = dict[Name | None, int](zip(self.arms, np.bincount(self.played).tolist(), strict=False))
+        if self.items is None and state.loop.takes_batches(self.arms):
+            self.columns = self._as_columns()
         self.check(state, plays if self.items is None else {None: len(self)})
 
     def __len__(self) -> int:
@@ -70,6 +74,13 @@ class TableRows(History):
             context = np.array(cells, dtype=np.float64) if self.is_vector else dict(zip(self.names, cells, strict=True))
             features = None if self.items is None else self.items[played : played + 1]
             yield HistoryRow(Situation(context, [self.arms[played]], features), reward, self.features_read)
+
+    def _as_columns(self) -> HistoryColumns:
+        """Arms are numbered as they come, which is how a replay finds them."""
+        columns = {name: column_in(cells, name) for name, cells in zip(self.names, self.frame, strict=True)}
+        (arms, played), _ = Coded([*self.arms], self.played[self.order]).counted()
+        contexts = Contexts(columns, len(self)).take(self.order)
+        return HistoryColumns(contexts, arms, played, self.rewards.to_numpy()[self.order])  # type: ignore[arg-type]
 
     def _read_outcomes(self, parser: ColumnParser, arm: str, reward: str, known: list[Name]) -> None:
         self.arms, self.played = read_arms(parser, arm, known, required=True)

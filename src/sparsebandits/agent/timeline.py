@@ -1,10 +1,13 @@
 """What an agent has done over time, in memory that does not grow."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Name
+from sparsebandits.core.types import Indices, Name, Vector
 
 _MOST_PERIODS = 32
 _MOST_ARMS = 64
@@ -20,6 +23,12 @@ class Period(Stateful):
     total: float = 0.0
     cost: float = 0.0
     arms: dict[Name | None, int] = field(default_factory=dict)
+
+    def count(self, arm: Name | None, decisions: int) -> None:
+        """Count decisions for one arm."""
+        self.decisions += decisions
+        if arm in self.arms or len(self.arms) < _MOST_ARMS:
+            self.arms[arm] = self.arms.get(arm, 0) + decisions
 
     def joined(self, later: "Period") -> "Period":
         """One period in the place of two."""
@@ -37,16 +46,31 @@ class Timeline(Stateful):
 
     def note_decision(self, now: float, arm: Name | None, cost: float) -> None:
         """Count the next decision."""
+        period = self._open_period(now)
+        period.cost += cost
+        period.count(arm, 1)
+
+    def note_decisions(self, now: float, arms: Sequence[Name], positions: Indices) -> None:
+        """Count the next ones, which played these positions among the arms, and cost nothing."""
+        while len(positions):
+            period = self._open_period(now)
+            own, positions = np.split(positions, [self.span - period.decisions])
+            for position, count in Counter(own.tolist()).items():
+                period.count(arms[position], count)
+
+    def _open_period(self, now: float) -> Period:
         if not self.periods or self.periods[-1].decisions == self.span:
             if len(self.periods) == _MOST_PERIODS:
                 self.periods = list(map(Period.joined, self.periods[::2], self.periods[1::2]))
                 self.span *= 2
             self.periods.append(Period(now))
-        period = self.periods[-1]
-        period.decisions += 1
-        period.cost += cost
-        if arm in period.arms or len(period.arms) < _MOST_ARMS:
-            period.arms[arm] = period.arms.get(arm, 0) + 1
+        return self.periods[-1]
+
+    def note_rewards(self, numbers: Indices, rewards: Vector) -> None:
+        """Count rewards in the periods of their decisions, none of which is from before `first`."""
+        places = (numbers - self.first) // self.span
+        for period, count, total in zip(self.periods, np.bincount(places), np.bincount(places, rewards), strict=False):
+            period.rewards, period.total = period.rewards + int(count), period.total + float(total)
 
     def note_reward(self, number: int, reward: float) -> None:
         """Count a reward in the period of its decision."""

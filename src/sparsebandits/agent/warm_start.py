@@ -15,13 +15,14 @@ from sparsebandits.agent.log_frame import entries_in, feature_of, is_log
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.table_rows import Spelling, TableRows
 from sparsebandits.core.cells import clean_kinds
+from sparsebandits.core.contexts import is_ragged
 from sparsebandits.core.errors import InputError, notices, quoted, warn_once
 from sparsebandits.core.records import Situation, records_in
 from sparsebandits.core.types import Name
 from sparsebandits.files.tables import Table, read_table
 from sparsebandits.files.vw.log import Arms, VwLog, hinted
 from sparsebandits.storage.database import is_database
-from sparsebandits.storage.events import HistoryRow
+from sparsebandits.storage.events import HistoryColumns, HistoryRow
 
 
 def history_in(
@@ -68,6 +69,7 @@ class LoggedRows(History):
             notices.info(f"Left out {unsettled:,} decisions that have no reward.")
         situations = [past.situation for past in self.past_rows]
         check_widths(state, situations)
+        self.columns = _as_columns(state, self.past_rows)
         self.check(state, Counter(s.arms[0] if s.arms and s.arm_features is None else None for s in situations))
 
     def __len__(self) -> int:
@@ -106,6 +108,17 @@ class WabbitRows(History):
     def __iter__(self) -> Iterator[HistoryRow]:
         situations = self.log.situations(range(len(self)), only_played=True)
         return map(_history_row, itertools.repeat(self.state), situations, self.log.rewards.tolist())
+
+
+def _as_columns(state: AgentState, rows: list[HistoryRow]) -> HistoryColumns | None:
+    """The rows as arrays, if each is a plain decision on much the same named features."""
+    for situation, _, read, slot in rows:
+        if read is not None or slot or situation.arm_features is not None or type(situation.context) is not dict:
+            return None
+    if is_ragged([past.situation.context for past in rows]):
+        return None
+    columns = HistoryColumns.of(rows)
+    return columns if state.loop.takes_batches(columns.arms) else None
 
 
 def _history_row(state: AgentState, situation: Situation, reward: float, read: Any = None, slot: int = 0) -> HistoryRow:

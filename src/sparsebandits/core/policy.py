@@ -8,6 +8,7 @@ import numpy as np
 from sparsebandits.core import limits
 from sparsebandits.core.basket import Basket
 from sparsebandits.core.errors import InputError
+from sparsebandits.core.examples import Examples
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import Choice, Example, Offer, Probe, Reading
 from sparsebandits.core.stateful import Stateful
@@ -65,6 +66,10 @@ class Policy(Stateful, ABC):
     def heed_prices(self) -> None:
         """Hear that the problem's budget or prices have changed."""
 
+    def reads_all(self) -> bool:
+        """Whether `request` is sure to ask for every feature, so that many rounds can be offered at once."""
+        return type(self).request is Policy.request
+
     @abstractmethod
     def decide(self, offer: Offer) -> Choice | Probe:
         """The probability of each offered arm.
@@ -100,6 +105,16 @@ class Policy(Stateful, ABC):
             reward: What it earned.
         """
 
+    def learn_many(self, examples: Examples, rewards: Vector) -> None:
+        """The same for many rewards, in their order. Write it only to be faster than this loop.
+
+        Args:
+            examples: The arms that were played.
+            rewards: What each earned.
+        """
+        for row, reward in enumerate(rewards.tolist()):
+            self.learn(examples[row], reward)
+
     def try_again(self, model: int) -> None:
         """Hear that an arm has paid so much that the reward is set aside until it does so again.
 
@@ -116,6 +131,10 @@ class Policy(Stateful, ABC):
         """
         if self.most_columns is not None:
             limits.at_most("columns for this policy", width, self.most_columns)
+
+    def has_limits(self) -> bool:
+        """Whether `check_room` can refuse anything."""
+        return self.most_columns is not None or type(self).check_room is not Policy.check_room
 
     def fade(self, factor: float) -> None:
         """Multiply the weight of all that was learned. A half-life needs this.

@@ -23,7 +23,7 @@ def best_of(scores: Vector) -> Vector:
 
 def with_floor(probabilities: Vector, share: float) -> Vector:
     """The probabilities, with this share of them spread evenly."""
-    return probabilities * (1 - share) + share / len(probabilities)
+    return probabilities * (1 - share) + share / int(probabilities.shape[-1])
 
 
 def inverse_gap_weights(predicted: Vector, gamma: float) -> Vector:

@@ -9,6 +9,7 @@ import scipy.sparse
 
 from sparsebandits.core import limits
 from sparsebandits.core.cells import level_of
+from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.errors import quoted, warn_once
 from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.records import JOINT_MODEL, Offer, Reading, Situation, records_in, spans_of
@@ -126,6 +127,24 @@ class Encoder(Stateful):
         rows, columns = block if read is None else self._only_read(block, read)
         return Offer(rows, columns, self.problem.width, models, reading)
 
+    def shares_context(self, arms: Sequence[Name]) -> bool:
+        """Whether these arms, offered by name alone, each have a model of their own on a dense context."""
+        return not self.sparse_contexts and self.arm_names.features.keys().isdisjoint(arms)
+
+    def encode_many(self, contexts: Contexts, arms: Sequence[Name], learn: bool) -> Offer:
+        """The offer of such arms in many rounds, in which all was read. It meets whatever is new."""
+        columns, models, count = contexts.columns, self._models(arms, learn), len(contexts)
+        if learn:
+            self.meet(Situation(contexts[0]))
+            self.contexts = self.contexts or self._new_records()
+        if self.contexts is None:
+            return Offer(np.zeros((count, 0)), np.zeros(0, dtype=np.intp), self.problem.width, models, rounds=count)
+        if contexts.are_vectors:
+            features = zip(self._features_at((0, len(columns))).tolist(), columns.values(), strict=True)
+            columns = {self.names[feature]: column for feature, column in features if feature != NO_FEATURE}
+        rows = self.contexts.encode_columns(columns, count, self.standardise, learn)
+        return Offer(rows, self.contexts.columns, self.problem.width, models, rounds=count)
+
     def scale_arms(self, situation: Situation, reading: Reading | None) -> None:
         """Learn just the levels and scales of the arms' features, from a situation that has been met."""
         if isinstance(situation.arm_features, list):
@@ -237,10 +256,10 @@ class Encoder(Stateful):
     def _add_features(self, names: Iterable[Name]) -> None:
         new = sorted((name for name in names if name not in self.features), key=lambda n: (type(n) is str, n))
         limits.at_most("features", len(self.names) + len(new), limits.FEATURES)
-        if new and 0 < len(self.names) <= _MOST_NAMES_TO_COMPARE:
+        if new and len(self.names) <= _MOST_NAMES_TO_COMPARE:
             known = {level_of(str(name)): name for name in self.names}
             for name in new[:_MOST_NAMES_TO_COMPARE]:
-                if (near := known.get(level_of(str(name)))) is not None:
+                if (near := known.setdefault(level_of(str(name)), name)) != name:
                     both = [quoted(one) if isinstance(one, str) else one for one in (name, near)]
                     warn_once(f"{both[0]} is a new feature, apart from {both[1]}. Is that a slip?")
         self.features.update((name, len(self.names) + offset) for offset, name in enumerate(new))

@@ -33,6 +33,8 @@ class Ranges(Stateful):
             self.table = table
         found, alarming = clipped(values if values.flags.writeable else values.copy(), places, table, moments, learn)
         if alarming >= 0 and learn:
+            if len(values) > len(features):  # an early one is known for an outlier only by the rows after it
+                found = clipped(found, places, table, moments, False)[0]
             warn_once(
                 f"{quoted(self.names[features[alarming]])} has had a value far outside all its others. "
                 "It counts as just past their edge, unless other such values follow."

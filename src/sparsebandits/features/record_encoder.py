@@ -5,8 +5,10 @@ from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from sparsebandits.core.cells import MISSING, as_typed, keeping_apart, level_of, merged_notice, quantity_in
+from sparsebandits.core.contexts import Coded, Column, recoded
 from sparsebandits.core.errors import quoted, warn_once
 from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.stateful import Stateful
@@ -14,7 +16,7 @@ from sparsebandits.core.types import Cell, Indices, Mask, Matrix, Name, Record, 
 from sparsebandits.features import digests, raw_values
 from sparsebandits.features.ranges import Ranges
 from sparsebandits.features.raw_values import Key, Parts, spelled_number
-from sparsebandits.features.vocabulary import EAGER_LEVELS, MOST_SPELLINGS, Levels, Words
+from sparsebandits.features.vocabulary import EAGER_LEVELS, MOST_SPELLINGS, SIGHTINGS, Levels, Words
 from sparsebandits.numerics.linear import lengthened
 from sparsebandits.numerics.standardising import LATE, ORIGIN, place_numbers
 
@@ -88,6 +90,75 @@ class RecordEncoder(Stateful):
         for row, marked in zip(rows, words, strict=False):
             row[marked] = 1.0
         return rows
+
+    def encode_columns(self, columns: Mapping[Name, Column], count: int, standardise: bool, learn: bool) -> Matrix:
+        """The same for `count` records that were read whole. The work is done once for each distinct value."""
+        guessed, parts, words = len(self.guessed), dict[Key, Column](), list[tuple[list[list[int]], Indices]]()
+        for name in sorted(columns, key=self._feature_of):
+            self._take_column_apart(name, columns[name], parts, words, learn)
+        if learn:
+            self._meet({key: self._first_value(key, column) for key, column in parts.items() if key not in self.met})
+        numbers = {key: self._numbers_in(key, parts[key], learn) for key in list(self.numeric) if key in parts}
+        absent = Coded([None], np.zeros(count, np.intp))
+        places = [self._places_in(key, n, parts.get(key, absent), learn) for n, key in enumerate(self.levels)]
+        if len(self.guessed) > guessed:  # a feature has proved to be free text, in these rows too
+            return self.encode_columns(columns, count, standardise, learn)
+        table = np.full((count, len(self.numeric)), np.nan)
+        for place, key in enumerate(self.numeric):
+            if key in parts:
+                table[:, place] = numbers[key] if key in numbers else self._numbers_in(key, parts[key], False)
+        rows = self._encode_numbers(table, None, standardise, learn)
+        for own in places:
+            rows[np.arange(count), own] = 1.0
+        for marked, codes in words:
+            sizes, flat = np.array(list(map(len, marked))), np.fromiter(chain.from_iterable(marked), np.intp)
+            marks = scipy.sparse.csr_array((flat + 1, flat, np.append(0, sizes.cumsum())), (len(marked), rows.shape[1]))
+            rows[marks[codes].nonzero()] = 1.0
+        return rows
+
+    def _take_column_apart(self, name: Name, column: Column, parts: Any, words: list[Any], learn: bool) -> None:
+        """Add a column's numbers and levels to `parts`, and the places of its distinct values' words to `words`."""
+        if not isinstance(column, Coded) and self.kinds.get(name, "number") == "number" and name not in self.guessed:
+            parts[name] = column
+            return
+        (cells, codes), counts = _coded(column).counted()
+        records: list[Record] = [{name: cell} for cell in cells]
+        if learn:
+            self._guess_kinds(records)
+        if not (name in self.kinds or name in self.guessed or list in map(type, cells)):
+            parts[name] = Coded(cells, codes)
+            return
+        apart = [self._taken_apart(record, learn) for record in records]
+        if learn and name in self.words:  # a word earns its column by recurring, and then has it in every row
+            for record, repeats in zip(records, counts, strict=True):
+                for _ in range(min(repeats, SIGHTINGS) - 1):
+                    self._taken_apart(record, True)
+            apart = [self._taken_apart(record, False) for record in records]
+        for key in dict.fromkeys(chain.from_iterable(own for own, _ in apart)):
+            parts[key] = recoded([own.get(key) for own, _ in apart], codes)
+        if name in self.words:
+            words.append(([marked for _, marked in apart], codes))
+
+    def _first_value(self, key: Key, column: Column) -> Cell:
+        if not isinstance(column, Coded):
+            return next(iter(column[column == column][:1].tolist()), None)
+        given = (cell for cell in column.cells if cell is not None)
+        return next((c for c in given if self._is_category(key) or level_of(str(c)) not in MISSING), None)
+
+    def _numbers_in(self, key: Key, column: Column, learn: bool) -> Vector:
+        if not isinstance(column, Coded):
+            return column
+        return np.array([self._as_number(key, cell, learn) for cell in column.cells], dtype=np.float64)[column.codes]
+
+    def _places_in(self, key: Key, position: int, column: Column, learn: bool) -> Indices:
+        (cells, codes), counts = _coded(column).counted()
+        places = [_CONSTANT] * len(cells)
+        for code, (cell, count) in enumerate(zip(cells, counts, strict=True)):
+            for _ in range(min(count, SIGHTINGS) if learn else 1):  # a later level earns its column by recurring
+                if place := self._place(key, position, cell, None, learn):
+                    places[code] = place
+                    break
+        return np.array(places)[codes]
 
     def encode_vector(
         self,
@@ -290,6 +361,13 @@ class RecordEncoder(Stateful):
         first = len(self.columns)
         self.columns = np.append(self.columns, self.problem.add_columns(features))
         return np.arange(first, len(self.columns))
+
+
+def _coded(column: Column) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    distinct, codes = np.unique(column, return_inverse=True)
+    return Coded([cell if cell == cell else None for cell in distinct.tolist()], codes)
 
 
 def _tell_of_merge(name: Any, cell: str | None, first: str | None, may_be_first: bool) -> None:

@@ -2,32 +2,39 @@
 
 import bisect
 import copy
+import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from sparsebandits.core import limits
 from sparsebandits.core.basket import Basket
+from sparsebandits.core.contexts import Contexts
+from sparsebandits.core.examples import Examples, joined
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
-from sparsebandits.core.records import JOINT_MODEL, Choice, Offer, Probe, Reading, Situation
+from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Probe, Reading, Situation
 from sparsebandits.core.seeds import stream
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Name, Random, Vector
+from sparsebandits.core.types import Indices, Matrix, Name, Random, Vector
 from sparsebandits.exploration.distributions import with_floor
 from sparsebandits.features.encoder import Encoder
 from sparsebandits.loop import buying, slots
 from sparsebandits.loop.budget import within_budget
 from sparsebandits.loop.offsets import Offsets
 from sparsebandits.loop.opening import Opening
-from sparsebandits.loop.outliers import Outliers
-from sparsebandits.loop.turns import UNASKED, LoggedReading, Played, Turn, Unasked
+from sparsebandits.loop.outliers import Feedback, Outliers
+from sparsebandits.loop.turns import UNASKED, LoggedReading, Played, Turn, Turns, Unasked
 from sparsebandits.numerics.linear import lengthened
 
 # Forgetting costs a refactorisation, so it is done in steps of this share of a half-life.
 _DECAY_STEP = 1 / 8
+_LEAST_WEIGHT = 1e-12
+# A batch is worked through so many rows at a time, which bounds the memory that it needs on the way.
+_ROWS_AT_ONCE = 8192
 
 
 class Loop(Stateful):
@@ -162,6 +169,98 @@ class Loop(Stateful):
         offer = slots.placed(self.problem, self._offer(situation, self.reading_of(read), slot, True, scaled), slot)
         self._credit(Played(offer.example(arm), self._tick()), reward)
 
+    def takes_batches(self, arms: Sequence[Name]) -> bool:
+        """Whether rounds that offer these arms by name alone can be taken many at once."""
+        return not self.problem.is_priced and self.policy.reads_all() and self.encoder.shares_context(arms)
+
+    def decide_many(self, contexts: Contexts, arms: Sequence[Name], played: Indices | None = None) -> list[Turns]:
+        """Play a round for each context, with no reward in between. A replay says what was `played`."""
+        found, waiting = [], self.waiting
+        for own in _parts(len(contexts)):
+            offer = self.encoder.encode_many(contexts.take(own), arms, learn=True)
+            offer.waiting = waiting
+            choice = self._choice_of_many(offer)
+            running = choice.probabilities.cumsum(axis=1)
+            drawn = np.count_nonzero(running <= self.rng.random((offer.rounds, 1)) * running[:, -1:], axis=1)
+            examples = _played(offer, drawn if played is None else played[own], choice.note)
+            counts = np.bincount(examples.models + 1, minlength=len(waiting))
+            waiting = lengthened(waiting, len(counts)) + counts
+            times = self.time + own.start + 1 + np.arange(offer.rounds)
+            found.append(Turns(examples, times, choice.probabilities, choice.exact))
+        self.waiting = waiting
+        self._tick(len(contexts))
+        return found
+
+    def learn_many(self, examples: Examples, times: Indices, rewards: Vector) -> None:
+        """Credit rewards to the decisions that were made at these times. NaN says that there will be none."""
+        given = np.flatnonzero(rewards == rewards)
+        self._credit_many(examples if len(given) == len(times) else examples.take(given), times[given], rewards[given])
+        self.waiting = np.maximum(
+            self.waiting - np.bincount(examples.models + 1, minlength=len(self.waiting))[: len(self.waiting)], 0
+        )
+
+    def teach_many(self, contexts: Contexts, arms: Sequence[Name], played: Indices, rewards: Vector) -> None:
+        """Learn from decisions among these arms that someone else made, having read everything."""
+        encoded = ((self.encoder.encode_many(contexts.take(own), arms, True), own) for own in _parts(len(contexts)))
+        parts, done = list[Examples](), 0
+        for offer, own in encoded:
+            parts.append(_played(offer, played[own], None))
+            if own.stop >= len(contexts) or sum(part.rows.size for part in parts) > limits.ROUND_CELLS:
+                examples, parts = joined(parts), []
+                times = self._tick(len(examples)) - np.arange(len(examples))[::-1]
+                self._credit_many(examples, times, rewards[done : own.stop])
+                done = own.stop
+
+    def predict_many(self, contexts: Contexts, arms: Sequence[Name]) -> Matrix | None:
+        """Rounds × arms of expected rewards. Changes nothing."""
+        found = [self.policy.predict_many(offer) for offer in self._previews_of(contexts, arms)]
+        return None if found[0] is None else np.vstack([part for part in found if part is not None])
+
+    def probabilities_many(self, contexts: Contexts, arms: Sequence[Name]) -> Matrix:
+        """Rounds × arms of the probabilities that it would give, were each round the next."""
+        offers = (o.part(n, n + 1) for o in self._previews_of(contexts, arms) for n in range(o.rounds))
+        return np.array(list(map(self.probabilities, offers)))
+
+    def _previews_of(self, contexts: Contexts, arms: Sequence[Name]) -> Iterator[Offer]:
+        return (self.encoder.encode_many(contexts.take(own), arms, learn=False) for own in _parts(len(contexts)))
+
+    def _choice_of_many(self, offer: Offer) -> Choice:
+        choice = Choice.checked(self.policy.decide_many(offer), (offer.rounds, offer.arms))
+        choice.probabilities = with_floor(choice.probabilities, self.explore)
+        return choice
+
+    def _credit_many(self, examples: Examples, times: Indices, rewards: Vector) -> None:
+        """The first rewards, and any that may be an outlier, are judged one at a time."""
+        is_plain = np.ones(len(rewards), dtype=bool)
+        for row in range(len(rewards)):
+            if self.opening is None:
+                break
+            self._credit(Played(examples[row], times.item(row)), rewards.item(row))
+            is_plain[row] = False
+        if self.decay_every:
+            steps = self.time // self.decay_every - times // self.decay_every
+            examples = dataclasses.replace(examples, weights=np.maximum(self.decay_factor**steps, _LEAST_WEIGHT))
+        outliers, released, counted = self.outliers, list[Feedback](), int(np.count_nonzero(~is_plain))
+        for row in np.flatnonzero(is_plain & ((rewards < outliers.low) | (rewards > outliers.high))).tolist():
+            if not outliers.low <= (reward := rewards.item(row)) <= outliers.high:
+                outliers.count, counted = outliers.count + row - counted, row + 1
+                feedbacks = self._screened(examples[row], reward)
+                is_plain[row], released = bool(feedbacks), released + feedbacks[:-1]
+        outliers.count += len(rewards) - counted
+        if is_plain.any():
+            self.policy.learn_many(
+                examples if is_plain.all() else examples.take(is_plain.nonzero()[0]), rewards[is_plain]
+            )
+        for feedback in released:
+            self.policy.learn(*feedback)
+        self.offsets.rewarded.update(np.unique(examples.models).tolist())
+
+    def _screened(self, example: Example, reward: float) -> list[Feedback]:
+        feedbacks = self.outliers.passed(example, reward)
+        if not feedbacks and reward > self.outliers.high:
+            self.policy.try_again(example.model)
+        return feedbacks
+
     def scale_arms(self, situation: Situation, read: Iterable[Name] | None) -> None:
         """Learn the scales of the arms' features before they are taught as `scaled`, so that order cannot skew them."""
         self.encoder.meet(situation)
@@ -179,10 +278,19 @@ class Loop(Stateful):
         """Each arm's expected reward and its standard deviation. Changes nothing."""
         return self.policy.predict(self.preview(situation, reading))
 
-    def check_room(self, rounds: Sequence[tuple[Situation, Reading | None]], rewards: Mapping[int, int]) -> None:
-        """Refuse rounds, or rewards for each model, that the policy could not take. Changes nothing."""
+    def check_room(
+        self,
+        rounds: Sequence[tuple[Situation, Reading | None]],
+        rewards: Mapping[int, int],
+        contexts: Contexts | None = None,
+    ) -> None:
+        """Refuse rounds, a batch of contexts, or rewards for each model, that the policy could not take."""
         width, most = self.problem.width, self.policy.most_columns
-        if most is not None and width + sum(self.encoder.most_added(situation) for situation, _ in rounds) > most:
+        if most is not None and contexts is not None:
+            encoder = copy.deepcopy(self.encoder)
+            for own in _parts(len(contexts)):
+                width = encoder.encode_many(contexts.take(own), (), learn=True).width
+        elif most is not None and width + sum(self.encoder.most_added(situation) for situation, _ in rounds) > most:
             encoder = copy.deepcopy(self.encoder)
             for situation, reading in rounds:
                 encoder.meet(situation)
@@ -209,16 +317,13 @@ class Loop(Stateful):
         example = played.example
         if self.decay_every:
             steps = self.time // self.decay_every - played.time // self.decay_every
-            example.weight = max(self.decay_factor**steps, 1e-12)
-        feedbacks = self.outliers.passed(example, reward)
-        for feedback in feedbacks:
+            example.weight = max(self.decay_factor**steps, _LEAST_WEIGHT)
+        for feedback in self._screened(example, reward):
             if self.opening:
                 self.opening.note(*feedback)
             self.policy.learn(*feedback)
         if self.opening and self.opening.is_over():
             self._end_opening(self.opening)
-        if not feedbacks and reward > self.outliers.high:
-            self.policy.try_again(example.model)
         if example.model != JOINT_MODEL:
             self.offsets.rewarded.add(example.model)
 
@@ -278,12 +383,21 @@ class Loop(Stateful):
                 reading.note = asked.note if is_same else None
         return reading
 
-    def _tick(self) -> int:
-        """Move the clock on by one decision, and return that decision's time."""
-        self.time += 1
-        if self.decay_every and self.time % self.decay_every == 0:
-            self.policy.fade(self.decay_factor)
+    def _tick(self, decisions: int = 1) -> int:
+        """Move the clock on, and return the last decision's time."""
+        self.time += decisions
+        if self.decay_every and (steps := self.time // self.decay_every - (self.time - decisions) // self.decay_every):
+            self.policy.fade(factor := max(self.decay_factor**steps, _LEAST_WEIGHT))
             # What is set aside or kept ages like what was learned.
             for example, _ in (*self.outliers.held, *(self.opening.feedbacks if self.opening else ())):
-                example.weight = max(example.weight * self.decay_factor, 1e-12)
+                example.weight = max(example.weight * factor, _LEAST_WEIGHT)
         return self.time
+
+
+def _parts(count: int) -> list[slice]:
+    return [slice(first, first + _ROWS_AT_ONCE) for first in range(0, count, _ROWS_AT_ONCE)]
+
+
+def _played(offer: Offer, arms: Indices, notes: Any) -> Examples:
+    assert offer.models is not None
+    return Examples(offer.rows, offer.columns, offer.width, offer.models[arms], arms, notes, np.ones(len(arms)))

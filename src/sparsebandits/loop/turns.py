@@ -4,9 +4,10 @@ import enum
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from sparsebandits.core.examples import Examples
 from sparsebandits.core.records import Example, Reading
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Name
+from sparsebandits.core.types import Indices, Matrix, Name
 
 
 class Unasked(enum.Enum):
@@ -51,3 +52,12 @@ class Turn(Played):
         """Where its arm stood in the whole offer."""
         assert self.arm is not None
         return self.arm if self.left is None else self.left[self.arm]
+
+
+class Turns(NamedTuple):
+    """Many decisions among the same arms, at the `times` of the loop's clock. `probabilities` are rounds × arms."""
+
+    examples: Examples
+    times: Indices
+    probabilities: Matrix
+    exact: bool

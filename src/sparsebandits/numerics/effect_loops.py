@@ -86,3 +86,44 @@ def summed(
                 variance += variances[line, terms[entry]] * values[entry] ** 2
             sums[row * arms + arm], deviations[row * arms + arm] = total, math.sqrt(variance)
     return sums, deviations
+
+
+@compiled
+def newton_steps(
+    starts: Indices,
+    terms: Indices,
+    values: Vector,
+    rows: Matrix,
+    likelihood: int,
+    level: float,
+    dispersion: float,
+    means: Matrix,
+    variances: Matrix,
+) -> Vector:
+    """One step on each row in turn, in place; returns the target that was expected of each beforehand.
+
+    `rows` holds each one's line, target and weight. The `likelihood` is 0, 1 or 2 for Gaussian, Bernoulli or gamma,
+    and a gamma learns only from a target above 0.
+    """
+    expected = np.empty(len(rows))
+    for row in range(len(rows)):
+        line, target, weight, total, spread = int(rows[row, 0]), rows[row, 1], rows[row, 2], level, 0.0
+        for layer in range(0, line + 1, max(line, 1)):
+            for entry in range(starts[row], starts[row + 1]):
+                total += means[layer, terms[entry]] * values[entry]
+                spread += variances[layer, terms[entry]] * values[entry] ** 2
+        if likelihood == 0:
+            mean, slope, curvature = total, target - total, 1.0
+        elif likelihood == 1:
+            mean = 1 / (1 + math.exp(-total))
+            slope, curvature = (target > 0) - mean, mean * (1 - mean)
+        else:
+            mean = math.exp(min(max(total, -30.0), 30.0))
+            slope, curvature, weight = target / mean - 1, max(target / mean, 1.0), weight * (target > 0)
+        expected[row], damping = mean, dispersion / weight + curvature * spread
+        for layer in range(0, line + 1 if weight else 0, max(line, 1)):
+            for entry in range(starts[row], starts[row + 1]):
+                gain = variances[layer, terms[entry]] * values[entry]
+                means[layer, terms[entry]] += gain * (slope / damping)
+                variances[layer, terms[entry]] -= gain * gain * (curvature / damping)
+    return expected

@@ -13,9 +13,9 @@ class Geometric(Stateful):
     due: float = 1.0
     count: float = 0.0
 
-    def tick(self) -> bool:
-        """Count one row, and say whether the work is due."""
-        self.count += 1
+    def tick(self, rows: int = 1) -> bool:
+        """Count rows, and say whether the work is due."""
+        self.count += rows
         if self.count < self.due:
             return False
         self.due = self.count * self.growth

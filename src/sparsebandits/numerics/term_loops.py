@@ -116,6 +116,25 @@ def forecast(
     return expected, deviations
 
 
+@helper
+def _kalman_step(row: Vector, reward: float, noise: float, mean: Vector, covariance: Matrix, gain: Vector) -> float:
+    error, variance = reward, 0.0
+    for i in range(len(row)):
+        total = 0.0
+        for j in range(len(row)):
+            total += covariance[i, j] * row[j]
+        gain[i] = total
+        variance += total * row[i]
+        error -= mean[i] * row[i]
+    variance = max(variance, 0.0) + noise
+    for i in range(len(row)):
+        step = gain[i] / variance
+        mean[i] += step * error
+        for j in range(len(row)):
+            covariance[i, j] -= step * gain[j]
+    return error
+
+
 @compiled
 def absorb(
     values: Vector,
@@ -134,24 +153,21 @@ def absorb(
 
     Each unread term adds its variance to the row's noise.
     """
-    size = len(mean)
-    places, row, gain = np.empty(size - 1, np.intp), np.empty(size), np.empty(size)
+    places, row = np.empty(len(mean) - 1, np.intp), np.empty(len(mean))
     _locate(columns, wanted, places)
     _fill(row, values, places, partial, factor, shapes)
-    error, variance = reward, 0.0
-    for i in range(size):
-        if partial and i < size - 1 and places[i] < 0:
-            noise += unread_variances[i]
-        line, total = covariance[i], 0.0
-        for j in range(size):
-            total += line[j] * row[j]
-        gain[i] = total
-        variance += total * row[i]
-        error -= mean[i] * row[i]
-    variance = max(variance, 0.0) + noise
-    for i in range(size):
-        line, step = covariance[i], gain[i] / variance
-        mean[i] += step * error
-        for j in range(size):
-            line[j] -= step * gain[j]
-    return error
+    for term in range(len(places) if partial else 0):
+        noise += unread_variances[term] if places[term] < 0 else 0.0
+    return _kalman_step(row, reward, noise, mean, covariance, np.empty(len(mean)))
+
+
+@compiled
+def absorb_many(
+    rows: Matrix, lines: Indices, rewards: Vector, noises: Vector, means: Matrix, covariances: Matrix
+) -> Vector:
+    """The same for each row of a `design` in turn, on its own line of the means and covariances."""
+    size = means.shape[1]
+    errors, gain = np.empty(len(rows)), np.empty(size)
+    for at, line in enumerate(lines):
+        errors[at] = _kalman_step(rows[at][:size], rewards[at], noises[at], means[line], covariances[line], gain)
+    return errors

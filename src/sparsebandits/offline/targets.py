@@ -184,7 +184,7 @@ class SavedAgent(LoopTarget):
     """An agent as it stands. It is not scored on the decisions of its own that it has learned from."""
 
     def __init__(self, state: AgentState, label: str, log: Log) -> None:
-        self.loop, self.ledger, self.label = state.loop, state.ledger, label
+        self.loop, self.state, self.label = state.loop, state, label
         encoder = self.loop.encoder
         rated = self.loop.policy.relevance()
         self.relevant = np.ones(len(encoder.names), dtype=bool) if rated is None else np.asarray(rated) >= _RELEVANT
@@ -201,8 +201,8 @@ class SavedAgent(LoopTarget):
         return copy.deepcopy(self)
 
     def unseen(self, log: Log) -> Mask:
-        numbers = [self.ledger.find(id) for id in log.ids] or [None] * len(log)
-        return np.array([number is None or number in self.ledger.pending for number in numbers])
+        numbers = [self.state.find(id) for id in log.ids] or [None] * len(log)
+        return np.array([number is None or self.state.ledger.holder(number) is not None for number in numbers])
 
     def remarks(self, log: Log) -> list[str]:
         label, encoder = quoted(self.label), self.loop.encoder

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from sparsebandits.core.basket import Basket
+from sparsebandits.core.examples import Examples
+from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Reading
 from sparsebandits.core.types import Indices, NonNegative, Random, Vector
@@ -130,6 +132,17 @@ class Auto(SpikeSlab):
         if example.model != JOINT_MODEL and example.note is not None and example.note[0] != example.arm:
             self.own.observe_non_greedy(reward, example.note[1])
         super().learn(example, reward)
+
+    def learn_many(self, examples: Examples, rewards: Vector) -> None:
+        if self.buyer is not None:  # it counts what was read, round by round
+            Policy.learn_many(self, examples, rewards)
+            return
+        if examples.notes is not None and self.own.ensemble.glm.has_floor():
+            notes = examples.notes.tolist() if isinstance(examples.notes, np.ndarray) else examples.notes
+            for note, arm, reward in zip(notes, examples.arms.tolist(), rewards.tolist(), strict=True):
+                if note is not None and note[0] != arm:
+                    self.own.observe_non_greedy(reward, note[1])
+        super().learn_many(examples, rewards)
 
     def forecaster(self, joint: bool) -> Mixture:
         return self.joint if joint else self.own

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from sparsebandits.core.examples import Examples
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Reading
@@ -23,6 +24,9 @@ class Forecaster(Protocol):
 
     def update(self, example: Example, reward: float) -> object:
         """Learn one reward."""
+
+    def update_many(self, examples: Examples, rewards: Vector) -> object:
+        """Learn many, and refit less often than it would for each alone."""
 
 
 class SpikeSlab(Policy):
@@ -72,6 +76,9 @@ class SpikeSlab(Policy):
         self.learner.unseen = int(np.count_nonzero(self.search.reads == 0))
         return Reading(features)
 
+    def reads_all(self) -> bool:
+        return self.search is None
+
     def decide(self, offer: Offer) -> Choice:
         means, probabilities = self._chosen(offer)
         favourite = int(means.argmax())
@@ -103,6 +110,11 @@ class SpikeSlab(Policy):
         elif example.note is not None:
             example.note = float(example.note[example.arm]) if len(example.note) else 0.0
         self.forecaster(example.model == JOINT_MODEL).update(example, reward - example.offset)
+
+    def learn_many(self, examples: Examples, rewards: Vector) -> None:
+        counts = np.bincount(examples.models, examples.weights, len(self.counts))
+        self.counts = lengthened(self.counts, len(counts)) + counts
+        self.forecaster(False).update_many(examples, rewards)
 
     def try_again(self, model: int) -> None:
         """A seldom played arm would never get the chance, so it is owed three times the plays that it has had."""

@@ -105,10 +105,10 @@ def inspection_of(state: AgentState, most_pending: int | None = None) -> Inspect
         ledger.issued,
         ledger.expired,
         state.warmed,
-        [ledger.id_of(number) for number in itertools.islice(ledger.pending, most_pending)],
+        [state.id_of(number) for number in itertools.islice(ledger.numbers(), most_pending)],
         {arm: (int(made), int(paid), total / paid if paid else None) for arm, (made, paid, total) in tallies.items()},
         state.relevance(),
-        ledger.issued - ledger.expired - len(ledger.pending),
+        ledger.issued - ledger.expired - ledger.waiting,
         history,
     )
 

@@ -7,11 +7,14 @@ is `stored=attribute` where the two differ. docs/formats.md says what each kind 
 # fmt: off
 TYPES: dict[str, tuple[str, str]] = {
     "agent": ("agent.state:AgentState", """settings loop ledger requests orders requested warmed widths matrix_offset
-        tallies created timeline usual"""),
+        tallies created timeline usual receipts"""),
     "settings": ("agent.settings:Settings", """arms policy policy_given seed features budget costs explore expire_after
         default_reward max_pending half_life kinds reward_per_cost discounts combine"""),
-    "ledger": ("agent.ledger:Ledger", "issued pending first_numbers tokens expired_bits expired"),
+    "ledger": ("agent.ledger:Ledger", "issued waiting pending blocks first_numbers tokens expired_bits expired"),
     "pending": ("agent.ledger:Pending", "arm made_at reward"),
+    "block": ("agent.ledger:Block", "numbers examples times arms made_at rewards is_waiting"),
+    "receipts": ("agent.receipts:Receipts", "runs"),
+    "receipt": ("agent.receipts:Receipt", "ids arms positions probabilities exact read cost made_at"),
     "timeline": ("agent.timeline:Timeline", "first span periods"),
     "period": ("agent.timeline:Period", "began_at decisions rewards total cost arms"),
     "usual-values": ("agent.usual_values:UsualValues", "seen rows"),
@@ -27,6 +30,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "order": ("loop.order:Order", "context arms arm_features held ticket bought asked earlier"),
     "reading": ("core.records:Reading", "features note"),
     "example": ("core.records:Example", "values columns width model reading note arm weight offset"),
+    "examples": ("core.examples:Examples", "rows columns width models arms notes weights"),
 
     "encoder": ("features.encoder:Encoder", """problem standardise declared names features positions kinds words
         arm_numbers contexts sparse_contexts arm_records matrices products arm_names standing"""),

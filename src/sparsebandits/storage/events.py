@@ -1,10 +1,14 @@
 """The facts that a durable agent logs, and that replay applies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.records import Situation
-from sparsebandits.core.types import Name
+from sparsebandits.core.types import Indices, Mask, Name, Vector
 from sparsebandits.loop.order import Order
 from sparsebandits.loop.turns import LoggedReading
 
@@ -27,6 +31,20 @@ class Decided(NamedTuple):
     request: str | None
     reading: LoggedReading | None
     cost: float
+    bought: list[Name] | None = None
+    #: The caller's id for it.
+    own_id: str | None = None
+
+
+class DecidedMany(NamedTuple):
+    """A decision among the same arms was made for each context. `own_ids` are the caller's for them."""
+
+    token: str
+    made_at: float
+    contexts: Contexts
+    arms: Sequence[Name]
+    own_ids: list[str] | None
+    positions: Indices | None = None
 
 
 class Combined(NamedTuple):
@@ -44,6 +62,14 @@ class Settled(NamedTuple):
     expired: bool
 
 
+class SettledMany(NamedTuple):
+    """The same for decisions with these rising numbers. The reward of one that was dropped is NaN."""
+
+    numbers: Indices
+    rewards: Vector
+    expired: Mask
+
+
 class HistoryRow(NamedTuple):
     """A row of a warm start: a situation of one arm. `features_read` is None unless some features were unread."""
 
@@ -53,10 +79,28 @@ class HistoryRow(NamedTuple):
     slot: int = 0
 
 
+@dataclass(eq=False)
+class HistoryColumns:
+    """Such rows as arrays, where each `played` one of these `arms` by name alone, and all was read."""
+
+    contexts: Contexts
+    arms: list[Name]
+    played: Indices
+    rewards: Vector
+
+    @classmethod
+    def of(cls, rows: Sequence[HistoryRow]) -> "HistoryColumns":
+        """From the rows."""
+        arms: dict[Name, int] = {}
+        played = np.array([arms.setdefault(next(iter(past.situation.arms or ())), len(arms)) for past in rows])
+        contexts = Contexts.of([past.situation.context for past in rows])
+        return cls(contexts, list(arms), played, np.array([past.reward for past in rows]))
+
+
 class Taught(NamedTuple):
     """A warm start, whose rows can be gone through more than once. `kinds` are those that were given."""
 
-    rows: Iterable[HistoryRow]
+    rows: Iterable[HistoryRow] | HistoryColumns
     kinds: dict[Name, str]
 
 
@@ -66,4 +110,4 @@ class Configured(NamedTuple):
     changes: dict[str, Any]
 
 
-Event = Requested | Decided | Combined | Settled | Taught | Configured
+Event = Requested | Decided | DecidedMany | Combined | Settled | SettledMany | Taught | Configured

@@ -33,6 +33,7 @@ class Entry(NamedTuple):
     arm_features: str | None
     position: int
     above: tuple[int, ...] = ()
+    unit: str | None = None
 
     def offered(self) -> tuple[Situation, int]:
         """The arms that were left for its slot, and the position among them of the one that was played."""
@@ -50,10 +51,11 @@ class Entry(NamedTuple):
 def decisions_in(connection: sqlite3.Connection) -> Iterator[Entry]:
     """The decisions, in order. Only the first row of a page holds its input."""
     later = "0, NULL, NULL" if schema.version_of(connection) == 1 else "slot, cost, bought"
-    query = f"""SELECT id, made_at, probability, exact, reward, expired, {later}, features_read, context, arms,
-        arm_features, position FROM decisions LEFT JOIN rewards USING (number) ORDER BY number"""
+    id, unit = ("coalesce(own_id, id)", "unit") if schema.version_of(connection) > 2 else ("id", "NULL")
+    query = f"""SELECT {id}, made_at, probability, exact, reward, expired, {later}, features_read, context, arms,
+        arm_features, position, NULL, {unit} FROM decisions LEFT JOIN rewards USING (number) ORDER BY number"""
     for row in connection.execute(query):
-        entry = Entry(*row)
+        entry = Entry(*row)._replace(above=())
         if entry.slot == 0:
             first, above = entry, list[int]()
         else:

@@ -11,25 +11,30 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 from pydantic_core import to_json
 
 from sparsebandits.core.errors import InputError, notices, warn_once
 from sparsebandits.files.atomic import OWNER_ONLY, make_private
 from sparsebandits.loop.order import Order
-from sparsebandits.loop.turns import LoggedReading, Turn
+from sparsebandits.loop.turns import LoggedReading, Turn, Turns
 from sparsebandits.numerics import background
 from sparsebandits.storage import database, schema
 from sparsebandits.storage.archive import Snapshot
-from sparsebandits.storage.events import Decided, HistoryRow, Taught
+from sparsebandits.storage.events import Decided, DecidedMany, HistoryColumns, HistoryRow, SettledMany, Taught
 from sparsebandits.storage.flushing import Flusher
-from sparsebandits.storage.situations import as_json, order_cells, pack_note
+from sparsebandits.storage.situations import as_json, each_as_json, order_cells, pack_note
 
 # A snapshot is due after this many events, or more where it is large, so that it costs each event little.
 _EVENTS_A_SNAPSHOT = 2000
 _SNAPSHOT_BYTES_AN_EVENT = 2000
 _BYTES_A_PIECE = 2**16
 _NEW_DECISION = """INSERT INTO decisions (number, id, made_at, arm, position, slot, probability, exact, probabilities,
-    features_read, request, context, arms, arm_features, bought, cost) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
+    features_read, request, context, arms, arm_features, bought, cost, own_id, unit)
+    VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
+_NEW_REWARD = "INSERT INTO rewards VALUES (?,?,?,?)"
+_NEW_IN_BATCH = """INSERT INTO decisions (number, id, made_at, arm, position, probability, exact, probabilities,
+    context, arms, own_id, unit, cost) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,0.0)"""
 
 
 def _locked(path: Path) -> contextlib.AbstractContextManager[object]:
@@ -141,27 +146,50 @@ class Journal:
         self.noted.append(("INSERT INTO requests VALUES (?,?,?,?,?,?,?,?)", [row]))
         self._note_event("request", row[0], None, pack_note(reading.note))
 
-    def note_page(self, first: int, event: Decided, turns: list[Turn], bought: Sequence[Any] | None) -> None:
+    def note_page(self, first: int, event: Decided, turns: list[Turn], unit: str | None) -> None:
         """Decisions were made, from this number on. The event has its reading, whether or not a request named it."""
-        situation, reading, rows = event.situation, event.reading, []
+        situation, reading, bought, rows = event.situation, event.reading, event.bought, []
         assert reading is not None
         features = _listed(reading.features)
         given = as_json(situation.context), _listed(situation.arms), as_json(situation.arm_features)
-        once: tuple[Any, ...] = (event.request, *given, _listed(bought), event.cost)
+        once: tuple[Any, ...] = (event.request, *given, _listed(bought), event.cost, event.own_id, unit)
         for slot, (turn, position) in enumerate(zip(turns, event.positions, strict=True)):
             arm, probabilities = position if situation.arms is None else situation.arms[position], turn.probabilities
             facts = (first + slot, f"{event.token}-{first + slot}", event.made_at, arm, position, slot)
             odds = (probabilities[turn.arm or 0], turn.exact, to_json(probabilities).decode())
             rows.append((*facts, *odds, None if bought is None else features, *once))
-            once = (None,) * 5 + (0.0,)
+            once = (None,) * 5 + (0.0, None, unit)
         self.noted.append((_NEW_DECISION, rows))
         note = None if event.request else pack_note(reading.note)
         self._note_event("decide", first + len(rows) - 1, features, note, len(rows))
 
     def note_reward(self, number: int, reward: float | None, expired: bool, now: float) -> None:
         """This decision was settled."""
-        self.noted.append(("INSERT INTO rewards VALUES (?,?,?,?)", [(number, reward, expired, now)]))
+        self.noted.append((_NEW_REWARD, [(number, reward, expired, now)]))
         self._note_event("expire" if expired else "reward", number)
+
+    def note_batch(self, first: int, event: DecidedMany, turns: list[Turns], units: list[str | None] | None) -> None:
+        """A batch of decisions was made, from this number on."""
+        numbers, same = range(first, first + len(event.contexts)), itertools.repeat
+        positions = np.concatenate([part.examples.arms for part in turns])
+        each = np.vstack([part.probabilities for part in turns])
+        exact, played = all(part.exact for part in turns), each[np.arange(len(each)), positions].tolist()
+        listed = (f"[{row}]" for row in to_json(each.tolist()).decode()[2:-2].split("],["))
+        ids, arms = (f"{event.token}-{number}" for number in numbers), map(event.arms.__getitem__, positions.tolist())
+        facts = numbers, ids, same(event.made_at), arms, positions.tolist(), played, same(exact), listed
+        given = (
+            each_as_json(event.contexts),
+            same(_listed(event.arms)),
+            event.own_ids or same(None),
+            units or same(None),
+        )
+        self.noted.append((_NEW_IN_BATCH, zip(*facts, *given, strict=False)))
+        self._note_event("decide many", first, None, pack_note(len(numbers)), len(numbers))
+
+    def note_rewards(self, event: SettledMany, now: float) -> None:
+        """These decisions were settled. SQLite stores NaN as NULL."""
+        self.noted.append((_NEW_REWARD, zip(*(part.tolist() for part in event), itertools.repeat(now), strict=False)))
+        self._note_event("settle many", event.numbers.item(0), None, pack_note((*event,)), len(event.numbers))
 
     def note_combined(self, number: int, reward: float) -> None:
         """The rewards of this decision now come to so much."""
@@ -176,10 +204,15 @@ class Journal:
         with database.explained(self.path):
             number = self._highest("number", "warm_starts") + 1
         facts = (number, now, decisions, json.dumps(list(event.kinds.items())))
-        rows = ((number, row, *_history_cells(past)) for row, past in enumerate(event.rows, 1))
+        if isinstance(past := event.rows, HistoryColumns):
+            arms, contexts = map(past.arms.__getitem__, past.played.tolist()), each_as_json(past.contexts)
+            cells = ((*row, None, None, 0) for row in zip(arms, past.rewards.tolist(), contexts, strict=True))
+        else:
+            cells = (_history_cells(row) for row in past)
+        rows = ((number, row, *own) for row, own in enumerate(cells, 1))
         self.noted.append(("INSERT INTO warm_starts VALUES (?,?,?,?)", [facts]))
         self.noted.append(("INSERT INTO warm_start_rows VALUES (?,?,?,?,?,?,?,?)", rows))
-        self._note_event("warm start", number, count=count)
+        self._note_event("warm start", number, None, pack_note(isinstance(past, HistoryColumns) or None), count)
 
     def _note_event(
         self, kind: str, number: int, features: str | None = None, note: bytes | None = None, count: int = 1

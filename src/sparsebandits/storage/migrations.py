@@ -107,6 +107,9 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
     """Levels and words become digests, and experts get names. Other text is masked whenever an agent is stored."""
     for mixture in [part for part in objects if part.type == "mixture"]:
         _name_experts(mixture)
+    ledger = agent.fields["ledger"].fields
+    ledger |= {"waiting": len(ledger["pending"]), "blocks": []}
+    agent.fields["receipts"] = Stored("receipts", {"runs": OrderedDict()})
     for loop in [part for part in objects if part.type == "loop"]:
         _give_guards(loop.fields)
     for part in objects:

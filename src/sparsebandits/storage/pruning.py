@@ -16,7 +16,8 @@ _BLANK_ROWS, _PAGE_OVERHEAD = 8, 39
 _OLD = {
     "decisions": f"""number < :end + {limits.SLOTS} AND number - slot >= :start AND number - slot < :end
         AND made_at < :before AND number - slot NOT IN (
-            SELECT number - slot FROM events JOIN decisions USING (number) WHERE kind = 'decide')""",
+            SELECT number - slot FROM events JOIN decisions USING (number) WHERE kind = 'decide')
+        AND number < coalesce((SELECT min(number) FROM events WHERE kind = 'decide many'), number + 1)""",
     "rewards": """number < :end AND NOT EXISTS (SELECT 1 FROM decisions WHERE number = rewards.number)
         AND number NOT IN (SELECT number FROM events WHERE kind IN ('reward', 'expire'))""",
     "requests": """number < :end AND coalesce(made_at, 0) < :before

@@ -5,8 +5,23 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
+from sparsebandits.core.contexts import Contexts
 from sparsebandits.loop.turns import LoggedReading
-from sparsebandits.storage.events import Combined, Configured, Decided, Event, HistoryRow, Requested, Settled, Taught
+from sparsebandits.storage.events import (
+    Combined,
+    Configured,
+    Decided,
+    DecidedMany,
+    Event,
+    HistoryColumns,
+    HistoryRow,
+    Requested,
+    Settled,
+    SettledMany,
+    Taught,
+)
 from sparsebandits.storage.situations import note_from, order_from, situation_from
 
 APPLICATION = 0x53424E44  # "SBND"
@@ -48,7 +63,11 @@ _STEPS = (
         "CREATE TABLE writer (state TEXT NOT NULL, origin TEXT NOT NULL)",
         "INSERT INTO writer VALUES ('closed', hex(randomblob(8)))",
     ),
-    ("ALTER TABLE writer ADD COLUMN schema_version INTEGER",),
+    (
+        "ALTER TABLE writer ADD COLUMN schema_version INTEGER",
+        "ALTER TABLE decisions ADD COLUMN own_id TEXT",
+        "ALTER TABLE decisions ADD COLUMN unit TEXT",
+    ),
 )
 FORMAT = len(_STEPS)
 #: The offer of a warm start's row, as `decisions.arms` would have it.
@@ -91,7 +110,11 @@ def events_since(connection: sqlite3.Connection) -> Iterator[Event]:
         elif kind == "decide":
             yield _page(connection, number, None if is_first else _reading(text, note))
         elif kind == "warm start":
-            yield _warm_start(connection, number)
+            yield _warm_start(connection, number, as_columns=note is not None)
+        elif kind == "decide many":
+            yield _batch(connection, number, note_from(note))
+        elif kind == "settle many":
+            yield SettledMany(*note_from(note))
         elif kind == "combine":
             yield Combined(number, note_from(note))
         elif kind == "configure":
@@ -107,10 +130,34 @@ def _page(connection: sqlite3.Connection, last: int, reading: LoggedReading | No
     id, made_at, request, features_read, cost, *parts = _row(connection, columns, "decisions", first)
     positions = [_row(connection, "position", "decisions", number)[0] for number in range(first, last + 1)]
     reading = reading or (request and _reading(features_read, None))
-    return Decided(_token(id), made_at, positions, situation_from(*parts), request, reading, cost)
+    bought, own_id = _row(
+        connection, "bought, own_id" if version_of(connection) > 2 else "NULL, NULL", "decisions", first
+    )
+    return Decided(
+        _token(id),
+        made_at,
+        positions,
+        situation_from(*parts),
+        request,
+        reading,
+        cost,
+        bought and json.loads(bought),
+        own_id,
+    )
 
 
-def _warm_start(connection: sqlite3.Connection, number: int) -> Taught:
+def _batch(connection: sqlite3.Connection, first: int, count: int) -> DecidedMany:
+    id, made_at, arms = _row(connection, "id, made_at, arms", "decisions", first)
+    query = "SELECT context, position, own_id FROM decisions WHERE number BETWEEN ? AND ? ORDER BY number"
+    texts, positions, own_ids = zip(*connection.execute(query, (first, first + count - 1)), strict=True)
+    if len(texts) < count:
+        raise sqlite3.DatabaseError(f"rows of decisions from {first} on are gone")
+    contexts = Contexts.of([situation_from(text, None, None).context for text in texts])
+    named = None if own_ids[0] is None else list(own_ids)
+    return DecidedMany(_token(id), made_at, contexts, json.loads(arms), named, np.array(positions))
+
+
+def _warm_start(connection: sqlite3.Connection, number: int, as_columns: bool) -> Taught:
     (kinds,) = _row(connection, "kinds", "warm_starts", number)
     query = f"""SELECT context, {OWN_ARM}, arm_features, reward, features_read, slot
         FROM warm_start_rows WHERE warm_start = ? ORDER BY row"""
@@ -118,7 +165,7 @@ def _warm_start(connection: sqlite3.Connection, number: int) -> Taught:
         HistoryRow(situation_from(*parts), reward, read and json.loads(read), slot)
         for *parts, reward, read, slot in connection.execute(query, (number,))
     ]
-    return Taught(rows, dict(json.loads(kinds)))
+    return Taught(HistoryColumns.of(rows) if as_columns else rows, dict(json.loads(kinds)))
 
 
 def _row(connection: sqlite3.Connection, columns: str, table: str, number: int) -> Any:

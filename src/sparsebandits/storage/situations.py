@@ -2,20 +2,47 @@
 
 import base64
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
+from sparsebandits.core.contexts import Coded, Column, Contexts
 from sparsebandits.core.errors import InputError
 from sparsebandits.core.records import Situation
 from sparsebandits.loop.order import Order
 from sparsebandits.storage import objects
 from sparsebandits.storage.codec import Reader, Writer
 
+_ROWS_AT_ONCE = 4096
+
 
 def as_json(part: Any) -> str | None:
     """A context or the arms' features. A record with text for all its names is a plain JSON object."""
     return None if part is None else json.dumps(_plain(part), separators=(",", ":"))
+
+
+def each_as_json(contexts: Contexts) -> Iterator[str | None]:
+    """What `as_json` would give for each context, made a column at a time."""
+    for first in range(0, len(contexts), _ROWS_AT_ONCE):
+        part = contexts.take(slice(first, first + _ROWS_AT_ONCE))
+        if contexts.are_vectors or not contexts.columns:
+            yield from (as_json(part[row]) for row in range(len(part)))
+            continue
+        keys = [json.dumps(name).replace("%", "%%") for name in contexts.columns]
+        if int in map(type, contexts.columns):
+            template = '["pairs",[' + ",".join(f"[{key},%s]" for key in keys) + "]]"
+        else:
+            template = "{" + ",".join(f"{key}:%s" for key in keys) + "}"
+        yield from map(template.__mod__, zip(*map(_cells_as_json, part.columns.values()), strict=True))
+
+
+def _cells_as_json(column: Column) -> list[str]:
+    if not isinstance(column, Coded):
+        return to_json(column.tolist(), inf_nan_mode="null").decode()[1:-1].split(",")
+    cells, codes = column.counted()[0]
+    return list(map([json.dumps(cell, separators=(",", ":")) for cell in cells].__getitem__, codes.tolist()))
 
 
 def situation_from(context: str | None, arms: str | None, arm_features: str | None) -> Situation:

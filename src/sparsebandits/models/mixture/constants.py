@@ -199,3 +199,8 @@ LEAST_DOUBT = 0.2
 PROMISE = 3.0
 #: Successes rarer than RARE call for more reads, as more arms do: as the root of how many times, up to a bound.
 RARE, MOST_DIFFICULTY = 0.25, 32.0
+
+#: Within one batch of rewards, the rows grow by this much between reviews; and past so many, only the last is made.
+BATCH_GROWTH, SKIM_FROM = 1.5, 2000
+#: Until then the GLM alone is refitted, each time that the rows have grown this much.
+SKIM_GROWTH = 4

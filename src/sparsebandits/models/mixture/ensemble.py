@@ -102,6 +102,26 @@ class Ensemble(Stateful):
             # To the GLM, that a feature was read is itself a sign, where that depends on the other features.
             self.relevance = np.maximum(self.glm.relevance() * (self.latent_classes is None), self._permuted())
 
+    def skim(self, to_come: int, width: int) -> None:
+        """In place of a review, when so many more rows of this width are to follow at once: only make room for them.
+
+        The GLM sums up the rows that leave by its present fit, so that is renewed as they grow. Before the last
+        rows every expert's is, so that none is scored on a stale fit.
+        """
+        self.window.settle()
+        self.sparse.made, self.glm.made = [], []
+        is_last, is_stale = to_come <= constants.MOST_STEP, self.count >= constants.SKIM_GROWTH * self.fitted[GLM]
+        with one_thread:
+            for name in reversed(self.experts):
+                if (is_last and self._is_due(name, self._shares())) or (is_stale and name == GLM):
+                    self.experts[name].refit(self.window, self.experts)
+                    self.fitted[name] = self.count
+            if (
+                is_full := self.window.rows.is_full()
+            ) or is_last:  # so that the last refit has all the rows that it can
+                room = 0 if is_full else self.window.rows.room(width)
+                self._drop(min(len(self.window) // 2, to_come + 1 - room))
+
     def may_be_multiclass(self) -> bool:
         """On a page even the right arm can go unseen."""
         return not (self.multiclass.is_refuted() or len(self.window.problem.slot_columns))
@@ -132,14 +152,20 @@ class Ensemble(Stateful):
         # Under prices it also guides the search for features, so it must keep up whatever its weight.
         self.sparse.learner.resting = not (self.weights[SPARSE] or self.window.problem.is_priced)
         self._test_features(shares)
-        if self.window.rows.is_full():
-            leaving = self.window.leaving()
-            for expert in self.experts.values():
-                expert.fold(self.window, leaving)
-            self.window.drop(leaving)
+        self._drop(len(self.window) // 2 * self.window.rows.is_full())
         shares |= dict.fromkeys(silent, constants.LOST)
         self.queue = [name for name in self.experts if self._is_due(name, shares)]
         self.fitted |= dict.fromkeys(self.queue, self.count)
+
+    def _shares(self) -> dict[str, float]:
+        return dict(zip(self.experts, self.stacking.weights(self._log_priors([])).tolist(), strict=True))
+
+    def _drop(self, rows: int) -> None:
+        if rows > 0:
+            leaving = self.window.leaving(rows)
+            for expert in self.experts.values():
+                expert.fold(self.window, leaving)
+            self.window.drop(leaving)
 
     def _score(self) -> list[str]:
         """Count the experts' errors on the new rows, and name those that had no view of any."""

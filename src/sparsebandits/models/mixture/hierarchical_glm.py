@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import expit
 
+from sparsebandits.core.examples import Examples
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Example, Offer
 from sparsebandits.core.types import Indices, Mask, Vector
@@ -49,17 +50,23 @@ class HierarchicalGLM(Expert):
         if not (is_used and self.parts):  # the row can wait for the next refit
             self.made.append(math.nan)
             return
-        line = example.model + 1
-        if len(self.terms.shapes) < self.terms.problem.width or line + 1 >= len(self.parts[0].means):
-            self._resize(line)
+        self._reach(example.model + 1)
         stored = np.array([0, len(example.values)]), example.columns, example.values
         rows = self.terms.of_rows(*stored, np.array([example.reading is not None]), self.parts[0].means.shape[1])
-        self.made.append(self._forecast(rows, np.array([[example.model]]))[0].item())
-        target = (reward - self.floor) / self.unit
-        for part in self.parts:
-            if part.likelihood != GAMMA or target > 0:
-                seen = float(target > 0) if part.likelihood == BERNOULLI else target
-                part.update(rows[1], rows[2], line, seen, example.weight)
+        facts = np.array([[example.model + 1, (reward - self.floor) / self.unit, example.weight]])
+        self.made.append(self.floor + self.unit * math.prod(part.update(rows, facts).item() for part in self.parts))
+
+    def update_many(self, examples: Examples, rewards: Vector, is_used: Mask) -> None:
+        """The same for many."""
+        made, used = np.full(len(rewards), np.nan), is_used.nonzero()[0]
+        if self.parts:
+            self._reach(int(examples.models.max()) + 1)
+        if self.parts and len(used):
+            own = examples.take(used)
+            rows = self.terms.of_offer(own.offer(), self.parts[0].means.shape[1])
+            facts = np.column_stack([own.models + 1, (rewards[used] - self.floor) / self.unit, own.weights])
+            made[used] = self.floor + self.unit * np.prod([part.update(rows, facts) for part in self.parts], axis=0)
+        self.made += made.tolist()
 
     def forecasts_made(self, window: Window) -> Vector:
         made, self.made = np.array(self.made), []
@@ -120,6 +127,10 @@ class HierarchicalGLM(Expert):
         if wanted != [part.likelihood for part in self.parts] or has_moved or has_grown:
             self.parts = [Hierarchy(name, math.log(share / (1 - share)) * (name == BERNOULLI)) for name in wanted]
             self.floor, self.unit, self.terms.fixed = floor, unit, 0
+
+    def _reach(self, line: int) -> None:
+        if len(self.terms.shapes) < self.terms.problem.width or line + 1 >= len(self.parts[0].means):
+            self._resize(line)
 
     def _resize(self, line: int) -> None:
         self.terms.widen()

@@ -7,8 +7,8 @@ from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Matrix, Sparse, Vector
 from sparsebandits.models.mixture import constants
 from sparsebandits.models.mixture.effect_terms import KINDS, Expanded
-from sparsebandits.models.mixture.likelihoods import BERNOULLI, GAUSSIAN, expected, scored
-from sparsebandits.numerics.effect_loops import summed
+from sparsebandits.models.mixture.likelihoods import BERNOULLI, GAMMA, GAUSSIAN, expected, scored
+from sparsebandits.numerics.effect_loops import newton_steps, summed
 from sparsebandits.numerics.linear import conjugate_gradients, resized
 
 _USUAL = np.array([constants.SHARED_VARIANCES, constants.OWN_VARIANCES])
@@ -61,22 +61,17 @@ class Hierarchy(Stateful):
         upper = expected(self.likelihood, sums + constants.UPPER_DEVIATIONS * deviations)
         return means, (upper - means) / constants.UPPER_DEVIATIONS
 
-    def update(self, terms: Indices, values: Vector, line: int, target: float, weight: float) -> None:
-        """One Newton step on one row."""
-        if line:
-            terms, values = np.concatenate([terms, terms + line * self.means.shape[1]]), np.concatenate([values] * 2)
-        means, variances = self.means.ravel(), self.variances.ravel()
-        slope, curvature = scored(self.likelihood, values @ means[terms] + self.level, target)
-        held, weight = variances[terms], weight / self.dispersion
-        gains = held * values
-        damping = 1 / weight + curvature * (gains @ values)
-        means[terms] += gains * (slope / damping)
-        variances[terms] = held - gains * gains * (curvature / damping)
+    def update(self, rows: Expanded, facts: Matrix) -> Vector:
+        """One Newton step on each row, whose `facts` are its line, target and weight. Gives what was expected of it."""
+        likelihood = (GAUSSIAN, BERNOULLI, GAMMA).index(self.likelihood)
+        return newton_steps(
+            *rows, facts, likelihood, float(self.level), float(self.dispersion), self.means, self.variances
+        )
 
     def refit(self, rows: Expanded, lines: Indices, targets: Vector, weights: Vector) -> None:
         """Take turns at the effects' posterior mode and at the variances that best explain it (MacKay 1992)."""
         design, used = self._design(rows, lines)
-        across, squared = design.T, design.power(2).T
+        across, squared = design.T, _squared(design).T
         layers, terms = np.minimum(used // self.means.shape[1], 1), used % self.means.shape[1]
         # Each kind's terms together explain their usual variance, however many a row has.
         sizes = np.bincount(layers * KINDS + self.families[0, terms], squared @ weights, 2 * KINDS) / weights.sum()
@@ -113,7 +108,7 @@ class Hierarchy(Stateful):
         design, used = self._design(rows, lines)
         means = self.means.ravel()[used]
         slopes, curvatures = scored(self.likelihood, design @ means + self.level, targets) * weights / self.dispersion
-        known = design.power(2).T @ curvatures
+        known = _squared(design).T @ curvatures
         self.archive.reshape(2, -1)[:, used] += known, known * means + design.T @ slopes
 
     def _priors(self) -> Matrix:
@@ -143,3 +138,8 @@ class Hierarchy(Stateful):
                 )
                 factors = (strength + self.factors[:, depth] * squares) / (strength + measured)
                 self.factors[:, depth] = np.minimum(factors, _MOST_FACTOR)
+
+
+def _squared(design: Sparse) -> Sparse:
+    """SciPy's own would first sort every row."""
+    return scipy.sparse.csr_array((design.data**2, design.indices, design.indptr), design.shape)

@@ -5,13 +5,14 @@ import math
 
 import numpy as np
 
+from sparsebandits.core.examples import Examples
 from sparsebandits.core.records import JOINT_MODEL, Example, Offer
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Vector
+from sparsebandits.core.types import Indices, Mask, Vector
 from sparsebandits.models.mixture import constants
 from sparsebandits.models.mixture.background_review import BackgroundReview
 from sparsebandits.models.mixture.ensemble import Ensemble
-from sparsebandits.models.mixture.expert import LATENT_CLASSES, SPARSE
+from sparsebandits.models.mixture.expert import GLM, LATENT_CLASSES, SPARSE
 from sparsebandits.models.mixture.latent_classes import LatentClasses
 from sparsebandits.numerics import background
 from sparsebandits.numerics.linear import lengthened
@@ -86,6 +87,36 @@ class Mixture(Stateful):
         ensemble.update_glm(example, reward, is_young)
         ensemble.count += 1
         self._keep_up()
+
+    def update_many(self, examples: Examples, rewards: Vector) -> None:
+        """Learn many in stretches, with a review after each. Once the experts have seen enough, only after the last."""
+        self._end_review()
+        ensemble, done = self.ensemble, 0
+        while done < len(rewards):
+            wanted = math.ceil(ensemble.count * (constants.BATCH_GROWTH - 1) + constants.LEAST_STEP)
+            may_skim, left = ensemble.reviewed >= constants.SKIM_FROM, len(rewards) - done
+            wanted = min(wanted, left - constants.MOST_STEP) if may_skim and left > constants.MOST_STEP else wanted
+            own = slice(done, done + min(wanted, ensemble.window.rows.room(examples.rows.shape[1])))
+            part, done = examples.take(own), own.stop
+            is_young = self._count_rewards(part.models)
+            ensemble.window.rows.add_many(part, rewards[own])
+            ensemble.sparse.update_many(part, rewards[own], ~is_young)
+            ensemble.glm.update_many(part, rewards[own], is_young | (ensemble.weights[GLM] > 0))
+            ensemble.count += len(part)
+            if may_skim and len(rewards) - done >= constants.MOST_STEP:
+                ensemble.skim(len(rewards) - done, examples.rows.shape[1])
+            else:
+                while ensemble.queue or ensemble.is_review_due():
+                    ensemble.step()
+
+    def _count_rewards(self, models: Indices) -> Mask:
+        """Count these arms' rewards, and say of each whether its arm was young until then."""
+        self.rewards = lengthened(self.rewards, int(models.max()) + 2)
+        is_young = np.zeros(len(models), dtype=bool)
+        for model in np.unique(models[self.rewards[models] < constants.YOUNG_ARM]) if self._has_young_arms() else ():
+            is_young[np.flatnonzero(models == model)[: math.ceil(constants.YOUNG_ARM - self.rewards[model])]] = True
+        self.rewards += np.bincount(models, minlength=len(self.rewards))
+        return is_young
 
     def observe_non_greedy(self, reward: float, greedy_mean: float) -> None:
         """Count the reward of an arm that was played though the greedy arm was expected to pay more."""

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from sparsebandits.core.examples import Examples
 from sparsebandits.core.records import Example, Offer
-from sparsebandits.core.types import Vector
+from sparsebandits.core.types import Mask, Vector
 from sparsebandits.models.mixture.expert import Expert
 from sparsebandits.models.mixture.linear_part import Linear
 from sparsebandits.models.mixture.window import Window
@@ -27,6 +28,10 @@ class SparseExpert(Expert):
     def update(self, example: Example, reward: float, is_used: bool) -> None:
         error = self.learner.update(example, reward)
         self.made.append(reward - error if is_used else math.nan)
+
+    def update_many(self, examples: Examples, rewards: Vector, is_used: Mask) -> None:
+        """The same for many."""
+        self.made += np.where(is_used, rewards - self.learner.update_many(examples, rewards), np.nan).tolist()
 
     def frozen(self, arms: int, floor: float, unit: float) -> Linear:
         """The first named arms' model as it is now, for rewards of `floor` + `unit` × its forecasts."""

@@ -52,11 +52,11 @@ class Window(Stateful):
         """The positions of the new rows."""
         return np.arange(len(self) - self.new, len(self))
 
-    def leaving(self) -> Mask:
-        """The half of the rows that should make room."""
+    def leaving(self, rows: int) -> Mask:
+        """So many rows that should make room."""
         keys = self.priorities * self.rows.weights
         found = np.zeros(len(keys), dtype=bool)
-        found[keys.argsort()[: len(keys) // 2]] = True
+        found[keys.argsort()[:rows]] = True
         return found
 
     def drop(self, leaving: Mask) -> None:

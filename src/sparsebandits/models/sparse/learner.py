@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from sparsebandits.core.examples import Examples
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Example, Offer
 from sparsebandits.core.stateful import Stateful
@@ -103,12 +104,31 @@ class SparseLearner(Stateful):
         error = self.working.update(example, standard)
         if self.rival.model is not None and example.model == JOINT_MODEL:
             error = self.rival.weigh(error, self.rival.model.update(example, standard))
+        self._refit_if_due(1, joint=example.model == JOINT_MODEL)
+        return unit * error
+
+    def update_many(self, examples: Examples, rewards: Vector) -> Vector:
+        """The same for many, with a refit only when the rows have doubled or the history is full, and at the end."""
+        errors, done = np.zeros(len(rewards)), 0
+        while done < len(rewards):
+            own = slice(done, done + min(self.history.room(examples.rows.shape[1]), self.rewards + 1))
+            part, earned, unit = examples.take(own), rewards[own], self.scale or 1.0
+            self.rewards, self.count, done = self.rewards + len(part), self.count + float(part.weights.sum()), own.stop
+            steps = (earned - self.mean) * part.weights
+            self.mean += float(steps.sum()) / self.count
+            self.squares += float(steps @ (earned - self.mean))
+            self.models = max(self.models, int(part.models.max()) + 2)
+            self.history.add_many(part, earned)
+            errors[own] = unit * self.working.update_many(part, (earned - self.centre) / unit)
+            self._refit_if_due(len(part), joint=False)
+        return errors
+
+    def _refit_if_due(self, rows: int, joint: bool) -> None:
         # One rare reward can change the scale at a stroke: refit when it has doubled.
         rescaled = self.squares > 4 * self.count * self.scale**2
-        if self.schedule.tick() or rescaled or self.history.is_full():
+        if self.schedule.tick(rows) or rescaled or self.history.is_full():
             with one_thread:
-                self._refit(joint=example.model == JOINT_MODEL)
-        return unit * error
+                self._refit(joint)
 
     def decay(self, factor: float) -> None:
         """Multiply the weight of every row."""

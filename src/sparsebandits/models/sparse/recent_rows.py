@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandits.core.examples import Examples
 from sparsebandits.core.records import Example
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Mask, Matrix, Vector
@@ -46,6 +47,21 @@ class RecentRows(Stateful):
         self.cells += len(example.values)
         if len(self.fresh) >= _ROWS_A_BATCH:
             self._pack()
+
+    def add_many(self, examples: Examples, rewards: Vector) -> None:
+        """Keep these rows, without their zeros."""
+        if self.fresh:
+            self._pack()
+        is_held, facts = examples.rows != 0, np.zeros((7, len(rewards)))
+        facts[[_SIZE, _LINE, _REWARD, _WEIGHT]] = is_held.sum(axis=1), examples.models + 1, rewards, examples.weights
+        facts[_UNWATCHED], values = 1, examples.rows[is_held]
+        self.batches.append((np.broadcast_to(examples.columns, is_held.shape)[is_held], values, facts))
+        self.batched, self.cells = self.batched + len(rewards), self.cells + len(values)
+
+    def room(self, width: int) -> int:
+        """How many more rows of this width it is sure to take before it is full, or else 1."""
+        by_cells = max(-((self.cells - MOST_CELLS) // width), _FEWEST_ROWS - len(self))
+        return max(min(MOST_ROWS - len(self), by_cells), 1)
 
     def is_full(self) -> bool:
         """Whether it is time to let the older half go."""

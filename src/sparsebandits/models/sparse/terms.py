@@ -28,9 +28,13 @@ class Terms(Stateful):
 
     def of_offer(self, offer: Offer) -> Matrix:
         """The offer's rows × these terms. An unread one is at its mean."""
+        return self.design(offer)[:, :-2]
+
+    def design(self, offer: Offer) -> Matrix:
+        """The same, then a column of ones and a spare one."""
         count = offer.rows.shape[0]
         partial, factors, order = np.full(count, offer.reading is not None), np.zeros(count), np.arange(count)
-        return design(*offer.cells(), partial, factors, order, self.columns, self.shapes)[:, :-2]
+        return design(*offer.cells(), partial, factors, order, self.columns, self.shapes)
 
     def take(self, positions: Indices) -> "Terms":
         """The terms at these rising positions."""

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparsebandits.core.examples import Examples
 from sparsebandits.core.records import JOINT_MODEL, Example, Offer
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Matrix, Vector
 from sparsebandits.models.sparse.terms import Terms
-from sparsebandits.numerics.term_loops import absorb, forecast
+from sparsebandits.numerics.term_loops import absorb, absorb_many, forecast
 
 _JOINT = np.array([JOINT_MODEL])
 
@@ -48,9 +49,7 @@ class WorkingModel(Stateful):
     def update(self, example: Example, reward: float) -> float:
         """Condition on one standardised reward, and return the error of its prediction beforehand."""
         model = example.model + 1
-        if model + 1 >= len(self.means):
-            source = np.minimum(np.arange(model + 2 + model // 4), len(self.means) - 1)
-            self.means, self.covariances = self.means[source], self.covariances[source]
+        self._reach(model)
         return absorb(
             example.values,
             example.columns,
@@ -64,3 +63,14 @@ class WorkingModel(Stateful):
             self.means[model],
             self.covariances[model],
         )
+
+    def update_many(self, examples: Examples, rewards: Vector) -> Vector:
+        """The same for each of many in turn."""
+        self._reach(int(examples.models.max()) + 1)
+        rows, noises = self.terms.design(examples.offer()), self.noise / examples.weights
+        return absorb_many(rows, examples.models + 1, rewards, noises, self.means, self.covariances)
+
+    def _reach(self, line: int) -> None:
+        if line + 1 >= len(self.means):
+            source = np.minimum(np.arange(line + 2 + line // 4), len(self.means) - 1)
+            self.means, self.covariances = self.means[source], self.covariances[source]

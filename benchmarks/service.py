@@ -216,5 +216,36 @@ def memory():
     show(*sizes)
 
 
+def batches(rows=5000, calls=10):
+    """Decisions and rewards a second through the batch routes, synced to the disk, from one caller."""
+    from batches import ARMS, history, noisy, table
+
+    async def run(port):
+        caller, spent = Caller(await asyncio.open_connection("127.0.0.1", port, limit=2**26), True), np.zeros(2)
+        for seed in range(calls + 1):
+            frame, means = table(rows, seed)
+            body, began = json.dumps({"rows": frame.to_dicts()}), time.perf_counter()
+            made = await caller.call("/v1/decide_many", body)
+            decided = time.perf_counter()
+            made = made["decisions"]
+            rewards = noisy(means, [ARMS.index(decision["arm"]) for decision in made], seed).tolist()
+            body, rewarding = json.dumps({"ids": [d["id"] for d in made], "rewards": rewards}), time.perf_counter()
+            await caller.call("/v1/reward_many", body)
+            spent += np.array([decided - began, time.perf_counter() - rewarding]) * (seed > 0)
+        return rows * calls / spent
+
+    with database("auto") as (path, port):
+        path = path.with_name("curved.db")
+        with sb.Agent.open(path, ARMS, seed=0) as agent:
+            agent.warm_start(history(5000, 0))
+        with started(path, port) as process:
+            try:
+                rates = asyncio.run(run(port))
+            finally:
+                process.terminate()
+    show("Decisions", "Rewards")
+    show(*(f"{rate:,.0f}" for rate in rates))
+
+
 if __name__ == "__main__":
-    main(__doc__, throughput, latency, kills, upkeep, memory)
+    main(__doc__, throughput, batches, latency, kills, upkeep, memory)

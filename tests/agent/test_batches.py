@@ -239,7 +239,7 @@ def test_a_replay_of_batches_gives_the_same_agent(tmp_path, settings):
         agent.warm_start(frame.with_columns(arm=pl.Series(ARMS[::-1] * 67)[:200], reward=means[:, 0]))
         singles = [agent.decide(row).id for row in frame[:20].to_dicts()]
         taught(agent, 2, 200).reward_many([*singles, *agent.decide_many(frame).ids[::2]], 0.5)
-        assert agent._transactions.journal.events > 1000  # so no snapshot holds them
+        assert agent._transactions.journal.events > 300  # so no snapshot holds them
         replayed = sb.Agent.load(tmp_path / "a.db")
         agent.save(tmp_path / "saved")
         assert replayed.pending() == agent.pending() == sb.Agent.load(tmp_path / "saved").pending()

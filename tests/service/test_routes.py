@@ -76,6 +76,18 @@ def test_numbered_features_can_be_named_in_json(serve):
     assert served.remote.explain({2: 2})[0][2] > 0 and set(served.remote.relevance()) == {0, 1, 2}
 
 
+def test_batches_through_the_service_are_those_of_a_local_agent(serve):
+    settings = {"arms": ["a", 7], "seed": 0, "explore": 0.3}
+    frame = pd.DataFrame({"send": range(60), "who": "x", "age": np.linspace(20, 80, 60), "day": dt.date(2025, 1, 2)})
+    found = []
+    for agent in (serve(settings).remote, sb.Agent(**settings)):
+        sends = agent.decide_many(frame, id="send", unit="who")
+        statuses = agent.reward_many([*sends.ids, 0], [*(frame["age"] > 50), 1])
+        later = agent.decide_many(frame[["age"]][:2], [["a"], [7, "a"]])
+        found.append((list(sends), statuses, facts(later), agent.decide(id=3), agent.reward_many(later, 0)))
+    assert found[0] == found[1] and found[0][1] == ["applied"] * 60 + ["duplicate"]
+
+
 def test_mistakes_and_limits_get_a_4xx_and_change_nothing(serve):
     served = serve({"arms": ["a"], "policy": "linucb"}, "--max-features", 20, "--max-arms", 5)
     for step in range(20):
@@ -89,6 +101,10 @@ def test_mistakes_and_limits_get_a_4xx_and_change_nothing(serve):
         ("decide", '{"context":{"x":"\\ud800"}}', 400, "not valid JSON"),
         ("decide", "[" * 100_000, 400, "nests"),
         ("decide", '{"context":' + '{"a":' * 20 + "1" + "}" * 21, 400, "nested"),
+        ("decide_many", {"rows": {"x": 1}}, 400, "list of contexts"),
+        ("decide_many", {"rows": [{"name 0": 1}, {"name 0": [1, 2, 3]}]}, 400, "feature names"),
+        ("decide_many", {"rows": [{}, {}], "arms": [["a"], ["b"]]}, 400, "by name alone"),
+        ("reward_many", {"ids": ["x"], "rewards": 1}, 400, "no decision with the id"),
         ("decide", {"context": {"name 0": "x" * 2**20}}, 413, "too large"),
         ("decide", iter([b" " * 2**19] * 2 + [b"{}"]), 413, "too large"),
         ("decide", {"context": {"one more": 1}}, 400, "feature names"),
@@ -111,7 +127,7 @@ def test_mistakes_and_limits_get_a_4xx_and_change_nothing(serve):
         ("nothing", {}, 404, "Not Found"),
     ):
         found, reply = served.call(f"/v1/{path}", body, Authorization=f"Bearer {served.key}")
-        assert (found, message in reply["error"]) == (status, True), reply
+        assert (found, message in reply["error"]) == (status, True), (body, reply)
     assert served.call("/v1/decide", {"context": {"name 3": 1}, "arms": [1]})[0] == 200
     assert served.call("/v1/status")[1]["decisions"] == 21
 

@@ -1,7 +1,6 @@
 """A caller's batch, checked in full, and decided or predicted as columns where the loop can take it so."""
 
-import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +8,15 @@ import numpy as np
 from sparsebandits.agent import checks, ordering
 from sparsebandits.agent.answers import Decisions, Request, receipt_of
 from sparsebandits.agent.frames import Frame
-from sparsebandits.agent.inputs import InputParser, clean_id, clean_reward, naming_rows, offers_of
+from sparsebandits.agent.inputs import (
+    InputParser,
+    clean_id,
+    clean_rewards,
+    each_cleaned,
+    listed_items,
+    naming_rows,
+    offers_of,
+)
 from sparsebandits.agent.receipts import Receipt
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.transactions import Transactions
@@ -107,22 +114,10 @@ def looked_at(state: AgentState, context: Any, arms: Any) -> Situation:
 
 def rewards_for(state: AgentState, ids: Any, rewards: Any) -> tuple[Indices, Vector]:
     """The number of each decision, and its reward."""
-    listed = _listed(ids.ids if isinstance(ids, Decisions) else ids, "`ids` must be a list of decisions' ids")
-    if isinstance(rewards, numbers.Number | np.bool_):
-        earned = np.full(len(listed), clean_reward(rewards))
-    else:
-        cells = _listed(rewards, "`rewards` must be one number, or a list of numbers")
-        if len(cells) != len(listed):
-            raise InputError(
-                f"There are {len(listed):,} ids and {len(cells):,} rewards. Give one for each, or one for all."
-            )
-        if not (
-            set(map(type, cells)) <= {float, bool}
-            and (np.abs(earned := np.array(cells, float)) <= limits.MAGNITUDE).all()
-        ):
-            earned = np.array(_each(clean_reward, cells))
+    listed = listed_items(ids.ids if isinstance(ids, Decisions) else ids, "`ids` must be a list of decisions' ids")
+    earned = clean_rewards(rewards, len(listed))
     own = state.receipts.numbers()
-    texts = listed if set(map(type, listed)) <= {str} else _each(lambda id: clean_id(id, "id"), listed)
+    texts = listed if set(map(type, listed)) <= {str} else each_cleaned(lambda id: clean_id(id, "id"), listed)
     found = np.array([own.get(id, 0) for id in texts], dtype=np.intp) if own else np.zeros(len(texts), np.intp)
     if not found.all():
         found = np.where(found, found, state.ledger.find_many(texts))
@@ -130,21 +125,3 @@ def rewards_for(state: AgentState, ids: Any, rewards: Any) -> tuple[Indices, Vec
         with naming_rows(row, len(listed)):
             state.number_of(listed[row])
     return found, earned
-
-
-def _listed(given: Any, wanted: str) -> list[Any]:
-    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) != 1:
-        raise InputError(f"{wanted}, not this {type(given).__name__}.")
-    as_list = getattr(given, "tolist", None) or getattr(given, "to_list", None)
-    return limits.as_list("rewards at once", as_list() if as_list else given, limits.HORIZON)
-
-
-def _each(clean: Any, cells: list[Any]) -> list[Any]:
-    found = []
-    try:
-        for cell in cells:
-            found.append(clean(cell))
-    except InputError:
-        with naming_rows(len(found), len(cells)):
-            raise
-    return found

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.agent.inputs import InputParser, check_size, clean_id, clean_names, naming_rows, rows_of
+from sparsebandits.agent.inputs import InputParser, check_size, clean_id, clean_names, each_cleaned, rows_of
 from sparsebandits.core import limits
-from sparsebandits.core.cells import clean_cell
+from sparsebandits.core.cells import are_clean, clean_cell
 from sparsebandits.core.contexts import EXACT, Column, Contexts, column_of, is_ragged
 from sparsebandits.core.errors import InputError, quoted, unknown
 from sparsebandits.core.types import Name
@@ -48,14 +48,7 @@ class Frame:
             with contextlib.suppress(UnicodeError):
                 "".join(cells).encode()
                 return list(cells)
-        found = []
-        try:
-            for cell in cells:
-                found.append(clean_id(cell, f"{what}, in {quoted(name)},"))
-        except InputError:
-            with naming_rows(len(found), len(cells)):
-                raise
-        return found
+        return each_cleaned(lambda cell: clean_id(cell, f"{what}, in {quoted(name)},"), cells)
 
     def leave_out(self, *names: Any) -> None:
         """These columns are no features."""
@@ -78,13 +71,8 @@ class Frame:
                 return Contexts({name: column_in(self.given[name], name) for name in self.names}, len(self))
             if isinstance(self.given, np.ndarray) and not (np.abs(self.given) > limits.MAGNITUDE).any():
                 return Contexts.of(self.given)  # type: ignore[arg-type]
-        clean, rows = list[Any](), self.rows()
-        try:
-            for row in rows:
-                clean.append({} if row is None else self.parser.situation(row, None, []).context)
-        except InputError:
-            with naming_rows(len(clean), len(rows)):
-                raise
+        if not are_clean(clean := self.rows()):
+            clean = each_cleaned(lambda row: {} if row is None else self.parser.situation(row, None, []).context, clean)
         if set(map(type, clean)) == {np.ndarray}:
             return Contexts.of(clean) if len(set(map(len, clean))) == 1 else None
         if set(map(type, clean)) != {dict}:

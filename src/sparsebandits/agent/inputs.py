@@ -6,16 +6,17 @@ import difflib
 import numbers
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from sparsebandits.core import limits
 from sparsebandits.core.cells import are_clean, clean_cell, clean_name, clean_record, flattened
+from sparsebandits.core.contexts import EXACT
 from sparsebandits.core.errors import InputError, quoted, warn_once
 from sparsebandits.core.records import Situation
-from sparsebandits.core.types import Matrix, Name, Record, Sparse
+from sparsebandits.core.types import Matrix, Name, Record, Sparse, Vector
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 NO_ARMS = "There are no arms. Give `arms` here, or a default to the Agent."
@@ -30,6 +31,38 @@ def clean_reward(reward: Any) -> float:
             if abs(number := float(reward)) <= limits.MAGNITUDE:
                 return number
     raise InputError(f"A reward must be a finite number, not the {type(reward).__name__} {quoted(reward)}.")
+
+
+def clean_rewards(given: Any, count: int) -> Vector:
+    """So many rewards, from a list of them or from one for all."""
+    if isinstance(given, numbers.Number | np.bool_):
+        return np.full(count, clean_reward(given))
+    cells = listed_items(given, "`rewards` must be one number, or a list of numbers")
+    if len(cells) != count:
+        raise InputError(f"There are {count:,} ids and {len(cells):,} rewards. Give one for each, or one for all.")
+    if set(map(type, cells)) <= {float, bool} and (np.abs(found := np.array(cells, float)) <= limits.MAGNITUDE).all():
+        return found
+    return np.array(each_cleaned(clean_reward, cells))
+
+
+def listed_items(given: Any, wanted: str) -> list[Any]:
+    """The items of a list, an array or a column."""
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) != 1:
+        raise InputError(f"{wanted}, not this {type(given).__name__}.")
+    as_list = getattr(given, "tolist", None) or getattr(given, "to_list", None)
+    return limits.as_list("rewards at once", as_list() if as_list else given, limits.HORIZON)
+
+
+def each_cleaned(clean: Callable[[Any], Any], cells: Sequence[Any]) -> list[Any]:
+    """What a function makes of the cell of each row. An error says which row it is in."""
+    found = []
+    try:
+        for cell in cells:
+            found.append(clean(cell))
+    except InputError:
+        with naming_rows(len(found), len(cells)):
+            raise
+    return found
 
 
 def clean_names(given: Any, what: str, most: int) -> list[Name]:
@@ -56,6 +89,8 @@ def spelled_out(given: Any) -> Any:
 
 def clean_id(given: Any, what: str) -> str:
     """A caller's id or unit as text, so that 17 and "17" are one."""
+    if isinstance(given, float) and given.is_integer() and abs(given) < EXACT:
+        given = int(given)
     if isinstance(given, bool) or not isinstance(given, str | numbers.Integral | uuid.UUID) or given == "":
         raise InputError(f"The {what} must be text or an integer, not {quoted(repr(given))}.")
     limits.at_most(f"characters in the {what}", len(text := str(given)), limits.ID_LENGTH)
@@ -117,7 +152,7 @@ def offers_of(arms: Any, rows: int, known: Iterable[Name]) -> list[Any]:
     Lists of numbers are the rows of a matrix, unless every number is a `known` arm.
     """
     arms = spelled_out(arms)
-    if isinstance(arms, list | tuple) and (names := _names_in(arms)):
+    if isinstance(arms, list | tuple) and (names := names_in(arms)):
         are_known = set(known).issuperset(names) and all(len(set(offer)) == len(offer) for offer in arms)
         if len(arms) == rows and (are_known or all(isinstance(name, str) for name in names)):
             return list(arms)
@@ -126,7 +161,7 @@ def offers_of(arms: Any, rows: int, known: Iterable[Name]) -> list[Any]:
     return [arms] * rows
 
 
-def _names_in(lists: Sequence[Any]) -> list[Any]:
+def names_in(lists: Sequence[Any]) -> list[Any]:
     """All the items of some lists, if each could be the name of an arm."""
     if not all(isinstance(items, list | tuple | Set) and not hasattr(items, "_asdict") for items in lists):
         return []
@@ -160,7 +195,7 @@ class InputParser:
         is_sequence = isinstance(arms, Iterable) and not isinstance(arms, str | Set)
         items = limits.as_list("arms", arms, limits.ARMS) if is_sequence else arms
         if isinstance(items, list) and items and hasattr(items[0], "__len__") and not isinstance(items[0], str | bytes):
-            if (names := _names_in(items)) and all(type(name) is str and name in (default or ()) for name in names):
+            if (names := names_in(items)) and all(type(name) is str and name in (default or ()) for name in names):
                 raise InputError(
                     "`arms` holds lists of arms' names. Give one list, or to `decide_many` one for each row."
                 )

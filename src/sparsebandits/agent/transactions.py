@@ -147,8 +147,7 @@ class Transactions:
     def check(self, calls: list[Call], now: float, contexts: Contexts | None = None) -> None:
         """Refuse these decisions unless all can be made. With `contexts`, one call stands for them all."""
         if self.ceilings:
-            for call in calls:
-                self.ceilings.check(self.state.loop.encoder, call.situation)
+            self.ceilings.check(self.state.loop.encoder, [call.situation for call in calls], contexts)
         checks.check_decisions(self.state, calls, now, contexts)
 
     def decide(self, calls: list[Call]) -> list[Decision]:

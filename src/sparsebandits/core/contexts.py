@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,11 +69,8 @@ class Contexts:
         """From clean records, or from vectors of one length."""
         if isinstance(contexts[0], np.ndarray):
             return cls(dict(enumerate(np.asarray(contexts, dtype=np.float64).T)), len(contexts), True)
-        names = contexts[0].keys() | set(chain.from_iterable(contexts))
-        names_in_order = contexts[0] if len(names) == len(contexts[0]) else dict.fromkeys(chain.from_iterable(contexts))
-        return cls(
-            {name: column_of([record.get(name) for record in contexts]) for name in names_in_order}, len(contexts)
-        )
+        names = dict.fromkeys(chain.from_iterable(contexts))
+        return cls({name: column_of([*map(dict.get, contexts, repeat(name))]) for name in names}, len(contexts))
 
     def __len__(self) -> int:
         return self.count

@@ -6,12 +6,13 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Annotated, Any, TypeVar
 
-import pydantic.json_schema
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Header, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import from_json, to_json
 from starlette.exceptions import HTTPException
@@ -20,13 +21,13 @@ from starlette.types import Message, Receive, Scope, Send
 from sparsebandits import registry
 from sparsebandits.agent.agent import Agent
 from sparsebandits.core import limits
-from sparsebandits.core.errors import InputError, notices
+from sparsebandits.core.errors import InputError, notices, quoted, unknown
 from sparsebandits.core.version import __version__
 from sparsebandits.reports.agent_report import agent_page
 from sparsebandits.reports.inspection import Inspection, inspection_of
 from sparsebandits.service import schema
 from sparsebandits.service.backups import Backups
-from sparsebandits.service.calls import ROUTES, answer
+from sparsebandits.service.calls import ROUTES, Route, answer
 from sparsebandits.service.guard import Guard
 from sparsebandits.service.metrics import Metrics
 from sparsebandits.service.refusal import Refusal
@@ -43,19 +44,28 @@ _PAGE_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
 }
-_KEY_HEADER = {
-    "name": "Idempotency-Key",
-    "in": "header",
-    "schema": {"type": "string", "maxLength": _KEY_LENGTH},
-    "description": "Repeated within 24 hours, the call has no second effect and gets the first reply.",
-}
+_KEY = "Repeated within 24 hours, the call has no second effect and gets the first reply."
+
+
+class _Parsed(Request):
+    """Pydantic's parser has read the body. Python's would take half of a surrogate pair, which no reply could hold."""
+
+    async def json(self) -> Any:
+        return self.scope["json"]
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            return await handler(_Parsed(request.scope, request.receive))
+
+        return handle
 
 
 class Service:
-    """An ASGI application: the guard and the metrics, round FastAPI's routes.
-
-    FastAPI describes the POST routes, but they are answered here, since its dispatch would cost as much as a reward.
-    """
+    """An ASGI application: the guard and the metrics, round FastAPI's routes."""
 
     def __init__(self, agent: Agent, writer: Writer, guard: Guard, backups: Backups, most_arms: int) -> None:
         self.agent, self.writer, self.guard, self.backups, self.most_arms = agent, writer, guard, backups, most_arms
@@ -67,19 +77,20 @@ class Service:
         errors: dict[int | str, Any] = {status: {"model": schema.Error} for status in ("4XX", "503", "504")}
         # FastAPI's pages of documentation would load scripts from the internet.
         api = FastAPI(title="sparsebandits", version=__version__, docs_url=None, redoc_url=None, responses=errors)
+        api.router.route_class = _Route
         for method, route in ROUTES.items():
-            body = {"content": {_JSON: {"schema": {"$ref": f"#/components/schemas/{route.body.__name__}"}}}}
-            described = {"requestBody": body | {"required": bool(route.body.model_fields)}, "parameters": [_KEY_HEADER]}
             summary = (getattr(Agent, method).__doc__ or "").partition("\n")[0]
-            options: dict[str, Any] = {"response_model": route.reply, "openapi_extra": described}
-            api.post(f"/v1/{method}", operation_id=method, summary=summary, **options)(lambda: None)
+            api.post(f"/v1/{method}", operation_id=method, summary=summary, response_model=route.reply)(
+                self._post(method)
+            )
         api.get("/health", response_model=schema.Done)(self.health)
         api.head("/health", include_in_schema=False)(self.health)
         api.get("/v1/status", response_model=dict[str, Any])(self.status)
         api.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})(self.figures)
         api.get("/", response_class=HTMLResponse)(self.page)
+        api.add_exception_handler(RequestValidationError, _invalid)
         for kind in (Refusal, InputError, OSError, HTTPException):
-            api.add_exception_handler(kind, lambda _, error: _refused(error))
+            api.add_exception_handler(kind, _on_error)
         self.api, self.paths = api, {"/openapi.json", *_completed(api.openapi(), guard.is_open)["paths"]}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -92,13 +103,12 @@ class Service:
                 )
             await send(message)
 
-        headers, method = dict(scope["headers"]), path.removeprefix("/v1/")
+        route = ROUTES.get(path.removeprefix("/v1/"))
         response: Callable[[Scope, Receive, Send], Awaitable[None]] = self.api
         try:
-            route = ROUTES.get(method)
-            self.guard.check(path, headers, route is not None and route.is_privileged)
+            self.guard.check(path, dict(scope["headers"]), route is not None and route.is_privileged)
             if scope["method"] == "POST" and route is not None:
-                response = Response(await self._answer(method, headers, receive), media_type=_JSON)
+                receive = await _with_body(scope, receive, route)
         except Exception as error:
             response = _refused(error)
         await response(scope, receive, counted)
@@ -124,16 +134,29 @@ class Service:
         html = await self._beside(lambda: agent_page(self._look(), f"The agent {self.name}").html())
         return HTMLResponse(html.encode(errors="replace"), headers=_PAGE_HEADERS)
 
-    async def _answer(self, method: str, headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
-        data = await _body(headers, receive)
-        body = _parsed(data, headers) if data or ROUTES[method].body.model_fields else {}
-        keyed = _keyed(headers.get(b"idempotency-key"), method, body)
+    def _post(self, method: str) -> Callable[..., Awaitable[Response]]:
+        async def post(
+            request: Request,
+            body: Any,
+            key: Annotated[str | None, Header(alias="Idempotency-Key", description=_KEY)] = None,
+        ) -> Response:
+            try:
+                reply = await self._answer(method, await request.json(), len(await request.body()), key)
+            except Exception as error:
+                return _refused(error)
+            return Response(reply, media_type=_JSON)
+
+        post.__annotations__["body"] = ROUTES[method].body
+        return post
+
+    async def _answer(self, method: str, body: dict[str, Any], size: int, key: str | None) -> bytes:
+        keyed = _keyed(key, method, body)
 
         def work() -> bytes:
             return _dumped(answer(self.agent, self.backups, method, body, self.most_arms))
 
         if not ROUTES[method].is_long:
-            is_quick = self.is_built_in and method != "configure" and len(data) < _QUICK_BYTES
+            is_quick = self.is_built_in and method != "configure" and size < _QUICK_BYTES
             return await self.writer.call(work, keyed, is_quick)
         if keyed is None:
             return await self._beside(work)
@@ -165,41 +188,67 @@ class Service:
             return inspection_of(transactions.current(writing=False), most_pending=0)
 
 
-async def _body(headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
-    data, deadline = b"", asyncio.get_running_loop().time() + _BODY_SECONDS
-    size, has_more = int(headers.get(b"content-length", 0)), True
-    while has_more and max(size, len(data)) <= limits.SERVED_BYTES:
+async def _with_body(scope: Scope, receive: Receive, route: Route) -> Receive:
+    """Take in a body of bounded size in bounded time, for FastAPI to read."""
+    headers, parts, deadline = dict(scope["headers"]), list[bytes](), asyncio.get_running_loop().time() + _BODY_SECONDS
+    promised, size, has_more = int(headers.get(b"content-length", 0)), 0, True
+    while has_more and max(promised, size) <= route.most_bytes:
         message: Message = {}
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout_at(deadline):
                 message = await receive()
         if message.get("type") != "http.request":
             raise Refusal(408, "The body did not come in time.")
-        data, has_more = data + message["body"], message["more_body"]
-    if max(size, len(data)) > limits.SERVED_BYTES:
-        raise Refusal(413, f"The body is too large: the limit is {limits.SERVED_BYTES:,} bytes.")
-    return data
-
-
-def _parsed(data: bytes, headers: Mapping[bytes, bytes]) -> Any:
-    """A body that is missing may have been lost on its way, so it is not taken for an empty one."""
-    if headers.get(b"content-type", b"").split(b";")[0].strip().lower() != _JSON.encode():
+        parts.append(message["body"])
+        size, has_more = size + len(message["body"]), message["more_body"]
+    if max(promised, size) > route.most_bytes:
+        raise Refusal(413, f"The body is too large: the limit is {route.most_bytes:,} bytes.")
+    if not (size or route.body.model_fields):
+        parts, scope["headers"] = [b"{}"], [*(headers | {b"content-type": _JSON.encode()}).items()]
+    elif headers.get(b"content-type", b"").split(b";")[0].strip().lower() != _JSON.encode():
         raise Refusal(415, "Send JSON, with the header Content-Type: application/json.")
-    if not data:
+    elif not size:  # it may have been lost on its way
         raise InputError("The request has no body. To give no arguments, send {}.")
+
+    data = b"".join(parts)
     try:
-        return from_json(data)
+        scope["json"] = from_json(data)
     except ValueError as error:
         raise InputError(f"The body is not valid JSON, or nests too deeply: {error}.") from None
 
+    async def whole() -> Message:
+        return {"type": "http.request", "body": data}
 
-def _keyed(key: bytes | None, method: str, body: Any) -> Keyed | None:
-    """A body is the same whatever its spacing and the order of its keys."""
+    return whole
+
+
+async def _on_error(_: Request, error: Exception) -> Response:
+    return _refused(error)
+
+
+async def _invalid(request: Request, error: Any) -> Response:
+    """The first thing that FastAPI has found wrong with a body."""
+    fields, faults = ROUTES[request.scope["path"].removeprefix("/v1/")].body.model_fields, error.errors()
+    fault = min(faults, key=lambda fault: (len(fault["loc"]), fault["type"] == "missing"))
+    if len(fault["loc"]) == 1:
+        return _refused(InputError('The body must be a JSON object, such as {"context": {"age": 64}}.'))
+    if (key := fault["loc"][1]) not in fields:
+        return _refused(unknown("key", key, fields))
+    if key not in (body := await request.json()):
+        return _refused(InputError(f"The body needs {quoted(key)}."))
+    given, wanted = quoted(json.dumps(body[key]), 60)[1:-1], fields[key].description or f"{fault['msg']}."
+    return _refused(InputError(f"`{key}` cannot be {given}. {wanted}"))
+
+
+def _keyed(key: str | None, method: str, body: Any) -> Keyed | None:
+    """A body is the same whatever its spacing and the order of its keys, but for those within a batch's rows."""
     if not key:
         return None
     limits.at_most("characters in the Idempotency-Key", len(key), _KEY_LENGTH)
-    call = (method + json.dumps(body, sort_keys=True)).encode()
-    return Keyed(*(hashlib.blake2b(part, digest_size=16).digest() for part in (key, call)))
+    sort = {key: part for key, part in body.items() if key not in ("rows", "rewards")}  # too slow for the long ones
+    call = (method + json.dumps(sort, sort_keys=True)).encode()
+    call += b"".join(to_json(body[key]) for key in body.keys() - sort.keys())
+    return Keyed(*(hashlib.blake2b(part, digest_size=16).digest() for part in (key.encode("latin-1"), call)))
 
 
 def _dumped(reply: Any) -> bytes:
@@ -230,10 +279,7 @@ def _refused(error: Exception) -> Response:
 
 
 def _completed(document: dict[str, Any], is_open: bool) -> dict[str, Any]:
-    """The schema, with the bodies and the key, of which FastAPI has not been told."""
-    models: Any = [(route.body, "validation") for route in ROUTES.values()]
-    bodies = pydantic.json_schema.models_json_schema(models, ref_template="#/components/schemas/{model}")[1]["$defs"]
-    document["components"]["schemas"] |= bodies
+    """The schema, with the key, of which FastAPI has not been told."""
     schemes = {scheme: {"type": "http", "scheme": scheme} for scheme in ("bearer", "basic")}
     document["components"]["securitySchemes"] = schemes
     privileged = [document["paths"][f"/v1/{name}"]["post"] for name, route in ROUTES.items() if route.is_privileged]

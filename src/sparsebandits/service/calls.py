@@ -2,17 +2,16 @@
 
 import datetime as dt
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from sparsebandits.agent.agent import Agent
-from sparsebandits.agent.answers import Decision
+from sparsebandits.agent.answers import Decision, Decisions
 from sparsebandits.agent.inputs import clean_names
-from sparsebandits.agent.settings import Settings
 from sparsebandits.core import limits
-from sparsebandits.core.errors import InputError, quoted, unknown
+from sparsebandits.core.errors import InputError
 from sparsebandits.registry import checked
 from sparsebandits.service import schema
 from sparsebandits.service.backups import Backups
@@ -33,6 +32,7 @@ class Route(NamedTuple):
     as_json: Callable[[Any], Json]
     is_long: bool = False
     is_privileged: bool = False
+    most_bytes: int = limits.SERVED_BYTES
 
 
 def _decision(decision: Decision) -> Json:
@@ -41,6 +41,21 @@ def _decision(decision: Decision) -> Json:
         {"arm": arm, "probability": probability} for arm, probability in decision.probabilities.items()
     ]
     return reply
+
+
+def _page(decisions: Iterable[Decision]) -> Json:
+    return {"decisions": list(map(_decision, decisions))}
+
+
+def _batch(decisions: Decisions) -> Json:
+    """The same, without making each `Decision`."""
+    replies = []
+    for run in decisions._runs:
+        arms, shared = run.arms, {"exact": run.exact, "read": run.read, "cost": run.cost, "slot": 0}
+        for id, position, row in zip(run.ids, run.positions.tolist(), run.probabilities.tolist(), strict=True):
+            each = [{"arm": arm, "probability": row[place]} for place, arm in enumerate(arms)]
+            replies.append({"id": id, **each[position], "probabilities": each, **shared})
+    return {"decisions": [replies[place] for place in decisions._order]}
 
 
 def _predictions(found: Mapping[Any, Any]) -> Json:
@@ -55,7 +70,11 @@ def _explanations(found: Mapping[Any, Any]) -> Json:
 ROUTES = {
     "decide": Route(schema.Decide, schema.Decision, _decision),
     "reward": Route(schema.Reward, schema.Rewarded, lambda status: {"status": status}),
-    "rank": Route(schema.Rank, schema.Page, lambda page: {"decisions": list(map(_decision, page))}),
+    "rank": Route(schema.Rank, schema.Page, _page),
+    "decide_many": Route(schema.DecideMany, schema.Page, _batch, most_bytes=limits.SERVED_BATCH_BYTES),
+    "reward_many": Route(
+        schema.RewardMany, schema.RewardedMany, lambda found: {"statuses": found}, most_bytes=limits.SERVED_BATCH_BYTES
+    ),
     "request": Route(schema.Ask, schema.Request, lambda request: {"id": request.id, "features": request.features}),
     "predict": Route(schema.Situation, schema.Predictions, _predictions),
     "explain": Route(schema.Situation, schema.Explanations, _explanations, is_long=True),
@@ -63,32 +82,20 @@ ROUTES = {
     "prune": Route(schema.Prune, schema.Pruned, lambda count: {"dropped": count}, is_long=True, is_privileged=True),
     "backup": Route(schema.Backup, schema.BackedUp, lambda name: {"name": name}, is_long=True, is_privileged=True),
 }
-_KEYS = {name: set(route.body.model_fields) for name, route in ROUTES.items()}
-_KEYS["configure"] |= set(Settings.names())  # so that the agent says why the others cannot be changed
-_NEEDED = {
-    name: [key for key, field in r.body.model_fields.items() if field.is_required()] for name, r in ROUTES.items()
-}
 
 
-def answer(agent: Agent, backups: Backups, method: str, body: Any, most_arms: int) -> Json:
-    """Call a method with the arguments that a body gives."""
-    if not isinstance(body, dict):
-        raise InputError('The body must be a JSON object, such as {"context": {"age": 64}}.')
-    for key in body.keys() - _KEYS[method]:
-        raise unknown("key", key, ROUTES[method].body.model_fields)
-    for key in _NEEDED[method]:
-        if key not in body:
-            raise InputError(f"The body needs {quoted(key)}.")
+def answer(agent: Agent, backups: Backups, method: str, body: Json, most_arms: int) -> Json:
+    """Call a method with the arguments of a body that has its route's shape."""
     arguments, known = with_durations(body), agent._transactions.state.loop.encoder.features
     if "context" in body:
         arguments["context"] = _numbered(body["context"], known)
+    if "rows" in body:
+        rows, is_numbered = arguments.pop("rows"), int in map(type, known)
+        arguments["contexts"] = [_numbered(row, known) for row in rows] if is_numbered else rows
     if isinstance(arms := body.get("arms"), list | dict):
-        limits.at_most("arms", len(arms), most_arms, "Raise --max-arms.")
+        is_each_rows = "rows" in body and set(map(type, arms)) == {list} and len(arms) == len(body["rows"])
+        limits.at_most("arms", max(map(len, arms)) if is_each_rows else len(arms), most_arms, "Raise --max-arms.")
         arguments["arms"] = arms if method == "configure" else _offer(arms, known)
-    if "stepwise" in body:
-        checked("stepwise", body["stepwise"], bool)
-    if not isinstance(body.get("costs"), dict | None):  # text would name a file on this machine
-        raise InputError("`costs` must map the names of features to their prices.")
     return ROUTES[method].as_json(backups.make() if method == "backup" else getattr(agent, method)(**arguments))
 
 
@@ -113,8 +120,6 @@ def _offer(arms: Any, known: Mapping[Any, int]) -> Any:
         return {arm: _numbered(features, known) for arm, features in arms.items()}
     if dict not in map(type, arms):
         return arms
-    if not all(type(arm) is dict and arm.keys() <= {"arm", "features"} for arm in arms):
-        raise InputError('In a list, each arm with features is like {"arm": 7, "features": {"price": 9.5}}.')
     names, rows = [arm.get("arm") for arm in arms], [_numbered(arm.get("features") or {}, known) for arm in arms]
     if names.count(None) == len(names):
         return rows

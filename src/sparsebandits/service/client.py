@@ -10,11 +10,12 @@ import secrets
 import threading
 import time
 import urllib.parse
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, cast
 
-from sparsebandits.agent.answers import Decision, Prediction, Request, Status
-from sparsebandits.agent.inputs import clean_reward
+from sparsebandits.agent.answers import Decision, Decisions, Prediction, Request, Status, receipt_of
+from sparsebandits.agent.inputs import clean_id, clean_reward, clean_rewards, listed_items
+from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_cell
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.types import Name
@@ -72,9 +73,26 @@ class RemoteAgent:
         *,
         request: Request | str | None = None,
         read: Callable[[Any], Any] | None = None,
+        id: str | int | None = None,
+        unit: str | int | None = None,
     ) -> Decision:
         """Choose an arm. `read` is called here, between steps that the service takes."""
-        return _decision(self._call("decide", self._bought(context, arms, request, read)))
+        labels = _labels(id=id, unit=unit)
+        return _decision(self._call("decide", self._bought(context, arms, request, read) | labels))
+
+    def decide_many(
+        self,
+        contexts: Any,
+        arms: Any = None,
+        *,
+        requests: Sequence[Request | str | None] | None = None,
+        id: Name | None = None,
+        unit: Name | None = None,
+    ) -> Decisions:
+        """One decision for each row, in one call."""
+        opened = requests and [getattr(request, "id", request) for request in requests]
+        reply = self._call("decide_many", wire.batch(contexts, arms, id, unit) | {"requests": opened})
+        return Decisions([receipt_of(_decision(each)) for each in reply["decisions"]])
 
     def rank(
         self,
@@ -84,14 +102,21 @@ class RemoteAgent:
         *,
         request: Request | str | None = None,
         read: Callable[[Any], Any] | None = None,
+        unit: str | int | None = None,
     ) -> list[Decision]:
         """A page of distinct arms, the best first."""
-        reply = self._call("rank", self._bought(context, arms, request, read) | {"top": top})
+        reply = self._call("rank", self._bought(context, arms, request, read) | {"top": top} | _labels(unit=unit))
         return list(map(_decision, reply["decisions"]))
 
-    def reward(self, id: str, reward: float) -> Status:
+    def reward(self, id: str | int, reward: float) -> Status:
         """Credit a decision."""
         return cast(Status, self._call("reward", {"id": str(id), "reward": clean_reward(reward)})["status"])
+
+    def reward_many(self, ids: Any, rewards: Any) -> list[Status]:
+        """Credit many decisions, in one call."""
+        listed = listed_items(ids.ids if isinstance(ids, Decisions) else ids, "`ids` must be a list of decisions' ids")
+        body = {"ids": list(map(str, listed)), "rewards": clean_rewards(rewards, len(listed)).tolist()}
+        return list(self._call("reward_many", body)["statuses"])
 
     def predict(self, context: Any = None, arms: Any = None) -> dict[Name, Prediction]:
         """Each arm's expected reward and its uncertainty."""
@@ -152,7 +177,11 @@ class RemoteAgent:
         return {"request": step.id}
 
     def _call(self, method: str, body: Mapping[str, Any] | None, changes: bool = True) -> dict[str, Any]:
-        data = None if body is None else wire.dumped(body)
+        data = (
+            None
+            if body is None
+            else wire.dumped(body, limits.SERVED_BATCH_BYTES if "many" in method else limits.SERVED_BYTES)
+        )
         headers = self._headers | {"Content-Type": b"application/json"}
         if changes:
             headers["Idempotency-Key"] = secrets.token_hex(16).encode()
@@ -189,6 +218,10 @@ class RemoteAgent:
         except BaseException:  # after Ctrl-C, the next call must not be given this one's reply
             self.close()
             raise
+
+
+def _labels(**given: Any) -> dict[str, str]:
+    return {key: clean_id(label, key) for key, label in given.items() if label is not None}
 
 
 def _reply(status: int, text: bytes) -> dict[str, Any]:

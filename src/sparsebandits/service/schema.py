@@ -1,4 +1,4 @@
-"""The bodies and replies of the routes, as the OpenAPI schema describes them. It is the agent that checks values."""
+"""The bodies and replies of the routes. FastAPI checks their shapes and types, and the agent their values."""
 
 from typing import Annotated, Any
 
@@ -7,13 +7,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from sparsebandits.agent.answers import Status
 from sparsebandits.core.types import Count, Name, NonNegative, Share
 
-Features = Annotated[dict[str, Any] | list[Any] | None, Field(description="Values by name, or a vector of them.")]
+Features = Annotated[dict[str, Any] | list[Any] | None, Field(description="Give values by name, or a vector of them.")]
 
 
 class Body(BaseModel):
     """No other key is taken."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", strict=True)
 
 
 class Arm(Body):
@@ -23,20 +23,47 @@ class Arm(Body):
     features: Features = None
 
 
+Arms = Annotated[
+    list[Name] | list[Arm] | list[list[Any]] | dict[str, Features] | None,
+    Field(description='Give names, or for each arm with features {"arm": 7, "features": {"price": 9.5}}.'),
+]
+Id = Annotated[Name, Field(description="Give text or an integer.")]
+_LENGTH = 'A length of time has days, hours, minutes or seconds, like {"hours": 2}.'
+
+
 class Situation(Body):
     """A context, and the arms on offer if they are not the default ones."""
 
     context: Features = Field(None, examples=[{"age": 64, "smoker": "no"}])
-    arms: list[Name] | list[Arm] | list[list[Any]] | dict[str, Features] | None = Field(None, examples=[["a", "b"]])
+    arms: Arms = Field(None, examples=[["a", "b"]])
 
 
-class Decide(Situation):
+class Round(Situation):
     """Under prices, `request` is the id of the request whose features the context holds."""
 
     request: str | None = None
+    unit: Name | None = None
 
 
-class Rank(Decide):
+class Decide(Round):
+    """An `id` of your own is what `reward` then takes. The same one again gets the same decision."""
+
+    id: Name | None = None
+
+
+class DecideMany(Body):
+    """A context in each of the `rows`. `id` and `unit` name keys of the rows, which are then not features."""
+
+    rows: list[dict[str, Any] | list[Any]] = Field(
+        examples=[[{"age": 64}, {"age": 31}]], description="Give a list of contexts."
+    )
+    arms: Arms = None
+    requests: list[str | None] | None = None
+    id: str | None = None
+    unit: str | None = None
+
+
+class Rank(Round):
     """A page has `top` slots, or as many as there are arms."""
 
     top: Count | None = Field(None, examples=[2])
@@ -52,8 +79,15 @@ class Ask(Situation):
 class Reward(Body):
     """The reward of the decision with this `id`."""
 
-    id: str
-    reward: float | bool
+    id: Id
+    reward: float | bool = Field(description="Give a finite number or a boolean.")
+
+
+class RewardMany(Body):
+    """A reward for each of the `ids`, or one for all."""
+
+    ids: list[Name]
+    rewards: list[float | bool] | float | bool = Field(description="Give a finite number for each id, or one for all.")
 
 
 class Duration(Body):
@@ -68,21 +102,23 @@ class Duration(Body):
 class Configure(Body):
     """A setting that is left out stays as it is, and null lifts it."""
 
+    model_config = ConfigDict(extra="allow")  # so that the agent says why another cannot be changed
+
     arms: list[Name] | None = None
     explore: Share = Field(0.02, examples=[0.1])
-    expire_after: Count | Duration | None = None
+    expire_after: Count | Duration | None = Field(None, description=f"Give a count of decisions or a time. {_LENGTH}")
     default_reward: float | bool | None = None
     max_pending: Count = 100_000
     half_life: Annotated[float, Field(ge=1)] | None = None
     budget: NonNegative | None = None
-    costs: dict[str, NonNegative | dict[str, Any]] | None = None
+    costs: dict[str, NonNegative | dict[str, Any]] | None = Field(None, description="It must map names to prices.")
     reward_per_cost: NonNegative | None = None
 
 
 class Prune(Body):
     """An ISO time, Unix seconds, or so long ago."""
 
-    before: str | float | Duration = Field(examples=[{"days": 90}])
+    before: str | float | Duration = Field(description=f"Give a time or an age. {_LENGTH}", examples=[{"days": 90}])
 
 
 class Backup(Body):
@@ -110,7 +146,7 @@ class Decision(BaseModel):
 
 
 class Page(BaseModel):
-    """A decision for each slot."""
+    """A decision for each slot of a page, or for each row of a batch."""
 
     decisions: list[Decision]
 
@@ -126,6 +162,12 @@ class Rewarded(BaseModel):
     """What became of a reward."""
 
     status: Status
+
+
+class RewardedMany(BaseModel):
+    """What became of each."""
+
+    statuses: list[Status]
 
 
 class Prediction(BaseModel):

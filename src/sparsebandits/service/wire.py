@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.agent.inputs import by_index, clean_names, rows_of
+from sparsebandits.agent.inputs import by_index, clean_names, names_in, rows_of, spelled_out
 from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_cell, clean_record
 from sparsebandits.core.errors import InputError
+from sparsebandits.core.types import Name
 
 
 def situation(context: Any, arms: Any) -> dict[str, Any]:
@@ -20,6 +21,15 @@ def situation(context: Any, arms: Any) -> dict[str, Any]:
             raise InputError("A context is one row. For one row an arm, use `arms=`.")
         context = rows[0]
     return {"context": _features(context), "arms": _offer(arms)}
+
+
+def batch(contexts: Any, arms: Any, id: Name | None, unit: Name | None) -> dict[str, Any]:
+    """The rows of a batch, and its offer or offers."""
+    rows = list(map(_features, _rows(contexts, limits.HORIZON)))
+    is_each_rows = isinstance(arms := spelled_out(arms), list | tuple) and bool(names_in(arms))
+    offer = [list(names) for names in arms] if is_each_rows else _offer(arms)
+    labels = {key: str(name) for key, name in (("id", id), ("unit", unit)) if name is not None}
+    return {"rows": [{} if row is None else row for row in rows], "arms": offer} | labels
 
 
 def settings(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,10 +51,10 @@ def moment(when: Any) -> Any:
     return dt.datetime.fromisoformat(when.isoformat()).astimezone().isoformat() if isinstance(when, dt.date) else when
 
 
-def dumped(body: Mapping[str, Any]) -> bytes:
+def dumped(body: Mapping[str, Any], most_bytes: int) -> bytes:
     """The body as bytes, unless the service would refuse them."""
     data = json.dumps(body, separators=(",", ":"), default=_plain).encode()
-    limits.at_most("bytes in a call", len(data), limits.SERVED_BYTES)
+    limits.at_most("bytes in a call", len(data), most_bytes)
     return data
 
 
@@ -66,11 +76,11 @@ def _offer(arms: Any) -> Any:
     return clean_names(items, "arm", limits.ARMS)
 
 
-def _rows(table: Any) -> list[Any]:
+def _rows(table: Any, most: int = limits.ARMS) -> list[Any]:
     if hasattr(table, "tocsr"):
         limits.at_most("values in a call", table.shape[0] * table.shape[1], limits.SERVED_BYTES)
         table = table.toarray()
-    return rows_of(np.asarray(table) if isinstance(table, np.matrix) else table)
+    return rows_of(np.asarray(table) if isinstance(table, np.matrix) else table, "rows", most)
 
 
 def _features(row: Any) -> Any:

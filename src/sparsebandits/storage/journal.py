@@ -29,6 +29,8 @@ from sparsebandits.storage.situations import as_json, each_as_json, order_cells,
 _EVENTS_A_SNAPSHOT = 2000
 _SNAPSHOT_BYTES_AN_EVENT = 2000
 _BYTES_A_PIECE = 2**16
+# So many rows of a batch take about as long to replay as one event does.
+_ROWS_AN_EVENT = 8
 _NEW_DECISION = """INSERT INTO decisions (number, id, made_at, arm, position, slot, probability, exact, probabilities,
     features_read, request, context, arms, arm_features, bought, cost, own_id, unit)
     VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
@@ -218,7 +220,7 @@ class Journal:
         self, kind: str, number: int, features: str | None = None, note: bytes | None = None, count: int = 1
     ) -> None:
         self.noted.append(("INSERT INTO events VALUES (NULL,?,?,?,?)", [(kind, number, features, note)]))
-        self.events += count
+        self.events += 1 + count // _ROWS_AN_EVENT if kind.endswith("many") else count
         self.unpaid += count
 
     def accept(self) -> None:

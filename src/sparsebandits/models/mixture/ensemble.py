@@ -111,9 +111,10 @@ class Ensemble(Stateful):
         self.window.settle()
         self.sparse.made, self.glm.made = [], []
         is_last, is_stale = to_come <= constants.MOST_STEP, self.count >= constants.SKIM_GROWTH * self.fitted[GLM]
+        is_behind = self.count >= min(constants.BATCH_GROWTH * self.reviewed, self.reviewed + 4 * constants.MOST_STEP)
         with one_thread:
             for name in reversed(self.experts):
-                if (is_last and self._is_due(name, self._shares())) or (is_stale and name == GLM):
+                if (is_last and is_behind and self._is_due(name, self._shares())) or (is_stale and name == GLM):
                     self.experts[name].refit(self.window, self.experts)
                     self.fitted[name] = self.count
             if (

@@ -88,7 +88,7 @@ def _evaluate():
     import sparsebandits as sb
 
     def evaluate(rows):
-        return sb.evaluate(history(rows, SEED + 6).with_columns(probability=1 / len(ARMS)), policies=["auto"])
+        return sb.evaluate(history(rows, SEED + 6).with_columns(probability=1 / len(ARMS)), policies=["auto"], jobs=1)
 
     evaluate(2000)
     return {"evaluate": timed(evaluate, ROWS // 2)[0]}

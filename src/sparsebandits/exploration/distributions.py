@@ -14,10 +14,10 @@ def best_of(scores: Vector) -> Vector:
     """All probability on the highest score, split evenly among ties.
 
     Args:
-        scores: One for each arm.
+        scores: One for each arm, or a row of those for each round.
     """
-    tied = scores == scores[scores.argmax()]
-    probabilities: Vector = tied / np.count_nonzero(tied)
+    tied = scores == (scores[scores.argmax()] if scores.ndim == 1 else scores.max(axis=1, keepdims=True))
+    probabilities: Vector = tied / (np.count_nonzero(tied) if scores.ndim == 1 else tied.sum(axis=1, keepdims=True))
     return probabilities
 
 

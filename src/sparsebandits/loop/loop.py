@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -213,16 +213,9 @@ class Loop(Stateful):
 
     def predict_many(self, contexts: Contexts, arms: Sequence[Name]) -> Matrix | None:
         """Rounds × arms of expected rewards. Changes nothing."""
-        found = [self.policy.predict_many(offer) for offer in self._previews_of(contexts, arms)]
+        offers = (self.encoder.encode_many(contexts.take(own), arms, learn=False) for own in _parts(len(contexts)))
+        found = list(map(self.policy.predict_many, offers))
         return None if found[0] is None else np.vstack([part for part in found if part is not None])
-
-    def probabilities_many(self, contexts: Contexts, arms: Sequence[Name]) -> Matrix:
-        """Rounds × arms of the probabilities that it would give, were each round the next."""
-        offers = (o.part(n, n + 1) for o in self._previews_of(contexts, arms) for n in range(o.rounds))
-        return np.array(list(map(self.probabilities, offers)))
-
-    def _previews_of(self, contexts: Contexts, arms: Sequence[Name]) -> Iterator[Offer]:
-        return (self.encoder.encode_many(contexts.take(own), arms, learn=False) for own in _parts(len(contexts)))
 
     def _choice_of_many(self, offer: Offer) -> Choice:
         choice = Choice.checked(self.policy.decide_many(offer), (offer.rounds, offer.arms))

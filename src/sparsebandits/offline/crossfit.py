@@ -1,8 +1,8 @@
 """Scoring targets on each half of a log with what was learned from the other half."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from sparsebandits.core.seeds import stream
 from sparsebandits.core.types import Indices, Mask, Matrix, Name, Vector
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.offline.log import Log
-from sparsebandits.offline.targets import Learner, Target
+from sparsebandits.offline.targets import Acting, Learner, Target
 
 #: The most rows of a half that a policy learns from. Every row is scored.
 MOST_TRAINING_ROWS = 100_000
@@ -43,7 +43,8 @@ def cross_fit(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> list
         is_first = (stream(seed, "pages").permutation(pages[-1] + 1) % 2 == 0)[pages[order]]
         halves = order[is_first], order[~is_first]
     folds = [(halves[1 - i][:MOST_TRAINING_ROWS], halves[i]) for i in range(2)]
-    if jobs > 1 and len(log) >= _ROWS_WORTH_A_PROCESS:
+    is_quick = log.contexts is not None and not any(isinstance(t, Learner) and t.label != "auto" for t in targets)
+    if jobs > 1 and len(log) >= _ROWS_WORTH_A_PROCESS and not is_quick:
         from joblib import Parallel, delayed
 
         parts = Parallel(2, max_nbytes=None)(delayed(_score)(log, targets, seed, *fold) for fold in folds)
@@ -69,18 +70,43 @@ def _score(
         most = len(log) if any(are_model) else MOST_MODELLED_ROWS
         model, usual = model.trained(log, training[:most]), log.rewards[training].mean() if len(training) else 0.0
         ready = [None if is_model else t.trained(log, training) for t, is_model in zip(targets, are_model, strict=True)]
-        scored, lacked = np.empty((len(rows), 3 + 5 * len(targets))), [Counter[Name]() for _ in targets]
-        for line, (row, played) in enumerate(zip(log.situations(rows), log.played[rows].tolist(), strict=True)):
-            values = model.values(row) if line < most else np.full(row.situation.size(), usual)
-            found = [len(values), values[played], line < most]
-            for target, counts in zip(ready, lacked, strict=True):
-                choice = model.exploiting(values) if target is None else target.choice(row)
-                if choice is None:
-                    found += (np.nan, 0, 0, 0, 0)
-                    continue
-                expected, others = choice.probabilities.dot(values), choice.probabilities.tolist()
-                found += (others.pop(played), max(others, default=0.0), expected, bool(choice.lacking), choice.cost)
-                if choice.lacking:
-                    counts.update(choice.lacking)
-            scored[line] = found
-    return scored, lacked
+        contexts = None if log.contexts is None or not len(rows) else log.contexts.take(rows)
+        played, is_modelled = log.played[rows], np.arange(len(rows)) < most
+        values: Any
+        if contexts is None:
+            values = [model.values(row) for row in log.situations(rows[:most])]
+            values += [np.full(row.situation.size(), usual) for row in log.situations(rows[most:])]
+        else:
+            values = np.full((len(rows), len(log.arms)), usual)
+            values[:most] = model.loop.predict_many(contexts.take(slice(most)), log.arms)
+        fitted = [own[arm] for own, arm in zip(values, played.tolist(), strict=True)]
+        columns: list[Any] = [[len(own) for own in values], fitted, is_modelled]
+        lacked = [Counter[Name]() for _ in targets]
+        for target, counts in zip(ready, lacked, strict=True):
+            if contexts and (acting := target.choices(contexts, log.arms) if target else model.exploiting(values)):
+                columns += _figures(acting, values, played)
+            else:
+                choices = map(target.choice, log.situations(rows)) if target else map(model.exploiting, values)
+                columns += _by_rows(choices, values, played, counts)
+    return np.column_stack(columns), lacked
+
+
+def _figures(acting: Acting, values: Matrix, played: Indices) -> list[Vector]:
+    """For each row: the played arm's probability, the highest other, the expected reward, any lack, and the cost."""
+    others, own = acting.probabilities.copy(), (np.arange(len(played)), played)
+    others[own] = 0
+    expected, ones = np.vecdot(acting.probabilities, values), np.ones(len(played))
+    return [acting.probabilities[own], others.max(axis=1), expected, 0 * ones, acting.cost * ones]
+
+
+def _by_rows(choices: Iterable[Acting | None], values: Any, played: Indices, lacked: Counter[Name]) -> list[Vector]:
+    """The same, where the rows differ in their offers."""
+    found = list[tuple[float, ...]]()
+    for choice, own, arm in zip(choices, values, played.tolist(), strict=True):
+        if choice is None:
+            found.append((np.nan, 0, 0, 0, 0))
+            continue
+        expected, others = choice.probabilities.dot(own), choice.probabilities.tolist()
+        found.append((others.pop(arm), max(others, default=0.0), expected, bool(choice.lacking), choice.cost))
+        lacked.update(choice.lacking)
+    return [*np.array(found, dtype=np.float64).reshape(-1, 5).T]

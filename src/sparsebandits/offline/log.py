@@ -1,14 +1,18 @@
 """A log of past decisions, and the plainest source of one: a table."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from sparsebandits.agent.frames import column_in
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core import limits
 from sparsebandits.core.cells import MISSING, level_of, matched
+from sparsebandits.core.contexts import Contexts, is_ragged
 from sparsebandits.core.errors import InputError
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Indices, Name, Vector
@@ -67,6 +71,16 @@ class Log(ABC):
         """The interval, cut to the range of the rewards."""
         return interval.within(*self.reward_range())
 
+    @functools.cached_property
+    def contexts(self) -> Contexts | None:
+        """The contexts as columns, if every row is a plain decision among all the `arms`."""
+        found = []
+        for situation, read, slot, _, _ in self.situations(np.arange(len(self))):
+            if read is not None or slot or situation.arms != self.arms or situation.arm_features is not None:
+                return None
+            found.append(situation.context)
+        return Contexts.of(found) if set(map(type, found)) == {dict} and not is_ragged(found) else None
+
     @abstractmethod
     def situations(self, rows: Indices) -> Iterator[Logged]:
         """What was on offer in these rows."""
@@ -116,6 +130,7 @@ class TableLog(Log):
         context = [name for name in table.frame.columns if name not in (arm, reward, probability)]
         self.frame = parser.features(context)
         self.given = pl.DataFrame([_as_typed(parser, name) for name in context * has_rules])
+        self.contexts = Contexts({cells.name: column_in(cells, cells.name) for cells in self.frame}, len(self))
 
     def situations(self, rows: Indices) -> Iterator[Logged]:
         contexts: Any = self.frame[rows].iter_rows(named=True) if self.frame.width else [{}] * len(rows)

@@ -17,6 +17,7 @@ from sparsebandits.agent.agent import Agent
 from sparsebandits.agent.restore import read_state
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core.cells import level_of, matched
+from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.errors import InputError, listed, notices, quoted, refusal, unknown
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
@@ -61,6 +62,10 @@ class Target(ABC):
     def choice(self, row: Logged) -> Acting | None:
         """What it would do; None if it cannot act here."""
 
+    def choices(self, contexts: Contexts, arms: list[Name]) -> Acting | None:
+        """The same for many plain rows at once, with rounds × arms of probabilities; None if it must go by rows."""
+        return None
+
 
 class UniformTarget(Target):
     """Every offered arm alike."""
@@ -69,6 +74,9 @@ class UniformTarget(Target):
 
     def choice(self, row: Logged) -> Acting:
         return Acting(even(row.situation.size()), 0.0)
+
+    def choices(self, contexts: Contexts, arms: list[Name]) -> Acting:
+        return Acting(np.tile(even(len(arms)), (len(contexts), 1)), 0.0)
 
 
 class Rule(Target):
@@ -126,11 +134,14 @@ class FixedArm(Target):
         probabilities[offered.index(self.arm)] = 1.0
         return Acting(probabilities, 0.0)
 
+    def choices(self, contexts: Contexts, arms: list[Name]) -> Acting:
+        return Acting(np.tile([float(arm == self.arm) for arm in arms], (len(contexts), 1)), 0.0)
+
 
 class LoopTarget(Target):
     """A loop that decides, and is never told a reward of the rows that it is scored on.
 
-    Its bonuses for seldom played arms would so never be spent. One of ours is judged by what it would `exploit`.
+    Its bonuses for seldom played arms would so never be spent. So it is judged by what it would `exploit`.
     """
 
     loop: Loop
@@ -140,6 +151,12 @@ class LoopTarget(Target):
         if self.loop.policy.is_judged_greedy and (predicted := self.loop.policy.predict(offer)) is not None:
             return self.exploiting(predicted[0]).probabilities
         return np.array(self.loop.probabilities(offer))
+
+    def choices(self, contexts: Contexts, arms: list[Name]) -> Acting | None:
+        if self.loop.policy.is_judged_greedy and self.loop.takes_batches(arms):
+            means = self.loop.predict_many(contexts, arms)
+            return None if means is None else self.exploiting(means)
+        return None
 
     def exploiting(self, means: Vector) -> Acting:
         """The best of these predictions, but for its exploration floor."""
@@ -158,6 +175,10 @@ class Learner(LoopTarget):
 
     def trained(self, log: Log, rows: Indices) -> "Learner":
         taught = copy.deepcopy(self)
+        if len(rows) and log.contexts is not None and self.loop.takes_batches(log.arms):
+            taught.loop.outliers.expect(log.rewards[rows].tolist())
+            taught.loop.teach_many(log.contexts.take(rows), log.arms, log.played[rows], log.rewards[rows])
+            return taught
         played, rewards = log.played[rows].tolist(), log.rewards[rows].tolist()
         for row, arm, reward in zip(log.situations(rows), played, rewards, strict=True):
             taught.loop.teach(row.situation, arm, reward, row.read, row.slot)
@@ -212,6 +233,10 @@ class SavedAgent(LoopTarget):
         if self.names and (absent := [name for name in in_context if name not in self.names.values()]):
             found.append(f"The log has no column for {listed(absent)}, so {label} is judged without them.")
         return found
+
+    def choices(self, contexts: Contexts, arms: list[Name]) -> Acting | None:
+        columns = {self.names.get(name, name): column for name, column in contexts.columns.items()}
+        return super().choices(Contexts(columns, len(contexts)), arms)
 
     def choice(self, row: Logged) -> Acting:
         if self.names and isinstance(context := row.situation.context, dict):

@@ -95,14 +95,19 @@ def _evaluate():
 
 
 def _csv():
+    """From the file to columns of numbers and levels."""
     import polars as pl
 
-    import sparsebandits as sb
+    from sparsebandits.files.columns import ColumnParser
+    from sparsebandits.files.tables import read_table
+
+    def ours(path):
+        return ColumnParser(table := read_table(path)).features(table.frame.columns)
 
     with tempfile.TemporaryDirectory() as folder:
-        history(ROWS, SEED)[:, -10:].write_csv(path := Path(folder) / "table.csv", float_precision=5)
-        readers = {"read_table": sb.read_table, "Polars": pl.read_csv}
-        return {name: min(timed(read, path)[0] for _ in range(4)) for name, read in readers.items()}
+        history(ROWS, SEED)[:, -10:].write_csv(path := Path(folder) / "table.csv")
+        readers = {"ours": ours, "Polars": pl.read_csv}
+        return {name: min(timed(read, path)[0] for _ in range(5)) for name, read in readers.items()}
 
 
 def compare(function, *arguments):

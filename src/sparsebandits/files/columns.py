@@ -5,7 +5,7 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,7 @@ _NOT_DATES = "Its kind is date, so every value must be a date, or a number of se
 _MICROSECONDS_A_DAY = 86_400e6
 # With more values than this a column measures something, and is no list of codes.
 _FEW = 10
+_FIRST_CELLS = 1000
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|index|uuid|key)$|^id[\W_]|^unnamed: \d+$)|[a-z]I[dD]$")
 
 
@@ -118,7 +119,7 @@ class ColumnParser:
 
     def _parsed(self, name: str, column: pl.Series, is_sure: bool) -> Vector:
         """Text as numbers, NaN where it is missing, and infinite where it is no number."""
-        months = (MONTH.fullmatch(cell) for cell in column.to_list() if cell and _tidy(cell) not in MISSING)
+        months = (MONTH.fullmatch(cell) for cell in _cells(column) if cell and _tidy(cell) not in MISSING)
         if not is_sure and next(months, None) and all(months):  # 01.2024 is no decimal
             return np.where(column.fill_null("") == "", np.nan, np.inf)
         mark, open_cell = self._evidence(name)
@@ -161,7 +162,8 @@ class ColumnParser:
     def _evidence_in(self, name: str) -> tuple[Decimal | None, str | None]:
         """The decimal mark that a column's first telling cells prove, and a cell that reads both ways."""
         proofs, open_cell = Counter[Decimal | None](), None
-        for cell in self.table.frame[name].cast(pl.String).to_list():
+        column = self.table.frame[name].cast(pl.String)
+        for cell in _cells(column, marks=".,"):
             if cell and ("." in cell or "," in cell):
                 if (numeral := numeral_in(cell)) and numeral.is_open():
                     open_cell = open_cell or cell
@@ -220,6 +222,13 @@ class ColumnParser:
                 self._merges.setdefault(name, {}).update(dict.fromkeys(pairs))
             read[cell] = level and (first if keep_case else level)
         return read
+
+
+def _cells(column: pl.Series, marks: str = "") -> Iterator[str | None]:
+    """A column's text, for a reader who may soon have seen enough. Later cells come only if they hold some marks."""
+    yield from column[:_FIRST_CELLS].to_list()
+    if len(rest := column[_FIRST_CELLS:]):
+        yield from (rest.filter(rest.str.contains_any(list(marks))) if marks else rest).to_list()
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,5 +1,6 @@
 """Text files with separators, as people save them."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -7,23 +8,40 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+import polars as pl
+
+from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError
+from sparsebandits.files.header import Cells
 
 _SEPARATORS = ",;\t|"
-_SAMPLE_ROWS = 100
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 100, 2**20
 
 csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
 
 
-def read_rows(text: io.TextIOWrapper) -> tuple[Iterator[list[str]], str]:
+def read_cells(text: str) -> tuple[Cells, str]:
     """Every row, titles and header included, and the separator that was found."""
-    start = text.read(2**22).lstrip("\ufeff") + text.readline()
-    if declared := re.match(r'"?sep=([,;\t|])"?[,;\t|]*(?=\n)', start):
-        separator, start = declared[1], start[declared.end() :]
-    else:
-        separator = max(_SEPARATORS, key=lambda separator: _fit(start, separator))
+    text = text.lstrip("\ufeff")
+    if declared := re.match(r'"?sep=([,;\t|])"?[,;\t|]*(?=\n)', text):
+        text = text[declared.end() :]
+    sample = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
+    fits = {separator: _fit(sample, separator) for separator in (declared[1] if declared else _SEPARATORS)}
+    separator = max(fits, key=fits.__getitem__)
+    # Polars refuses or misreads a stray quote, as in 5" disk, and a row that is wider than it was told.
+    cell, width = f'("([^"]|"")*"|[^"\n{separator}]*)', fits[separator][2] + 1
+    if "\x1a" not in text and (
+        '"' not in text or pl.Series([text]).str.contains(rf"\A({cell}[\n{separator}])*{cell}\z")[0]
+    ):
+        limits.check_table(text.count("\n"), width)
+        names = separator.join(map(str, range(width)))
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            frame = pl.read_csv(f"{names}\n{text}".encode(), separator=separator, infer_schema=False)
+            may_be_padded = not text.isascii() or any(mark in text for mark in ' "\t\v\f'.replace(separator, ""))
+            return Cells.of_columns(frame.get_columns(), are_trimmed=not may_be_padded), separator
+    limits.check_table(text.count(separator), 1)
     # A quote that is still open at the end swallows the added row, and is then known like any other.
-    return _rows(itertools.chain(io.StringIO(start), text, [separator]), separator), separator
+    return Cells.of_rows(_rows(itertools.chain(io.StringIO(text), [separator]), separator)), separator
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,21 +30,65 @@ def count_names(row: Sequence[str | None], expected: set[str]) -> int:
     return len({level_of(cell) for cell in row if cell} & expected)
 
 
-def below_header(text_rows: Iterable[list[str]], source: str, expected: set[str]) -> tuple[list[pl.Series], pl.Series]:
+class Cells(NamedTuple):
+    """All of a table's cells as one series, so that work does not grow with the columns. A blank is null.
+
+    Row r has `widths[r]` cells, which stand `step` apart from `starts[r]` on. The last cell belongs to no row.
+    """
+
+    series: pl.Series
+    starts: Indices
+    widths: Indices
+    step: int
+
+    @classmethod
+    def of_rows(cls, rows: Iterable[list[str]]) -> "Cells":
+        """From rows of any lengths."""
+        parts, widths, batch = [], [], list[str]()
+        for row in itertools.chain(rows, [None]):
+            batch += row or [""]
+            widths.append(len(row or " "))
+            if row is None or len(batch) > 2**20:
+                parts.append(pl.Series(batch, dtype=pl.String))
+                batch = []
+        return cls(_trimmed(pl.concat(parts)), np.cumsum(widths) - widths, np.array(widths), 1)
+
+    @classmethod
+    def of_columns(cls, columns: list[pl.Series], are_trimmed: bool) -> "Cells":
+        """From columns of one length."""
+        count, series = len(columns[0]), pl.concat([*columns, pl.Series([None], dtype=pl.String)])
+        return cls(series if are_trimmed else _trimmed(series), np.arange(count), np.full(count, len(columns)), count)
+
+    def counts(self) -> Indices:
+        """How many cells of each row are filled."""
+        filled = self.series.is_not_null().to_numpy()
+        if self.step == 1:
+            return np.add.reduceat(filled, self.starts, dtype=np.intp)
+        counts: Indices = filled[:-1].reshape(-1, self.step).sum(axis=0)
+        return counts
+
+
+def _trimmed(cells: pl.Series) -> pl.Series:
+    cells = cells.str.strip_chars().rechunk()
+    return cells.scatter((cells == "").arg_true(), None)
+
+
+def below_header(table: Cells, source: str, expected: set[str]) -> tuple[list[pl.Series], pl.Series]:
     """The named columns and their rows' numbers, less titles, units, blanks, repeated headers, totals and notes."""
-    cells, widths = _end_to_end(text_rows)
-    starts = np.cumsum(widths) - widths
-    counts = np.add.reduceat(cells.is_not_null().to_numpy(), starts, dtype=np.intp)
+    (cells, starts, widths, step), counts = table, table.counts()
     rows = np.flatnonzero(counts)
     if len(rows) < 2:
         raise InputError(_NO_DATA)
 
     def row(number: int) -> list[str | None]:
-        return cells.slice(starts[number], widths[number]).to_list()
+        return cells.gather(starts[number] + step * np.arange(widths[number])).to_list()
 
     def columns(places: range) -> Iterator[pl.Series]:
+        if step > 1 and rows[-1] - rows[0] < len(rows):  # they stand together
+            yield from (cells.slice(rows[0] + step * place, len(rows)) for place in places)
+            return
         for block in np.array_split(places, min(len(places), 1 + len(places) * len(rows) // 2**20)):
-            spots = np.where(widths[rows] > block[:, None], starts[rows] + block[:, None], len(cells) - 1)
+            spots = np.where(widths[rows] > block[:, None], starts[rows] + step * block[:, None], len(cells) - 1)
             gathered = cells.gather(spots.ravel())
             yield from (gathered.slice(place * len(rows), len(rows)) for place in range(len(block)))
 
@@ -58,6 +103,8 @@ def below_header(text_rows: Iterable[list[str]], source: str, expected: set[str]
         notices.info(f"Left out {start + len(rows) - end} title or footnote rows of {source}.")
     rows, last = rows[start + 1 : end], max(place for place, name in enumerate(header) if name)
     header = header[: last + 1]
+    if not len(rows):
+        raise InputError(_NO_DATA)
     suspects = rows[next(columns(range(last, last + 1))).eq_missing(header[last]).to_numpy()]
     rows = np.setdiff1d(rows, [number for number in suspects if row(number)[: last + 1] == header], True)
     if not len(rows):
@@ -72,9 +119,10 @@ def below_header(text_rows: Iterable[list[str]], source: str, expected: set[str]
         notices.warning(f"Left out the totals of {source}, from row {rows[count] + 1}.")
         rows = rows[:count]
     limits.check_table(len(rows), len(header))
-    filled = cells.is_not_null().to_numpy()
-    for number in rows[widths[rows] > len(header)].tolist():
-        if filled[starts[number] + len(header) : starts[number] + widths[number]].any():
+    wider, filled = rows[widths[rows] > len(header)], cells.is_not_null().to_numpy()
+    for place in range(len(header), widths[wider].max(initial=0)):
+        wider = wider[widths[wider] > place]
+        for number in wider[filled[starts[wider] + step * place]]:
             raise InputError(
                 f"Row {number + 1} has more cells than the header has names. "
                 "Name every column, and put quotes round a value that holds the separator."
@@ -131,15 +179,3 @@ def _is_summed(column: pl.Series, count: int) -> bool:
 
 def _is_filled(cell: str | None) -> bool:
     return cell is not None and level_of(cell) not in MISSING
-
-
-def _end_to_end(rows: Iterable[list[str]]) -> tuple[pl.Series, Indices]:
-    """All cells as one series, so that work does not grow with the columns, and each row's width. The last is null."""
-    parts, widths, batch = [], [], list[str]()
-    for row in itertools.chain(rows, [None]):
-        batch += row or [""]
-        widths.append(len(row or " "))
-        if row is None or len(batch) > 2**20:
-            parts.append(pl.Series(batch, dtype=pl.String).str.strip_chars().replace("", None))
-            batch = []
-    return pl.concat(parts, rechunk=True), np.array(widths)

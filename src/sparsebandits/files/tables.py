@@ -17,9 +17,9 @@ from sparsebandits.core.cells import as_typed, clean_cell, clean_kinds, flattene
 from sparsebandits.core.errors import InputError, listed, notices, quoted, unknown
 from sparsebandits.core.types import Mask
 from sparsebandits.files.binary import read_sheet, unpacked
-from sparsebandits.files.delimited import read_rows
+from sparsebandits.files.delimited import read_cells
 from sparsebandits.files.documents import records_in
-from sparsebandits.files.header import below_header
+from sparsebandits.files.header import Cells, below_header
 from sparsebandits.files.parquet import read_parquet
 from sparsebandits.files.text import opened
 
@@ -120,23 +120,18 @@ def _leaves(column: pl.Series) -> list[pl.Series]:
 
 def _from_bytes(data: bytes, source: str, expected: set[str], encoding: str | None) -> Table:
     data = unpacked(data)
-    if not data.strip():
+    if not data or data.isspace():
         raise InputError("The file is empty.")
     if data.startswith(b"PAR1"):
         return _numbered(read_parquet(data), source)
-    rows: Iterable[list[str]]
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        rows, separator = read_sheet(data, expected), ","
+        cells, separator = Cells.of_rows(read_sheet(data, expected)), ","
+    elif re.match(r'\ufeff?\s*(\[\s*)?\{\s*["}]', text := opened(data, source, encoding).read()):
+        limits.check_memory("Reading it", 12 * len(data))
+        return replace(read_table(records_in(text)), source=source)
     else:
-        text = opened(data, source, encoding)
-        is_json = re.match(r'\ufeff?\s*(\[\s*)?\{\s*["}]', text.read(256))
-        text.seek(0)
-        if is_json:
-            limits.check_memory("Reading it", 12 * len(data))
-            return replace(read_table(records_in(text.read())), source=source)
-        rows, separator = read_rows(text)
-        limits.check_table(data.count(separator.encode()), 1)
-    columns, numbers = below_header(rows, source, expected)
+        cells, separator = read_cells(text)
+    columns, numbers = below_header(cells, source, expected)
     names = _distinct([column.name for column in columns], expected)
     return Table(pl.DataFrame(dict(zip(names, columns, strict=True))), numbers, source, separator)
 

@@ -235,7 +235,9 @@ def test_a_live_value_means_what_it_meant_in_the_warm_start(values):
 def test_slips_that_would_blind_the_agent_are_warned_of(caplog):
     agent = sb.Agent(["a"], features=["weight", "age"], budget=2)
     agent.decide({"wieght": 70, "age": 30}, request=agent.request())
-    sb.Agent(["a"]).decide_many([{"Height": 1}, {"height": 1}, *({"inr": str(n)} for n in range(20))])
+    (agent := sb.Agent(["a"])).decide_many([{"Height": 1}, {"height": 1}])
+    for n in range(20):
+        agent.decide({"inr": str(n)})
     assert all(part in caplog.text for part in ('Did you mean "weight"', 'apart from "Height"', '"inr" comes as text'))
 
 

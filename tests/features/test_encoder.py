@@ -38,9 +38,11 @@ def test_unread_is_neither_seen_nor_missing():
     assert encoder.problem.owners[0].tolist() == [-1, 0] and offer.rows.shape == (1, 2)
 
 
-def test_levels_ignore_case_and_spacing_and_may_come_late():
-    _, offer = encoded([{"c": "Red"}, {"c": "blue"}, {"c": " RED "}])
+def test_spellings_share_their_level_and_may_come_late():
+    _, offer = encoded([{"c": "Red"}, {"c": "blue"}, {"c": " Red "}])
     assert offer.rows[0].tolist() == [1, 1, 0]
+    _, offer = encoded([{"c": "Red"}, {"c": "blue"}, {"c": " RED "}])
+    assert offer.rows[0].tolist() == [1, 1, 0, 1]  # the level's column, and one for this spelling
 
 
 def test_bands_keep_their_order():

@@ -25,6 +25,7 @@ from sparsebandits.environments.table import LabelledTable
 from sparsebandits.features.raw_values import calendar_parts
 from sparsebandits.files.columns import ColumnParser
 from sparsebandits.files.costs import read_costs
+from sparsebandits.files.notation import UNKNOWN
 from sparsebandits.files.tables import read_table
 
 
@@ -142,7 +143,6 @@ def test_a_question_about_dates_names_a_cell_that_reads_two_ways(column):
         (["12", "45%"], '"45%", taken as 0.45'),
         ([f"{60 + n} {'kg' if n % 5 else 'lb'}" for n in range(15)], 'units "kg", "lb"'),
         ([f"{'$€'[n % 2]}{n}.50" for n in range(15)], 'units "$", "€"'),
-        (["+", "-", "NA"], '"-" for a blank, "NA" for a blank'),
     ],
 )
 def test_a_column_of_mixed_forms_is_never_read_in_silence(column, caplog, cells, said):
@@ -150,19 +150,15 @@ def test_a_column_of_mixed_forms_is_never_read_in_silence(column, caplog, cells,
     assert said in caplog.text
 
 
-def test_a_number_declared_a_date(caplog):
-    assert calendar_parts("day", 20240115.0) == calendar_parts("day", "20240115") == calendar_parts("day", "2024-01-15")
-    assert not caplog.text
-    calendar_parts("serial", 45301.0)
-    assert "January 1970" in caplog.text
+def test_a_number_declared_a_date():
+    forms = (20240115.0, "20240115", 45306.0, "45306", 1705276800.0, "2024-01-15")
+    assert all(calendar_parts("day", form, UNKNOWN) == calendar_parts("day", forms[-1], UNKNOWN) for form in forms)
 
 
-def test_genotypes_are_never_merged_in_silence(column, caplog):
-    assert len(set(column(["AA", "Aa", "aa"]))) == 1
-    assert all(said in caplog.text for said in ('"AA"', '"Aa"', '"aa"', "--kind"))
-    caplog.clear()
-    assert column(["AA", "Aa", "aa"], kinds={"x": "category"}) == ["AA", "Aa", "aa"]
-    assert not caplog.text
+def test_spellings_are_kept_where_a_level_has_several(column):
+    assert column(["AA", "Aa", "aa"]) == ["AA", "Aa", "aa"]
+    assert column(["+", "-", "NA", ""]) == ["+", "-", "NA", None]
+    assert column(["+", "-", "-"]) == ["+", None, None]
 
 
 @pytest.mark.parametrize(("name", "wrap"), [("gene", str), ("genes", lambda level: [level])])
@@ -174,7 +170,10 @@ def test_genotypes_live(caplog, kept_apart, name, wrap):
         decision = agent.decide({name: wrap(gene)})
         wins.append((decision.arm == "a") == (gene == "aa"))
         agent.reward(decision.id, wins[-1])
-    assert (np.mean(wins[-100:]) > 0.95, "`kinds`" in caplog.text) == (kept_apart, not kept_apart)
+    assert (np.mean(wins[-100:]) > 0.95, "`kinds`" in caplog.text) == (
+        kept_apart or wrap is str,
+        not kept_apart and wrap is not str,
+    )
 
 
 def test_signs_and_north_america_can_be_labels(tmp_path, column, caplog):

@@ -325,7 +325,9 @@ class Agent:
             else:
                 raise InputError("Vowpal Wabbit's logs take no `arm`, `reward` or `arm_features`.")
             self._transactions.teach(
-                Taught(rows.columns or rows, rows.kinds), len(rows), undoable=not rows.is_sure_to_finish(state)
+                Taught(rows.columns or rows, rows.kinds, dict(rows.notations)),
+                len(rows),
+                undoable=not rows.is_sure_to_finish(state),
             )
 
     def predict(self, context: Any = None, arms: Any = None) -> dict[Name, Prediction]:
@@ -400,8 +402,9 @@ class Agent:
             state = self._transactions.current(writing=False)
             ledger, due = state.ledger, state.ledger.overdue(state.settings.expire_after, time.time())
             so_far = {state.id_of(number): reward for number, reward in ledger.combined().items()}
+            notations = dict(state.loop.encoder.notations)
             expired = {state.id_of(number): state.on_expiry(number) for number in due}
-        return log_of(self._transactions.source, state.settings, so_far, expired)
+        return log_of(self._transactions.source, state.settings, notations, so_far, expired)
 
     def prune(self, before: dt.date | dt.timedelta | float) -> int:
         """Drop from the log the decisions made before this time, or this long ago, and say how many.

@@ -11,6 +11,7 @@ from sparsebandits.agent.state import AgentState
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.records import JOINT_MODEL
 from sparsebandits.core.types import Name
+from sparsebandits.files.notation import Notation
 from sparsebandits.storage.events import HistoryColumns, HistoryRow
 
 # Past this many rows a warm start takes long enough to be interrupted.
@@ -21,6 +22,7 @@ class History(ABC):
     """Past decisions, checked in full before any of them is learned. `kinds` are those that were given."""
 
     kinds: dict[Name, str]
+    notations: Mapping[Name, Notation] = {}
     #: The same rows as arrays, where the loop can take them so.
     columns: HistoryColumns | None = None
 

@@ -18,7 +18,9 @@ from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_record
 from sparsebandits.core.errors import InputError, notices
 from sparsebandits.core.types import Name
+from sparsebandits.files import notation
 from sparsebandits.files.columns import ColumnParser
+from sparsebandits.files.notation import Notation
 from sparsebandits.files.tables import Table
 from sparsebandits.storage import database
 from sparsebandits.storage.events import Settled
@@ -47,7 +49,13 @@ _TEXT = r'"text":\[("([^"\\]|\\.)*",?)+\]'
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 
-def log_of(path: Path, settings: Settings, so_far: Mapping[str, float], due: Mapping[str, Settled]) -> pl.DataFrame:
+def log_of(
+    path: Path,
+    settings: Settings,
+    notations: Mapping[Name, Notation],
+    so_far: Mapping[str, float],
+    due: Mapping[str, Settled],
+) -> pl.DataFrame:
     """All that a database has logged, oldest first. `so_far` has the rewards of decisions that are still open.
 
     Those that are `due` are shown as settled, since an idle agent gets no call in which to expire them.
@@ -64,6 +72,8 @@ def log_of(path: Path, settings: Settings, so_far: Mapping[str, float], due: Map
     )
     for offer in offers if settings.reward_per_cost is not None else ():
         offer["reward_per_cost"] = settings.reward_per_cost
+    for offer in offers if notations else ():  # a warm start's rows hold numbers, where decisions' hold their text
+        offer["notations"] = notation.as_lists(notations)
     has_units = any(entry.unit is not None for entry in entries)
     for offer in offers if has_units else ():
         offer["has_units"] = True  # in other logs, a column of that name is a feature
@@ -91,6 +101,11 @@ def is_log(table: Table) -> bool:
             f'{table.source} is an agent\'s log without its "offer" column, which says what the arms were.'
         )
     return "offer" in table.frame.columns and str(table.frame["offer"][0]).startswith('{"version":')
+
+
+def notations_in(table: Table) -> dict[Name, Notation]:
+    """How the agent that made such a table knew its features to be written."""
+    return notation.from_lists(json.loads(table.frame["offer"][-1]).get("notations", ()))
 
 
 def entries_in(table: Table, reward: Name, drop: Sequence[Name]) -> tuple[list[Entry], list[Name]]:

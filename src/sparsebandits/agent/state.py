@@ -328,6 +328,7 @@ class AgentState(Stateful):
         """Learn the rows of a warm start, in their order."""
         loop, rewards = self.loop, []
         loop.encoder.kinds.update(history.kinds)
+        loop.encoder.notations.update(history.notations)
         if isinstance(past := history.rows, HistoryColumns):
             loop.outliers.expect(past.rewards.tolist())
             loop.teach_many(past.contexts, past.arms, past.played, past.rewards)

@@ -46,7 +46,11 @@ class TableRows(History):
         features = _features_in(table, numbered, state.loop.encoder)
         kinds = _kinds_among(features, state.loop.encoder) | table.kinds(kinds)
         table = table.without(drop)
-        arm, reward, parser = table.find(arm), table.find(reward), ColumnParser(table, *spelling, kinds)
+        arm, reward, encoder = table.find(arm), table.find(reward), state.loop.encoder
+        # What the agent has met as levels is kept as text, and what it has met in a notation is read in that.
+        known = {column: encoder.notations[name] for column, name in features.items() if name in encoder.notations}
+        parser = ColumnParser(table, *spelling, kinds, known)
+        parser.as_text = {column for column, name in features.items() if encoder.is_category(name)}
         offered = clean_names(items, "arm", limits.ARMS) if items else []
         self._read_outcomes(parser, arm, reward, list(dict.fromkeys(state.known_arms() + offered)))
         context = [column for column in table.frame.columns if column not in (arm, reward)]
@@ -96,7 +100,8 @@ class TableRows(History):
         if not is_open and (strangers := [c for c, name in features.items() if name not in encoder.features]):
             notices.warning(f"Left out {listed(strangers)}. To learn from what will be in hand, give it a cost of 0.")
         known = [column for column, name in features.items() if is_open or name in encoder.features]
-        self.frame = parser.features(known, keep_case=True)  # or each live "Köln" would be a second spelling
+        self.frame = parser.features(known)
+        self.notations = {features[column]: found for column, found in parser.notations.items() if column in known}
         self.names = [features[column] for column in self.frame.columns]
         self.kinds = {features[column]: parser.kinds[column] for column in self.frame.columns if column in parser.kinds}
 

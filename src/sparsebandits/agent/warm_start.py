@@ -11,7 +11,7 @@ from sparsebandits import registry
 from sparsebandits.agent.checks import check_widths
 from sparsebandits.agent.history import History
 from sparsebandits.agent.inputs import by_index
-from sparsebandits.agent.log_frame import entries_in, feature_of, is_log
+from sparsebandits.agent.log_frame import entries_in, feature_of, is_log, notations_in
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.table_rows import Spelling, TableRows
 from sparsebandits.core.cells import clean_kinds
@@ -56,7 +56,7 @@ class LoggedRows(History):
     def __init__(self, state: AgentState, table: Table, reward: Name, drop: Sequence[Name], kinds: Any) -> None:
         self.kinds = {feature_of(column): kind for column, kind in table.kinds(kinds).items()}
         entries = entries_in(table, reward, drop)[0]
-        self.past_rows = []
+        self.past_rows, self.notations = [], notations_in(table) | state.loop.encoder.notations
         for entry in entries:
             if entry.reward is not None:
                 offered, place = entry.offered()

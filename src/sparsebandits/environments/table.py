@@ -58,7 +58,7 @@ class LabelledTable(Environment):
             _check_classes(f"{table.source}: {quoted(target)}", names, np.bincount(self.labels))
         if len(np.unique(self.labels)) < 2:
             raise InputError(f"{table.source}: {quoted(target)} gives fewer than two arms, so there is no choice.")
-        self.frame = parser.features([name for name in table.frame.columns if name != target])
+        self.frame = parser.features([name for name in table.frame.columns if name != target], keep_case=False)
         if self.frame.is_empty():
             raise InputError(f"{table.source} has no feature beside {quoted(target)}.")
         self.features, self.arms, self.length = self.frame.columns, len(self.names), len(self.frame)

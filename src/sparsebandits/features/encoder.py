@@ -24,6 +24,7 @@ from sparsebandits.features.ranges import Ranges
 from sparsebandits.features.record_encoder import RecordEncoder
 from sparsebandits.features.standing_offer import StandingOffer
 from sparsebandits.features.vocabulary import DENSE_WORDS, SPARSE_WORDS
+from sparsebandits.files.notation import Notation
 
 _MOST_NAMES_TO_COMPARE = 2000
 
@@ -45,6 +46,8 @@ class Encoder(Stateful):
         self.positions: dict[Span, Indices] = {}
         #: The kinds that a user has given, which overrule the guess.
         self.kinds: dict[Name, str] = {}
+        #: How each feature's numbers or dates are written, where its values have shown that.
+        self.notations: dict[Name, Notation] = {}
         #: How many words of a feature may have a column.
         self.words = SPARSE_WORDS if is_sparse else DENSE_WORDS
         self.arm_numbers: dict[Name, int] = {}
@@ -173,6 +176,10 @@ class Encoder(Stateful):
         """Whether this feature has had values, and so a kind, without being given one."""
         return name not in self.kinds and any(r.has_met(name) for r in (self.contexts, self.arm_records) if r)
 
+    def is_category(self, name: Name) -> bool:
+        """Whether it has met this feature of the context only as levels."""
+        return bool(self.contexts and name in self.contexts.levels and name not in self.contexts.numeric)
+
     def has_passed_outlier(self) -> bool:
         """Whether a policy has been shown a value that was too early to be judged, and has proved to be an outlier."""
         parts = (self.contexts, self.arm_records, self.matrices)
@@ -180,7 +187,9 @@ class Encoder(Stateful):
 
     def maskers(self, may_teach: bool = True) -> tuple[Masker, Masker]:
         """What masks a context, and what masks the features of arms."""
-        return Masker(self.kinds, self.contexts, may_teach), Masker(self.kinds, self.arm_records, may_teach)
+        return Masker(self.kinds, self.notations, self.contexts, may_teach), Masker(
+            self.kinds, self.notations, self.arm_records, may_teach
+        )
 
     def positions_of(self, names: Iterable[Name]) -> Indices:
         """The positions of those of these features that are known, rising."""
@@ -240,7 +249,7 @@ class Encoder(Stateful):
         return self.arm_records.encode(records, read, True, learn), self.arm_records.columns
 
     def _new_records(self) -> RecordEncoder:
-        return RecordEncoder(self.problem, self.features, self.kinds, self.words, Ranges(self.names))
+        return RecordEncoder(self.problem, self.features, self.kinds, self.notations, self.words, Ranges(self.names))
 
     def _models(self, arms: Sequence[Name], learn: bool) -> Indices:
         numbers = self.arm_numbers

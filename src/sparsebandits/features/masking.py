@@ -8,6 +8,7 @@ from sparsebandits.core.cells import MISSING, as_typed, level_of, quantity_in
 from sparsebandits.core.types import Name
 from sparsebandits.features import digests, raw_values
 from sparsebandits.features.record_encoder import LONGEST_LEVEL, RecordEncoder
+from sparsebandits.files.notation import UNKNOWN, Notation, notation_of
 
 _UNKNOWN_WORD = digests.digest("")
 
@@ -20,6 +21,7 @@ class Masker:
     """
 
     kinds: Mapping[Name, str]
+    notations: Mapping[Name, Notation]
     encoder: RecordEncoder | None
     may_teach: bool
 
@@ -54,11 +56,12 @@ class Masker:
         return digests.masked(text, raw_values.item_level(text), self._words(name, text) if declared == "text" else ())
 
     def _is_quantity(self, name: Name, text: str, declared: str | None) -> bool:
+        notation = self.notations.get(name, UNKNOWN)
         if declared is not None:
-            return declared in ("number", "date") and raw_values.spelled_number(text, any_unit=True) is not None
+            return declared in ("number", "date") and raw_values.spelled_number(text, notation, True) is not None
         if self.encoder and self.encoder.has_met(name):
-            return name in self.encoder.numeric and raw_values.spelled_number(text) is not None
-        return quantity_in(text) is not None or raw_values.is_date(text)
+            return name in self.encoder.numeric and raw_values.spelled_number(text, notation) is not None
+        return quantity_in(text) is not None or raw_values.is_date(text) or notation_of([text]) is not None
 
     def _words(self, name: Name, text: str) -> list[str]:
         words = digests.of_words(text)

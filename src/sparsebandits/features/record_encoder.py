@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from sparsebandits.core.cells import MISSING, as_typed, keeping_apart, level_of, merged_notice, quantity_in
+from sparsebandits.core.cells import MISSING, as_typed, level_of, merged_notice, moment_in, quantity_in
 from sparsebandits.core.contexts import Coded, Column, recoded
 from sparsebandits.core.errors import quoted, warn_once
 from sparsebandits.core.problem import NO_FEATURE, Problem
@@ -16,7 +16,9 @@ from sparsebandits.core.types import Cell, Indices, Mask, Matrix, Name, Record, 
 from sparsebandits.features import digests, raw_values
 from sparsebandits.features.ranges import Ranges
 from sparsebandits.features.raw_values import Key, Parts, spelled_number
-from sparsebandits.features.vocabulary import EAGER_LEVELS, MOST_SPELLINGS, SIGHTINGS, Levels, Words
+from sparsebandits.features.vocabulary import EAGER_LEVELS, MOST_SPELLINGS, MOST_VARIANTS, SIGHTINGS, Levels, Words
+from sparsebandits.files.notation import FEW, UNKNOWN, Notation, notation_of
+from sparsebandits.files.numerals import numeral_in
 from sparsebandits.numerics.linear import lengthened
 from sparsebandits.numerics.standardising import LATE, ORIGIN, place_numbers
 
@@ -24,8 +26,7 @@ _LATE_AFTER = 20
 # A feature is taken for free text once it has had this many levels, or one of this many words.
 _TEXT_FROM = 8
 LONGEST_LEVEL = 256
-# Of the spellings of one feature that are taken for others, so many get a notice.
-_MERGES_TOLD = 4
+_DATES_TRIED = 20
 _ALL: Mask = np.zeros(0, dtype=bool)
 _CONSTANT = 0
 _MISSING = repeat(np.nan)  # NumPy reads these faster than None
@@ -35,16 +36,23 @@ class RecordEncoder(Stateful):
     """Turns records into rows; `columns[i]` is the problem's column for place i, and place 0 is 1.
 
     A number takes one column, and one more to mark it missing once it has been. A text takes one column
-    for each level, missing included. A feature that mixes numbers and text has both. Times, free text and
+    for each level, missing included, and one more for each further spelling of a level. A feature that mixes
+    numbers and text has both. Times, free text and
     lists are first taken apart. Levels, spellings and words are held only as digests.
     """
 
     def __init__(
-        self, problem: Problem, features: dict[Name, int], kinds: dict[Name, str], room: int, ranges: Ranges
+        self,
+        problem: Problem,
+        features: dict[Name, int],
+        kinds: dict[Name, str],
+        notations: dict[Name, Notation],
+        room: int,
+        ranges: Ranges,
     ) -> None:
         self.problem = problem
         self.features = features
-        self.kinds = kinds
+        self.kinds, self.notations = kinds, notations
         self.room = room
         self.ranges = ranges
         self.columns: Indices = problem.add_columns(np.array([NO_FEATURE]))
@@ -68,8 +76,12 @@ class RecordEncoder(Stateful):
         plain: Sequence[Mapping[Any, Any]] = records
         words: Sequence[list[int]] = ()
         has_new = learn and not all(map(self.met.__contains__, chain.from_iterable(records)))
-        if has_new:
-            self._guess_kinds(records)
+        if has_new or (learn and (self.kinds or self.guessed or self.notations)):
+            unsettled = {*self.kinds, *self.guessed, *self.notations}
+            for name in {name for record in records for name in record if name in unsettled or name not in self.met}:
+                self._study(
+                    name, [*dict.fromkeys(cell for record in records if isinstance(cell := record.get(name), str))]
+                )
         if self.kinds or self.guessed or list in set(map(type, chain.from_iterable(r.values() for r in records))):
             plain, words = zip(*(self._taken_apart(record, learn) for record in records), strict=True)
             has_new = learn
@@ -87,6 +99,10 @@ class RecordEncoder(Stateful):
         rows = self._encode_numbers(np.array(cells, dtype=np.float64), read, standardise, learn)
         if places[0]:
             rows[np.arange(len(rows))[:, None], np.array(places)] = 1.0
+        for key, levels in self.levels.items():
+            if levels.variants and (read is None or read[levels.feature]):
+                for row, record in zip(rows, plain, strict=True):
+                    row[levels.variants.get(digests.of_spelling(record.get(key)), _CONSTANT)] = 1.0
         for row, marked in zip(rows, words, strict=False):
             row[marked] = 1.0
         return rows
@@ -108,7 +124,7 @@ class RecordEncoder(Stateful):
             if key in parts:
                 table[:, place] = numbers[key] if key in numbers else self._numbers_in(key, parts[key], False)
         rows = self._encode_numbers(table, None, standardise, learn)
-        for own in places:
+        for own in chain.from_iterable(places):
             rows[np.arange(count), own] = 1.0
         for marked, codes in words:
             sizes, flat = np.array(list(map(len, marked))), np.fromiter(chain.from_iterable(marked), np.intp)
@@ -124,7 +140,7 @@ class RecordEncoder(Stateful):
         (cells, codes), counts = _coded(column).counted()
         records: list[Record] = [{name: cell} for cell in cells]
         if learn:
-            self._guess_kinds(records)
+            self._study(name, cells)
         if not (name in self.kinds or name in self.guessed or list in map(type, cells)):
             parts[name] = Coded(cells, codes)
             return
@@ -150,7 +166,8 @@ class RecordEncoder(Stateful):
             return column
         return np.array([self._as_number(key, cell, learn) for cell in column.cells], dtype=np.float64)[column.codes]
 
-    def _places_in(self, key: Key, position: int, column: Column, learn: bool) -> Indices:
+    def _places_in(self, key: Key, position: int, column: Column, learn: bool) -> list[Indices]:
+        """Each row's level's place, and its variant's."""
         (cells, codes), counts = _coded(column).counted()
         places = [_CONSTANT] * len(cells)
         for code, (cell, count) in enumerate(zip(cells, counts, strict=True)):
@@ -158,7 +175,11 @@ class RecordEncoder(Stateful):
                 if place := self._place(key, position, cell, None, learn):
                     places[code] = place
                     break
-        return np.array(places)[codes]
+        spelled: Any = cells
+        variants = [
+            self.levels[key].variants.get(spelling, _CONSTANT) for spelling in map(digests.of_spelling, spelled)
+        ]
+        return [np.array(own)[codes] for own in (places, variants) if any(own)]
 
     def encode_vector(
         self,
@@ -176,6 +197,10 @@ class RecordEncoder(Stateful):
             present = np.flatnonzero(values == values).tolist()
             return self.encode([{names[features[i]]: float(values[i]) for i in present}], read, standardise, learn)
         return self._encode_numbers(values[None], read, standardise, learn)
+
+    def number_in(self, key: Any, text: str) -> float | None:
+        """The number in text that came for this feature."""
+        return spelled_number(text, self.notations.get(key, UNKNOWN))
 
     def has_met(self, name: Name) -> bool:
         """Whether this feature has had a value."""
@@ -195,15 +220,23 @@ class RecordEncoder(Stateful):
             rows = place_numbers(*parts, len(self.columns), standardise, learn)
         return rows
 
-    def _guess_kinds(self, records: Sequence[Record]) -> None:
-        for record in records:
-            for name in record.keys() - self.met.keys() - self.words.keys():
-                cell = record[name]
-                if isinstance(cell, str) and name not in self.kinds:
-                    if raw_values.is_date(cell):
-                        self.guessed[name] = "date"
-                    elif digests.is_phrase(cell) and len(digests.of_words(cell)) >= _TEXT_FROM:
-                        self.guessed[name] = "text"
+    def _study(self, name: Name, cells: Sequence[Cell]) -> None:
+        """Guess the kind of a new feature from its distinct values, and learn how its numbers or dates are written."""
+        kind, notation = self.kinds.get(name) or self.guessed.get(name), self.notations.get(name, UNKNOWN)
+        if kind in ("category", "text") or (kind is None and name in self.met and name not in self.numeric):
+            return
+        texts = [cell for cell in cells if isinstance(cell, str) and level_of(cell) not in MISSING]
+        if texts and kind is None and not self.has_met(name):
+            if 2 * sum(map(raw_values.is_date, texts[:_DATES_TRIED])) > len(texts[:_DATES_TRIED]):
+                kind = self.guessed[name] = "date"
+            elif found := notation_of(texts):
+                notation = self.notations.setdefault(name, found)
+            elif any(digests.is_phrase(text) and len(digests.of_words(text)) >= _TEXT_FROM for text in texts):
+                kind = self.guessed[name] = "text"
+        if texts and (kind in ("date", "number") or (kind is None and name in self.numeric)):
+            unsettled = [text for text in texts if not moment_in(text)] if kind == "date" else texts
+            if (notation := notation.settled_by(unsettled, kind == "date")) != UNKNOWN:
+                self.notations[name] = notation
 
     def _taken_apart(self, record: Record, learn: bool) -> tuple[Parts, list[int]]:
         """A record of single numbers and levels, and the places of the words that it held."""
@@ -220,13 +253,13 @@ class RecordEncoder(Stateful):
             elif cell is None or kind == "category":
                 parts[name] = cell
             elif kind == "date" and (declared or isinstance(cell, str)):
-                parts |= raw_values.calendar_parts(name, cell)
+                parts |= raw_values.calendar_parts(name, cell, self.notations.get(name, UNKNOWN))
             elif kind == "text":
                 words = digests.of_words(as_typed(cell) or "")
                 if not declared:  # it may yet be a category, such as a town
                     parts[name] = cell[:LONGEST_LEVEL] if isinstance(cell, str) else cell
             else:
-                parts[name] = raw_values.as_number(name, cell)
+                parts[name] = raw_values.as_number(name, cell, self.notations.get(name, UNKNOWN))
             places += self._word_places(name, words, learn)
         return parts, places
 
@@ -274,7 +307,7 @@ class RecordEncoder(Stateful):
                 if cell is not None:
                     self._add_levels(key)
             elif isinstance(cell, str):
-                if (quantity := quantity_in(cell)) is not None:
+                if (quantity := self.number_in(key, cell) if key in self.notations else quantity_in(cell)) is not None:
                     numbers[key] = quantity
                 elif level_of(cell) not in MISSING:
                     self._add_levels(key)
@@ -282,7 +315,7 @@ class RecordEncoder(Stateful):
                 numbers[key] = cell
         self._add_numbers(numbers)
 
-    def _add_numbers(self, first: dict[Key, float]) -> None:
+    def _add_numbers(self, first: dict[Key, float], is_late: bool = False) -> None:
         if not first:
             return
         features = np.array(list(map(self._feature_of, first)))
@@ -293,7 +326,7 @@ class RecordEncoder(Stateful):
         self.missing_places = lengthened(self.missing_places, len(self.numeric), _CONSTANT)
         self.moments = lengthened(self.moments, len(self.numeric))
         self.moments[-len(first) :, ORIGIN] = list(first.values())
-        if self.full_reads >= _LATE_AFTER:
+        if is_late or self.full_reads >= _LATE_AFTER:
             self.moments[-len(first) :, LATE] = 1
             self.missing_places[-len(first) :] = self._new_places(features)
 
@@ -306,7 +339,7 @@ class RecordEncoder(Stateful):
         """A numeric feature's value, which may have come as text."""
         if not isinstance(cell, str):
             return cell
-        number = spelled_number(cell)
+        number = self.number_in(key, cell)
         if number is None and learn and key not in self.levels and level_of(cell) not in MISSING:
             warn_once(f"{quoted(key)} has held numbers, and now text that is not one. Such text counts as a category.")
             self._add_levels(key)
@@ -325,12 +358,12 @@ class RecordEncoder(Stateful):
             if learn and key not in self.numeric:
                 self._add_numbers({key: cell})
             return _CONSTANT
-        elif key in self.numeric and spelled_number(cell) is not None:
+        elif key in self.numeric and self.number_in(key, cell) is not None:
             return _CONSTANT
         else:
             level = None if level_of(cell) in MISSING else digests.of_level(cell)
         is_guessed = learn and not isinstance(key, tuple) and key not in self.kinds
-        if is_new := level not in levels.places:
+        if level not in levels.places:
             if is_guessed and level:
                 self._judge(key, levels, cell)
             if not (learn and levels.admits(level)):
@@ -338,18 +371,27 @@ class RecordEncoder(Stateful):
             levels.places[level] = int(self._new_places(np.array([levels.feature]))[0])
         # Missing is remembered only where it cannot stand for unread.
         if learn and len(spellings) < MOST_SPELLINGS and (cell is not None or read is None):
-            if is_guessed and len(spellings) - len(levels.places) < _MERGES_TOLD and not digests.is_masked(cell):
-                _tell_of_merge(key, cell, levels.first_spelling(level, cell), is_new or level is None)
+            tidy = digests.of_spelling(" ".join(cell.split()) or None) if isinstance(cell, str) else spelling
+            if is_guessed and levels.firsts.setdefault(level, tidy) != tidy and len(levels.variants) < MOST_VARIANTS:
+                levels.variants[spelling] = levels.variants.get(tidy) or int(
+                    self._new_places(np.array([levels.feature]))[0]
+                )
+                levels.variants.setdefault(tidy, levels.variants[spelling])
             spellings[spelling] = levels.places[level]
         return levels.places[level]
 
     def _judge(self, name: Any, levels: Levels, new: str) -> None:
         """Notice a feature whose many levels are really free text, or really numbers."""
-        if len(levels.places) >= _TEXT_FROM and digests.is_phrase(new):
-            self.guessed.setdefault(name, "text")
-        elif len(levels.places) == EAGER_LEVELS - 1 and levels.all_numerals:
+        numeral = numeral_in(new)
+        levels.all_numerals &= numeral is not None
+        if not (numeral and levels.all_numerals):
+            if len(levels.places) >= _TEXT_FROM and digests.is_phrase(new):
+                self.guessed.setdefault(name, "text")
+        elif numeral.unit and len(levels.places) >= FEW and name not in self.numeric:
+            self.notations.setdefault(name, Notation(numeral.unit))
+            self._add_numbers({name: self.number_in(name, new) or 0.0}, is_late=True)
+        elif not numeral.unit and len(levels.places) == EAGER_LEVELS - 1:
             warn_once(f"{quoted(name)} comes as text, so it is a category. If it is a quantity, pass numbers.")
-        levels.all_numerals &= new.strip().lstrip("+-").replace(".", "", 1).isdigit()
 
     def _is_category(self, key: Key) -> bool:
         return not isinstance(key, tuple) and self.kinds.get(key) == "category"
@@ -368,13 +410,3 @@ def _coded(column: Column) -> Coded:
         return column
     distinct, codes = np.unique(column, return_inverse=True)
     return Coded([cell if cell == cell else None for cell in distinct.tolist()], codes)
-
-
-def _tell_of_merge(name: Any, cell: str | None, first: str | None, may_be_first: bool) -> None:
-    """Say that a new spelling is taken for another. One from before the agent was loaded can no longer be named."""
-    if first != cell and "" not in (first, cell):
-        warn_once(merged_notice({name: [(cell, first)]}))
-    elif first == cell and not may_be_first:
-        warn_once(
-            f"In {quoted(name)}, took {quoted(cell)} for an earlier spelling. If they differ, {keeping_apart(name)}."
-        )

@@ -7,6 +7,7 @@ from sparsebandits.core.stateful import Stateful
 EAGER_LEVELS = 16
 SIGHTINGS = 8
 MOST_LEVELS = 256
+MOST_VARIANTS = 32
 MOST_SPELLINGS = 4096
 _LONGEST_SPELLING = 256
 #: The words of one feature that can have a column, where the policy's rows are dense and where they are sparse.
@@ -20,6 +21,10 @@ class Levels(Stateful):
         self.feature = feature
         self.places: dict[str | None, int] = {}
         self.sightings: dict[str | None, int] = {}
+        #: Each level's first spelling. Another has a place among the `variants` as well as the level's, so that
+        #: the two share what they have in common and can still differ.
+        self.firsts: dict[str | None, str | None] = {}
+        self.variants: dict[str | None, int] = {}
         #: Whether every level so far has been a number, written as text.
         self.all_numerals = True
 

@@ -6,23 +6,23 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from sparsebandits.core import limits
-from sparsebandits.core.cells import MISSING, TRUTH, level_of, merged_notice, moment_in, quantity_in
+from sparsebandits.core.cells import MISSING, TRUTH, level_of, moment_in, quantity_in
 from sparsebandits.core.errors import InputError, listed, notices, quoted
-from sparsebandits.core.types import Mask, Name, Vector
-from sparsebandits.files.dates import MONTH, Dates, best_readings
+from sparsebandits.core.types import Mask, Vector
+from sparsebandits.files.dates import MONTH, Dates, best_readings, proven_order
+from sparsebandits.files.notation import FEW, UNKNOWN, Notation, is_measure
 from sparsebandits.files.numerals import Decimal, numeral_in
 from sparsebandits.files.tables import Table
 
 _NO_NUMBER = re.compile(r"[+-]?inf(inity)?|#[a-z0/]+[!?]")
 _NOT_DATES = "Its kind is date, so every value must be a date, or a number of seconds since 1970."
 _MICROSECONDS_A_DAY = 86_400e6
-# With more values than this a column measures something, and is no list of codes.
-_FEW = 10
 _FIRST_CELLS = 1000
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|index|uuid|key)$|^id[\W_]|^unnamed: \d+$)|[a-z]I[dD]$")
 
@@ -30,7 +30,8 @@ _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|index|uuid|key)$|^id[\W_]|^unnamed: 
 class ColumnParser:
     """Reads a table's columns as values. `decimal` and `dates` settle what a column's own cells leave open.
 
-    `kinds` overrules the guess. A category is left as it is typed.
+    `kinds` overrules the guess. A category is left as it is typed. `notations` are those that an agent already knows
+    for some columns, and gain those of the others as they are read.
     """
 
     def __init__(
@@ -39,10 +40,13 @@ class ColumnParser:
         decimal: Decimal | None = None,
         dates: Dates | None = None,
         kinds: Mapping[str, str] | None = None,
+        notations: Mapping[str, Notation] | None = None,
     ) -> None:
         self.table, self.given_mark, self.dates, self.kinds = table, decimal, dates, kinds or {}
         self.categories = {name for name, kind in self.kinds.items() if kind == "category"}
-        self._merges: dict[Name, dict[tuple[str | None, str | None], None]] = {}
+        self.notations = dict(notations or {})
+        #: Columns whose text stays text, though it may spell numbers.
+        self.as_text: set[str] = set()
         self._evidence = functools.cache(self._evidence_in)
 
     @functools.cached_property
@@ -61,8 +65,8 @@ class ColumnParser:
             raise self.table.fault(name, strays, advice)
         return pl.Series(name, numbers, nan_to_null=True)
 
-    def values(self, name: str, keep_case: bool = False) -> pl.Series:
-        """The column as floats where it is numbers or yes and no; else as lists, ISO dates or lower-case text."""
+    def values(self, name: str, keep_case: bool = True) -> pl.Series:
+        """The column as floats where it is numbers or yes and no; else as lists, ISO dates or text."""
         column, kind = self.table.frame[name], self.kinds.get(name)
         if (lists := _as_lists(column, guess=kind != "text")) is not None:
             return lists
@@ -72,11 +76,13 @@ class ColumnParser:
             return (column.cast(pl.Datetime("us")) if column.dtype == pl.Date else column).dt.to_string("iso:strict")
         if kind in ("category", "text") and not (column.dtype.is_float() or column.dtype.is_temporal()):
             return column if column.dtype.is_integer() or column.dtype == pl.Boolean else column.cast(pl.String)
-        numbers, strays = self._numbers_and_strays(name, is_sure=kind == "number")
+        if kind is None and name in self.as_text and column.dtype == pl.String:
+            return column
+        numbers, strays = self._numbers_and_strays(name, kind == "number" or bool(self._known(name).unit))
         if not strays.any():
             return pl.Series(name, numbers, nan_to_null=True)
         cells, found = column.cast(pl.String).to_list(), numbers[numbers == numbers]
-        odd, is_varied = list(dict.fromkeys(itertools.compress(cells, strays.tolist()))), len(np.unique(found)) > _FEW
+        odd, is_varied = list(dict.fromkeys(itertools.compress(cells, strays.tolist()))), len(np.unique(found)) > FEW
         failed_sums = column.dtype.is_numeric() or all(_NO_NUMBER.fullmatch(level_of(cell)) for cell in odd)
         few_strays = strays.sum() <= 0.1 * len(found) or (len(odd) <= 5 and strays.sum() < len(found))
         if kind == "number" or (kind != "date" and (failed_sums or (is_varied and few_strays))):
@@ -88,13 +94,11 @@ class ColumnParser:
         read = self._dates(name, cells, odd, int((strays | (numbers == numbers)).sum()))
         if not read and is_varied and strays.sum() < len(found):
             notices.warning(f"{quoted(name)} is read as categories, since beside numbers it holds {listed(odd, 4)}.")
-        return pl.Series(name, list(map((read or self._levels(name, cells, keep_case)).get, cells)), pl.String)
+        return pl.Series(name, list(map((read or _spellings(cells, keep_case)).get, cells)), pl.String)
 
-    def features(self, names: list[str], keep_case: bool = False) -> pl.DataFrame:
+    def features(self, names: list[str], keep_case: bool = True) -> pl.DataFrame:
         """These columns as values, less the empty ones and the identifiers."""
         columns = [self.values(name, keep_case) for name in names]
-        if self._merges:
-            notices.warning(merged_notice({name: list(pairs) for name, pairs in self._merges.items()}))
         if empty := [column.name for column in columns if column.null_count() == len(column)]:
             notices.info(f"Left out empty columns: {listed(empty)}.")
         if identifiers := [column.name for column in columns if column.name not in self.kinds and _identifies(column)]:
@@ -123,8 +127,9 @@ class ColumnParser:
         if not is_sure and next(months, None) and all(months):  # 01.2024 is no decimal
             return np.where(column.fill_null("") == "", np.nan, np.inf)
         mark, open_cell = self._evidence(name)
+        mark = mark or self._known(name).decimal
         is_open = mark is None and open_cell is not None
-        if is_open or (mark == "comma" and self.decimal == "point" and column.n_unique() <= _FEW):
+        if is_open or (mark == "comma" and self.decimal == "point" and column.n_unique() <= FEW):
             mark = self.decimal
         plain = column
         if mark == "comma":  # Polars's own replace costs a query for each column
@@ -137,8 +142,11 @@ class ColumnParser:
         units = Counter(numeral.unit for numeral in numerals.values() if numeral.unit)
         unit = min(units, key=lambda unit: (-units[unit], unit), default="")
         if words := [cell for cell, numeral in numerals.items() if numeral.unit == unit and not numeral.is_plain()]:
-            is_measure = is_sure or len(words) > _FEW or any(re.search(r"\d[.,]\d", cell) for cell in words)
-            if is_measure and len(words) == len(numerals) > len(levels) / 2 and not np.any(numbers[~rest]):
+            if (
+                (is_sure or is_measure(words))
+                and len(words) == len(numerals) > len(levels) / 2
+                and not np.any(numbers[~rest])
+            ):
                 notices.info(f"Read {quoted(name)} as numbers, less the {quoted(unit)} beside each.")
             else:
                 unit = ""
@@ -149,7 +157,7 @@ class ColumnParser:
             notices.warning(
                 f"{quoted(name)} mixes bare numbers with the like of {quoted(cell)}, taken as {read[cell]}."
             )
-        if len(units) > 1 and units.total() > max(_FEW, len(levels) / 2):
+        if len(units) > 1 and units.total() > max(FEW, len(levels) / 2):
             notices.warning(f"{quoted(name)} mixes the units {listed(sorted(units), 4)}. Convert them to one.")
         if rest.all() and all(level in TRUTH for level in levels.values()):
             read = {cell: TRUTH[level] for cell, level in levels.items()}
@@ -157,7 +165,12 @@ class ColumnParser:
         numbers[rest] = list(map(read.get, cells))
         if is_open and open_cell and np.isfinite(numbers).sum() > np.isinf(numbers).sum():
             self._check_settled(name, column, open_cell, bool(unit))
+        if np.isfinite(numbers).sum() > np.isinf(numbers).sum() and ((words and unit) or mark == "comma"):
+            self.notations[name] = replace(self._known(name), unit=unit if words else None, decimal=mark)
         return numbers
+
+    def _known(self, name: str) -> Notation:
+        return self.notations.get(name, UNKNOWN)
 
     def _evidence_in(self, name: str) -> tuple[Decimal | None, str | None]:
         """The decimal mark that a column's first telling cells prove, and a cell that reads both ways."""
@@ -190,8 +203,8 @@ class ColumnParser:
         is_sure, sample = self.kinds.get(name) == "date", [cell for cell in odd[:20] if re.search(r"\d", cell)]
         if not (is_sure or (sample and best_readings(sample, None)[0].dates)):
             return {}
-        (order, dates, years), *rivals = best_readings(odd, self.dates)
-        for rival in rivals if self.dates is None and len(dates) > len(odd) / 2 else []:
+        (order, dates, years), *rivals = best_readings(odd, given := self.dates or self._known(name).dates)
+        for rival in rivals if given is None and len(dates) > len(odd) / 2 else []:
             if two_ways := {cell for cell, moment in dates.items() if rival.dates.get(cell, moment) != moment}:
                 cause = f"It could be either way round. Say --dates {order} or --dates {rival.order}."
                 raise self.table.fault(name, np.array([cell in two_ways for cell in cells]), cause)
@@ -208,20 +221,23 @@ class ColumnParser:
                 f"Took the two-digit years of {quoted(name)} for {span}, and {quoted(cell)} for {moment[:10]}. "
                 "If not, write the years in full."
             )
+        if given or not rivals:
+            self.notations[name] = Notation(
+                dates=given or proven_order(odd) or (order if order == "year-first" else None)
+            )
         return dates
 
-    def _levels(self, name: str, cells: list[str | None], keep_case: bool) -> dict[str | None, str | None]:
-        """One spelling for each level. Those that differed by more than spacing are noted."""
-        firsts: dict[str | None, str | None] = {}
-        read = {}
-        for cell in dict.fromkeys(cells):
-            level = None if cell is None or _tidy(cell) in MISSING else _tidy(cell)
-            first = firsts.setdefault(level and level_of(level), cell)
-            if (first or "").split() != (cell or "").split():
-                pairs = [(cell, first)] if level else [(mark, None) for mark in (first, cell) if mark and mark.strip()]
-                self._merges.setdefault(name, {}).update(dict.fromkeys(pairs))
-            read[cell] = level and (first if keep_case else level)
-        return read
+
+def _spellings(cells: list[str | None], keep_case: bool) -> dict[str | None, str | None]:
+    """Each level as it is typed, but for spacing. One with a single spelling may be tidied, or be null."""
+    typed = {cell: " ".join((cell or "").split()).strip("\u200b") for cell in dict.fromkeys(cells)}
+    levels = {text: None if _tidy(text) in MISSING else level_of(_tidy(text)) for text in typed.values()}
+    counts = Counter(levels.values())
+    read = {
+        text: text if counts[level] > 1 else level and (text if keep_case else _tidy(text))
+        for text, level in levels.items()
+    }
+    return {cell: read[text] or None for cell, text in typed.items()}
 
 
 def _cells(column: pl.Series, marks: str = "") -> Iterator[str | None]:

@@ -16,6 +16,7 @@ _CLOCK = re.compile(
     r" ?(z|utc|gmt)? ?([+-]\d\d(?::?\d\d)?)?(?: ?(?:\(.*\)|[a-z]{1,2}[sde]t)\b\)?)?"
 )
 _NUMERIC = re.compile(r"(?:[a-z]+\W+)??(\d{4}|\d\d?)[-/. 年년] ?(\d\d?)[-/. 月월] ?(\d{4}|\d\d?)[日일]?")
+_IN_FIGURES = re.compile(r"\s*(\d\d?([-/.])\d\d?\2\d{4}|\d{4}([/.])\d\d?\3\d\d?|\d\d?/\d\d?/\d\d)(?![-\d./])")
 MONTH = re.compile(r"(0[1-9]|1[0-2])[-/.]((?:19|20)\d\d)")
 # Tables mostly record the past, so a year ahead counts as this many behind.
 _AHEAD = 5
@@ -57,10 +58,24 @@ def _reading(cells: Iterable[str], order: Dates) -> Reading:
     return Reading(order, dates, sorted(years.values()))
 
 
-def lone_date(text: str) -> str | None:
-    """One cell's ISO text, if it is a date that needs no other cell to settle which."""
+def lone_date(text: str, order: Dates | None = None) -> str | None:
+    """One cell's ISO text, if it is a date in this order, or one that needs no other cell to settle which."""
+    if order and (found := _reading([text], order).dates):
+        return found[text]
     readings = {*_reading([text], "day-first").dates.values(), *_reading([text], "month-first").dates.values()}
     return readings.pop() if len(readings) == 1 else None
+
+
+def is_in_figures(text: str) -> bool:
+    """Whether a cell is a date in figures, in some order. With a short year it needs slashes: 1.2.10 is a version."""
+    is_like = _IN_FIGURES.match(text) is not None
+    return is_like and any(_reading([text], order).dates for order in ("day-first", "month-first"))
+
+
+def proven_order(cells: Collection[str]) -> Dates | None:
+    """Day first or month first, if that makes dates of more of these cells than the other does."""
+    days, months = (len(_reading(cells, order).dates) for order in ("day-first", "month-first"))
+    return None if days == months else "day-first" if days > months else "month-first"
 
 
 def _apart(text: str) -> tuple[str, str | None]:

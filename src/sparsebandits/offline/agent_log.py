@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.agent.log_frame import entries_in
+from sparsebandits.agent.log_frame import entries_in, notations_in
 from sparsebandits.agent.restore import replayed
 from sparsebandits.core.cells import matched
 from sparsebandits.core.errors import InputError, unknown
@@ -73,6 +73,7 @@ class AgentLog(Log):
             encoder, features = state.loop.encoder, state.settings.features or ()
             log = cls(str(path), decisions_in(connection), features, encoder.names, drop, kinds, slot)
         log.kinds, log.reward_per_cost = encoder.kinds | log.kinds, state.settings.reward_per_cost
+        log.notations = encoder.notations
         return log
 
     @classmethod
@@ -90,6 +91,7 @@ class AgentLog(Log):
             )
         log = cls(table.source, entries, features, list(known), drop, kinds, slot)
         log.reward_per_cost = json.loads(table.frame["offer"][-1]).get("reward_per_cost")
+        log.notations = notations_in(table)
         return log
 
     def situations(self, rows: Indices) -> Iterator[Logged]:

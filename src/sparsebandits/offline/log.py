@@ -19,6 +19,7 @@ from sparsebandits.core.types import Indices, Name, Vector
 from sparsebandits.files.arms import read_arms
 from sparsebandits.files.columns import ColumnParser
 from sparsebandits.files.dates import Dates
+from sparsebandits.files.notation import Notation
 from sparsebandits.files.numerals import Decimal
 from sparsebandits.files.tables import Table
 from sparsebandits.numerics.intervals import Interval
@@ -52,6 +53,7 @@ class Log(ABC):
     #: All its features, where another program has named them.
     names: Sequence[Name] = ()
     kinds: dict[Any, str]
+    notations: Mapping[Name, Notation] = {}
     ids: Sequence[str] = ()
     sampling = PLAIN
     #: What each row's features cost, where any did, and the reward that a unit of that is worth.
@@ -119,7 +121,11 @@ class TableLog(Log):
             raise InputError(f"{table.source} has no row with a reward.")
         self.remarks = unsettled(len(settled) - int(settled.sum()), len(settled))
         table = table.keep(settled)
-        parser = ColumnParser(table, decimal, dates, self.kinds)
+        parser, features = ColumnParser(table, decimal, dates, self.kinds), table.frame.columns
+        for encoder in (agent.loop.encoder for agent in agents):
+            for column, name in zip(features, matched(features, encoder.names).values(), strict=True):
+                parser.as_text |= {column} if encoder.is_category(name) else set()
+                parser.notations |= {column: encoder.notations[name]} if name in encoder.notations else {}
         declared = list(dict.fromkeys(name for agent in agents for name in agent.known_arms()))
         self.arms, self.played = read_arms(parser, arm, declared, required=True)
         limits.at_most("arms in the log", len(self.arms), _MOST_ARMS)

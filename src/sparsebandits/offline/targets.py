@@ -170,6 +170,7 @@ class Learner(LoopTarget):
         self.spec, self.label = registry.resolve("policy", spec), label
         try:
             self.loop = Loop(registry.build("policy", self.spec), Problem(), log.features, seed, kinds=log.kinds)
+            self.loop.encoder.notations.update(log.notations)
         except InputError as error:
             raise refusal(f"The policy {quoted(label)}", error) from None
 

@@ -32,12 +32,14 @@ TYPES: dict[str, tuple[str, str]] = {
     "example": ("core.records:Example", "values columns width model reading note arm weight offset"),
     "examples": ("core.examples:Examples", "rows columns width models arms notes weights"),
 
-    "encoder": ("features.encoder:Encoder", """problem standardise declared names features positions kinds words
-        arm_numbers contexts sparse_contexts arm_records matrices products arm_names standing"""),
+    "encoder": ("features.encoder:Encoder", """problem standardise declared names features positions kinds notations
+        words arm_numbers contexts sparse_contexts arm_records matrices products arm_names standing"""),
     "standing-offer": ("features.standing_offer:StandingOffer", "arms records count block"),
-    "record-encoder": ("features.record_encoder:RecordEncoder", """problem features kinds room ranges columns met
-        full_reads numeric numeric_features number_places missing_places moments levels spellings words guessed"""),
-    "levels": ("features.vocabulary:Levels", "feature places sightings all_numerals"),
+    "record-encoder": ("features.record_encoder:RecordEncoder", """problem features kinds notations room ranges
+        columns met full_reads numeric numeric_features number_places missing_places moments levels spellings
+        words guessed"""),
+    "levels": ("features.vocabulary:Levels", "feature places sightings firsts variants all_numerals"),
+    "notation": ("files.notation:Notation", "unit decimal dates"),
     "words": ("features.vocabulary:Words", "capacity"),
     "ranges": ("features.ranges:Ranges", "names table"),
     "matrix-encoder": ("features.matrix_encoder:MatrixEncoder", """problem plain_columns missing_columns last_seen

@@ -9,6 +9,7 @@ import numpy as np
 from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Indices, Mask, Name, Vector
+from sparsebandits.files.notation import Notation
 from sparsebandits.loop.order import Order
 from sparsebandits.loop.turns import LoggedReading
 
@@ -102,6 +103,8 @@ class Taught(NamedTuple):
 
     rows: Iterable[HistoryRow] | HistoryColumns
     kinds: dict[Name, str]
+    #: What its table showed of how features are written.
+    notations: dict[Name, Notation]
 
 
 class Configured(NamedTuple):

@@ -15,6 +15,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from sparsebandits.core.errors import InputError, notices, warn_once
+from sparsebandits.files import notation
 from sparsebandits.files.atomic import OWNER_ONLY, make_private
 from sparsebandits.loop.order import Order
 from sparsebandits.loop.turns import LoggedReading, Turn, Turns
@@ -214,7 +215,8 @@ class Journal:
         rows = ((number, row, *own) for row, own in enumerate(cells, 1))
         self.noted.append(("INSERT INTO warm_starts VALUES (?,?,?,?)", [facts]))
         self.noted.append(("INSERT INTO warm_start_rows VALUES (?,?,?,?,?,?,?,?)", rows))
-        self._note_event("warm start", number, None, pack_note(isinstance(past, HistoryColumns) or None), count)
+        note = pack_note([isinstance(past, HistoryColumns), notation.as_lists(event.notations)])
+        self._note_event("warm start", number, None, note, count)
 
     def _note_event(
         self, kind: str, number: int, features: str | None = None, note: bytes | None = None, count: int = 1

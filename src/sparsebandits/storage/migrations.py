@@ -125,13 +125,13 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
             fields["held"] = [(example, reward) for example, reward, _ in fields["held"]]
         if part.type in ("levels", "words"):
             fields.pop("spellings", None)
-            fields["all_numerals"] = False
+            fields |= {"all_numerals": False, "firsts": {}, "variants": {}}
             for counts in ("places", "sightings"):
                 fields[counts] = {key if key is None else digests.digest(key): n for key, n in fields[counts].items()}
         if part.type == "record-encoder":
             fields["spellings"] = [
-                {digests.of_spelling(cell): place for cell, place in places.items()} for places in fields["spellings"]
-            ]
+                {} for _ in fields["spellings"]
+            ]  # each is met anew, and told from its level's others
         if part.type == "standing-offer":
             fields["records"] = dict(enumerate(fields["records"]))
         if part.type == "ranges":  # the second lowest and highest values are taken to be the lowest and highest
@@ -151,12 +151,13 @@ def _give_guards(loop: Fields) -> None:
         loop["policy_rng"] = loop["rng"]
     encoder = loop["encoder"].fields
     del encoder["guarded"]
+    encoder["notations"] = {}
     encoder["words"] = encoder["words"] or 256
     for part in filter(None, (encoder["matrices"], encoder["contexts"], encoder["arm_records"])):
         unguarded = Stored("ranges", {"names": encoder["names"], "table": np.zeros((0, RANGE_FIELDS))})
         part.fields["ranges"] = part.fields["ranges"] or unguarded
         if "room" in part.fields:
-            part.fields["room"] = encoder["words"]
+            part.fields |= {"room": encoder["words"], "notations": encoder["notations"]}
     if encoder["arm_names"] is None:
         named = _without_names(encoder["arm_records"].fields) if encoder["arm_records"] else {}
         # The names' products with the context are among the features'.

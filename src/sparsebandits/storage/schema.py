@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandits.core.contexts import Contexts
+from sparsebandits.files import notation
 from sparsebandits.loop.turns import LoggedReading
 from sparsebandits.storage.events import (
     Combined,
@@ -110,7 +111,7 @@ def events_since(connection: sqlite3.Connection) -> Iterator[Event]:
         elif kind == "decide":
             yield _page(connection, number, None if is_first else _reading(text, note))
         elif kind == "warm start":
-            yield _warm_start(connection, number, as_columns=note is not None)
+            yield _warm_start(connection, number, *(note_from(note) or (False, [])))
         elif kind == "decide many":
             yield _batch(connection, number, note_from(note))
         elif kind == "settle many":
@@ -157,7 +158,7 @@ def _batch(connection: sqlite3.Connection, first: int, count: int) -> DecidedMan
     return DecidedMany(_token(id), made_at, contexts, json.loads(arms), named, np.array(positions))
 
 
-def _warm_start(connection: sqlite3.Connection, number: int, as_columns: bool) -> Taught:
+def _warm_start(connection: sqlite3.Connection, number: int, as_columns: bool, notations: list[Any]) -> Taught:
     (kinds,) = _row(connection, "kinds", "warm_starts", number)
     query = f"""SELECT context, {OWN_ARM}, arm_features, reward, features_read, slot
         FROM warm_start_rows WHERE warm_start = ? ORDER BY row"""
@@ -165,7 +166,9 @@ def _warm_start(connection: sqlite3.Connection, number: int, as_columns: bool) -
         HistoryRow(situation_from(*parts), reward, read and json.loads(read), slot)
         for *parts, reward, read, slot in connection.execute(query, (number,))
     ]
-    return Taught(HistoryColumns.of(rows) if as_columns else rows, dict(json.loads(kinds)))
+    return Taught(
+        HistoryColumns.of(rows) if as_columns else rows, dict(json.loads(kinds)), notation.from_lists(notations)
+    )
 
 
 def _row(connection: sqlite3.Connection, columns: str, table: str, number: int) -> Any:

@@ -61,7 +61,7 @@ class Agent:
             forget, and `estc` stays committed.
         kinds: Overrules the guess of what a feature holds. "number" takes text as a number or else as missing;
             "category" takes each value or item exactly as typed; "text" takes its words; "date" takes text as a date,
-            or as missing if day and month could be either way round, 20240115 as that day, and any other number
+            20240115 as that day, a number below 100,000 as a spreadsheet's count of days, and any other number
             as seconds or milliseconds since 1970.
         combine: Only a decision's "first" reward counts. With "sum" or "last" all do until it expires, and it is
             learned only then, so those need `expire_after`.

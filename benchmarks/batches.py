@@ -3,7 +3,10 @@
 from common import SEED, main, peak_megabytes, show
 
 # isort: split
+import collections
+import contextlib
 import os
+import sqlite3
 import tempfile
 import time
 from pathlib import Path
@@ -110,6 +113,63 @@ def _csv():
         return {name: min(timed(read, path)[0] for _ in range(5)) for name, read in readers.items()}
 
 
+def _singles():
+    """Microseconds a round."""
+    import problems
+
+    import sparsebandits as sb
+
+    def play(rounds, delay):
+        agent, waiting = sb.Agent(seed=SEED), collections.deque()
+        for context, arms, _, rewards in rounds:
+            decision = agent.decide(context, arms)
+            waiting.append((decision.id, rewards.item(list(arms).index(decision.arm))))
+            if len(waiting) > delay:
+                agent.reward(*waiting.popleft())
+
+    cases = {name: (list(problems.table_pass(name, SEED)), 0) for name in ("churn", "magic", "letter")}
+    cases["clicks"] = list(problems.clicks(1, SEED, 10_000)), problems.CLICK_DELAY
+    for rounds, delay in cases.values():
+        play(rounds[:400], delay)
+    return {name: 1e6 * timed(play, *case)[0] / len(case[0]) for name, case in cases.items()}
+
+
+def catalogue(pages, arms=5000):
+    """A visitor for each page, and the same items."""
+    rng = np.random.default_rng(SEED)
+    kinds, (prices, qualities) = rng.integers(5, size=arms).tolist(), rng.normal(size=(2, arms)).tolist()
+    items = {
+        f"item {n}": {"kind": f"kind {kinds[n]}", "price": prices[n], "quality": qualities[n]} for n in range(arms)
+    }
+    visitors = [{"segment": f"segment {rng.integers(4)}", "age": rng.normal()} for _ in range(pages)]
+    return visitors, items, rng
+
+
+def _pages(pages=300):
+    """The median of the last hundred pages."""
+    import sparsebandits as sb
+
+    (visitors, items, rng), times = catalogue(pages), []
+    with tempfile.TemporaryDirectory() as folder:
+        with sb.Agent.open(path := Path(folder) / "agent.db", seed=SEED, sync=False) as agent:
+            for visitor in visitors:
+                spent, page = timed(agent.rank, visitor, items, 5)
+                times.append(spent)
+                for decision in page:
+                    agent.reward(decision.id, rng.random() < 0.1 + 0.1 * np.tanh(items[decision.arm]["quality"]))
+        with contextlib.closing(sqlite3.connect(path)) as connection:
+            logged = connection.execute("SELECT sum(length(data)) FROM snapshots").fetchone()[0]
+        return {"ms a page": 1000 * np.median(times[-100:]), "KB a page": (path.stat().st_size - logged) / pages / 1000}
+
+
+def _first_use():
+    import sparsebandits as sb
+
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["NUMBA_CACHE_DIR"] = folder
+        return {"seconds": timed(lambda: sb.Agent(ARMS).decide({"age": 64}))[0]}
+
+
 def compare(function, *arguments):
     """A row for each of the function's figures. `ONLY=1` skips the release."""
     found = []
@@ -147,6 +207,25 @@ def csv():
     compare(_csv)
 
 
+def singles():
+    """One `decide` and its `reward`, in µs, on three tables and on clicks."""
+    compare(_singles)
+
+
+def pages():
+    """The top 5 of 5,000 arms with features, with a database."""
+    from rivals import VowpalWabbitItems
+
+    compare(_pages)
+    (visitors, items, _), wabbit = catalogue(20), VowpalWabbitItems(SEED)
+    show("Vowpal Wabbit, ms", f"{1000 * np.median([timed(wabbit.decide, each, items)[0] for each in visitors]):.1f}")
+
+
+def first_use():
+    """The first decision on a new machine, which compiles."""
+    compare(_first_use)
+
+
 def rivals():
     """Scoring all arms of 100,000 rows with Vowpal Wabbit, which is linear, and with a LightGBM model for each arm."""
     import lightgbm
@@ -182,4 +261,4 @@ def waiting():
 
 
 if __name__ == "__main__":
-    main(__doc__, mailing, durable, warm_start, evaluation, csv, rivals, waiting)
+    main(__doc__, mailing, durable, warm_start, evaluation, csv, singles, pages, first_use, rivals, waiting)

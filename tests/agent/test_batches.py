@@ -265,3 +265,25 @@ def test_an_outlier_in_a_batch_is_set_aside():
         rewards[row + 1], given[row] = 1e9, 1e9
         agent.reward_many(agent.decide_many(given[:, None]), rewards)
         assert agent.predict([1.0])["a"].mean == pytest.approx(1, abs=0.15)
+
+
+def test_a_long_catalogue_is_ranked_well_and_logged_once(tmp_path):
+    rng = np.random.default_rng(0)
+    items, shown = {f"item {n}": {"quality": q} for n, q in enumerate(rng.normal(size=400).tolist())}, []
+    with sb.Agent.open(path := tmp_path / "a.db", seed=0, sync=False) as agent:
+        for page in range(60):
+            items["item 0"]["quality"] = float(page >= 30)  # changed in place
+            decisions = agent.rank({"x": rng.normal()}, items, 3)
+            assert len({d.arm for d in decisions}) == 3 and len(decisions[2].probabilities) == 398
+            shown += [items[d.arm]["quality"] for d in decisions]
+            agent.reward_many([d.id for d in decisions], [q - n + rng.normal(0, 0.2) for n, q in enumerate(shown[-3:])])
+        assert np.mean(shown[-60:]) > 1.8
+        assert sb.Agent.load(path).predict({"x": 0}, items) == agent.predict({"x": 0}, items)
+        offers = agent.log()["offer"]
+        assert '"quality":0.0}' in offers[89] and '"quality":1.0}' in offers[90]
+        connection = agent._transactions.journal.connection
+        assert connection.execute("SELECT first FROM offers").fetchall() == [(1,), (91,)]
+        agent.prune(dt.timedelta(0))
+        assert not connection.execute("SELECT first FROM offers").fetchall()
+        agent.rank({"x": 0}, items, 3)
+        assert len(sb.Agent.load(path).pending()) == 3

@@ -42,7 +42,7 @@ def prune(transactions: Transactions, before: Any) -> int:
         time.sleep(0)
     while True:
         with transactions, journal.transaction():
-            dropped = next(steps, None)
+            dropped, journal.last_offer = next(steps, None), None
         if dropped is None:
             break
         count += dropped

@@ -218,7 +218,7 @@ class AgentState(Stateful):
         self._note_input(situation)
         offered = range(len(turns[0].probabilities)) if situation.arms is None else situation.arms
         for slot, (turn, position) in enumerate(zip(turns, page.positions, strict=True)):
-            arm, arms = offered[position], offered if turn.left is None else [offered[left] for left in turn.left]
+            arm, arms = offered[position], offered if turn.left is None else map(offered.__getitem__, turn.left)
             named = None if situation.arms is None else arm
             self.tallies.setdefault(named, [0, 0, 0.0])[0] += 1
             self.timeline.note_decision(page.made_at, named, cost)

@@ -1,7 +1,7 @@
 """The protocol of a policy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -95,6 +95,16 @@ class Policy(Stateful, ABC):
             np.add.at(waiting, lines, choice.probabilities)
         probabilities, notes = np.array([c.probabilities for c in choices]), [c.note for c in choices]
         return Choice(probabilities, all(choice.exact for choice in choices), notes)
+
+    def ranker(self, offer: Offer) -> Callable[[Indices, Vector], Choice] | None:
+        """For a page of very many arms with features, a quicker way to fill its slots than to `decide` each afresh.
+
+        The function is given the positions that are left, and `waiting`.
+
+        Args:
+            offer: All the arms, in the first slot, with everything read.
+        """
+        return None
 
     @abstractmethod
     def learn(self, example: Example, reward: float) -> None:

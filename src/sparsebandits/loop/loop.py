@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ _DECAY_STEP = 1 / 8
 _LEAST_WEIGHT = 1e-12
 # A batch is worked through so many rows at a time, which bounds the memory that it needs on the way.
 _ROWS_AT_ONCE = 8192
+_LONG_OFFER = 256
 
 
 class Loop(Stateful):
@@ -139,6 +140,9 @@ class Loop(Stateful):
         offer = self._offer(situation, reading, len(played) - 1, learn=True)
         if len(played) == 1:
             return [self._turn(slots.placed(self.problem, offer, 0), played[0], bought)]
+        is_long = offer.arms > _LONG_OFFER and offer.models is None and reading is None
+        if is_long and (ranker := self.policy.ranker(offer)):
+            return self._ranked(offer, ranker, played)
         turns, left = [], list(range(offer.arms))
         for slot, position in enumerate(played):
             place = None if position is None else left.index(position)
@@ -344,6 +348,23 @@ class Loop(Stateful):
         if offer.models is not None:
             return offer
         return self.offsets.added(offer, situation, self.encoder, self.policy, learn)
+
+    def _ranked(
+        self, offer: Offer, ranker: Callable[[Indices, Vector], Choice], played: Sequence[int | None]
+    ) -> list[Turn]:
+        turns, left = [], np.arange(offer.arms)
+        for slot, position in enumerate(played):
+            choice = Choice.checked(ranker(left, self.waiting), left.shape)
+            running = (probabilities := with_floor(choice.probabilities, self.explore)).cumsum()
+            arm = int(running.searchsorted(self.rng.random() * running[-1], side="right"))
+            arm = arm if position is None else int(left.searchsorted(position))
+            example = slots.marked(self.problem, offer.example(left.item(arm), choice.note), slot)
+            self.waiting[0] += 1
+            turns.append(
+                Turn(example, self._tick(), arm, probabilities.tolist(), choice.exact, None, None, left.tolist())
+            )
+            left = np.delete(left, arm)
+        return turns
 
     def _turn(self, offer: Offer, played: int | None, bought: list[int] | None) -> Turn:
         offer.waiting = self.waiting

@@ -9,7 +9,7 @@ import dataclasses
 import numpy as np
 
 from sparsebandits.core.problem import NO_FEATURE, Problem
-from sparsebandits.core.records import Offer
+from sparsebandits.core.records import Example, Offer
 from sparsebandits.features.layout import side_by_side
 
 # Attention falls fastest at the top, so lower slots can share a step.
@@ -32,3 +32,11 @@ def placed(problem: Problem, offer: Offer, slot: int) -> Offer:
     others = np.flatnonzero((offer.columns[:, None] != own).all(axis=1))
     rows, columns = side_by_side((offer.rows[:, others], offer.columns[others]), (marks, own))
     return dataclasses.replace(offer, rows=rows, columns=columns)
+
+
+def marked(problem: Problem, example: Example, slot: int) -> Example:
+    """The same for one arm, of which everything was read."""
+    own = problem.slot_columns[: bisect.bisect(_STEPS, slot)]
+    example.columns, sources = np.unique(np.append(own, example.columns), return_index=True)
+    example.values = np.append(np.ones(len(own)), example.values)[sources]
+    return example

@@ -1,5 +1,6 @@
 """The sparse linear policy. docs/auto.md gives the method."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -8,7 +9,7 @@ from sparsebandits.core.examples import Examples
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Reading
-from sparsebandits.core.types import Matrix, NonNegative, Random, Vector
+from sparsebandits.core.types import Indices, Matrix, NonNegative, Random, Vector
 from sparsebandits.models.sparse.learner import SparseLearner
 from sparsebandits.models.sparse.relevance import relevance
 from sparsebandits.numerics.linear import lengthened
@@ -89,6 +90,16 @@ class SpikeSlab(Policy):
         means, probabilities = self._chosen(offer)
         notes = np.column_stack([means.argmax(axis=1), means.max(axis=1)])
         return Choice(probabilities, note=notes[:, :0] if offer.models is None else notes)
+
+    def ranker(self, offer: Offer) -> Callable[[Indices, Vector], Choice]:
+        """The first slot's forecasts serve for all. With no note, the columns' scales come from the played arms."""
+        (means, deviations), terms = self.predict(offer), (*Exploration(float(self.width)),)
+
+        def choice(left: Indices, waiting: Vector) -> Choice:
+            forecasts = means[left][None], deviations[left][None]
+            return Choice(optimistic_probabilities(*forecasts, left[:0], self.counts, waiting, terms)[0])
+
+        return choice
 
     def _chosen(self, offer: Offer) -> tuple[Matrix, Matrix]:
         """Rounds × arms of means, and of probabilities."""

@@ -52,10 +52,14 @@ def decisions_in(connection: sqlite3.Connection) -> Iterator[Entry]:
     """The decisions, in order. Only the first row of a page holds its input."""
     later = "0, NULL, NULL" if schema.version_of(connection) == 1 else "slot, cost, bought"
     id, unit = ("coalesce(own_id, id)", "unit") if schema.version_of(connection) > 2 else ("id", "NULL")
-    query = f"""SELECT {id}, made_at, probability, exact, reward, expired, {later}, features_read, context, arms,
-        arm_features, position, NULL, {unit} FROM decisions LEFT JOIN rewards USING (number) ORDER BY number"""
+    query = f"""SELECT {id}, made_at, probability, exact, reward, expired, {later}, features_read,
+        context, {schema.offer_in(connection)}, position, NULL, {unit} FROM decisions
+        LEFT JOIN rewards USING (number) ORDER BY number"""
+    first = Entry(*[None] * 14)  # type: ignore[arg-type]
     for row in connection.execute(query):
         entry = Entry(*row)._replace(above=())
+        if entry.slot == 0 and (entry.arms, entry.arm_features) == (first.arms, first.arm_features):
+            entry = entry._replace(arms=first.arms, arm_features=first.arm_features)  # one copy serves for all
         if entry.slot == 0:
             first, above = entry, list[int]()
         else:

@@ -15,6 +15,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from sparsebandits.core.errors import InputError, notices, warn_once
+from sparsebandits.core.records import Situation
 from sparsebandits.files import notation
 from sparsebandits.files.atomic import OWNER_ONLY, make_private
 from sparsebandits.loop.order import Order
@@ -30,11 +31,13 @@ from sparsebandits.storage.situations import as_json, each_as_json, order_cells,
 _EVENTS_A_SNAPSHOT = 2000
 _SNAPSHOT_BYTES_AN_EVENT = 2000
 _BYTES_A_PIECE = 2**16
+# An offer of more arms is logged once for as long as it stands, and only the played arm's probability is.
+_LONG_OFFER = 100
 # So many rows of a batch take about as long to replay as one event does.
 _ROWS_AN_EVENT = 8
 _NEW_DECISION = """INSERT INTO decisions (number, id, made_at, arm, position, slot, probability, exact, probabilities,
-    features_read, request, context, arms, arm_features, bought, cost, own_id, unit)
-    VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
+    features_read, request, context, arms, arm_features, offer, bought, cost, own_id, unit)
+    VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
 _NEW_REWARD = "INSERT INTO rewards VALUES (?,?,?,?)"
 _NEW_IN_BATCH = """INSERT INTO decisions (number, id, made_at, arm, position, probability, exact, probabilities,
     context, arms, own_id, unit, cost) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,0.0)"""
@@ -70,6 +73,7 @@ class Journal:
         #: How many of those notes belong to calls that have succeeded.
         self.accepted = 0
         self.flusher: Flusher | None = None
+        self.last_offer: tuple[int, Any, Any] | None = None
         #: Whether the readers let it empty the write-ahead log that the last writer left.
         self.began_afresh = False
         #: The events since the last snapshot was begun, and how many of them have yet to pay a step of it.
@@ -138,7 +142,7 @@ class Journal:
 
     def rewind(self) -> None:
         """Forget whatever is not committed."""
-        self.noted, self.accepted, self.snapshot_steps = [], 0, None
+        self.noted, self.accepted, self.snapshot_steps, self.last_offer = [], 0, None, None
         with database.explained(self.path):
             self.connection.rollback()
             self.events, self.unpaid = self.connection.execute("SELECT count(*) FROM events").fetchone()[0], 0
@@ -154,14 +158,16 @@ class Journal:
         situation, reading, bought, rows = event.situation, event.reading, event.bought, []
         assert reading is not None
         features = _listed(reading.features)
-        given = as_json(situation.context), _listed(situation.arms), as_json(situation.arm_features)
+        is_long = situation.size() > _LONG_OFFER
+        offer = self._long_offer(first, situation) if is_long else None
+        given = as_json(situation.context), *((None, None) if offer else _offer_cells(situation)), offer
         once: tuple[Any, ...] = (event.request, *given, _listed(bought), event.cost, event.own_id, unit)
         for slot, (turn, position) in enumerate(zip(turns, event.positions, strict=True)):
             arm, probabilities = position if situation.arms is None else situation.arms[position], turn.probabilities
             facts = (first + slot, f"{event.token}-{first + slot}", event.made_at, arm, position, slot)
-            odds = (probabilities[turn.arm or 0], turn.exact, to_json(probabilities).decode())
+            odds = (probabilities[turn.arm or 0], turn.exact, "[]" if is_long else to_json(probabilities).decode())
             rows.append((*facts, *odds, None if bought is None else features, *once))
-            once = (None,) * 5 + (0.0, None, unit)
+            once = (None,) * 6 + (0.0, None, unit)
         self.noted.append((_NEW_DECISION, rows))
         note = None if event.request else pack_note(reading.note)
         self._note_event("decide", first + len(rows) - 1, features, note, len(rows))
@@ -170,6 +176,16 @@ class Journal:
         """This decision was settled."""
         self.noted.append((_NEW_REWARD, [(number, reward, expired, now)]))
         self._note_event("expire" if expired else "reward", number)
+
+    def _long_offer(self, number: int, situation: Situation) -> int | None:
+        """The row of `offers` that has these arms, which is the last one while a catalogue stays as it is."""
+        arms, features = situation.arms, situation.arm_features
+        if not isinstance(features, list | None):
+            return None
+        if self.last_offer is None or self.last_offer[1:] != (arms, features):
+            self.last_offer = (number, arms and list(arms), features and list(map(dict, features)))
+            self.noted.append(("INSERT INTO offers VALUES (?,?,?)", [(number, *_offer_cells(situation))]))
+        return self.last_offer[0]
 
     def note_batch(self, first: int, event: DecidedMany, turns: list[Turns], units: list[str | None] | None) -> None:
         """A batch of decisions was made, from this number on."""
@@ -306,6 +322,10 @@ class Journal:
 
 def _listed(names: Sequence[Any] | None) -> str | None:
     return None if names is None else json.dumps(names)
+
+
+def _offer_cells(situation: Situation) -> tuple[str | None, str | None]:
+    return _listed(situation.arms), as_json(situation.arm_features)
 
 
 def _history_cells(past: HistoryRow) -> tuple[Any, ...]:

@@ -20,6 +20,8 @@ _OLD = {
         AND number < coalesce((SELECT min(number) FROM events WHERE kind = 'decide many'), number + 1)""",
     "rewards": """number < :end AND NOT EXISTS (SELECT 1 FROM decisions WHERE number = rewards.number)
         AND number NOT IN (SELECT number FROM events WHERE kind IN ('reward', 'expire'))""",
+    "offers": """first < :end AND NOT EXISTS (SELECT 1 FROM decisions WHERE offer = first AND number >= first
+        AND number < coalesce((SELECT min(first) FROM offers AS later WHERE later.first > offers.first), 1e18))""",
     "requests": """number < :end AND coalesce(made_at, 0) < :before
         AND number NOT IN (SELECT number FROM events WHERE kind = 'request')""",
     "warm_start_rows": """rowid < :end AND warm_start IN (SELECT number FROM warm_starts WHERE made_at < :before

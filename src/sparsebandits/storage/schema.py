@@ -68,6 +68,8 @@ _STEPS = (
         "ALTER TABLE writer ADD COLUMN schema_version INTEGER",
         "ALTER TABLE decisions ADD COLUMN own_id TEXT",
         "ALTER TABLE decisions ADD COLUMN unit TEXT",
+        "ALTER TABLE decisions ADD COLUMN offer INTEGER",
+        "CREATE TABLE offers (first INTEGER PRIMARY KEY, its_arms TEXT, its_features TEXT)",
     ),
 )
 FORMAT = len(_STEPS)
@@ -124,10 +126,18 @@ def events_since(connection: sqlite3.Connection) -> Iterator[Event]:
             yield Settled(number, *_row(connection, "reward, expired", "rewards", number))
 
 
+def offer_in(connection: sqlite3.Connection) -> str:
+    """What selects a decision's arms and their features. A long offer has a row of its own."""
+    parts = (("arms", "its_arms"), ("arm_features", "its_features"))
+    if version_of(connection) < 3:
+        return "arms, arm_features"
+    return ", ".join(f"coalesce({own}, (SELECT {shared} FROM offers WHERE first = offer))" for own, shared in parts)
+
+
 def _page(connection: sqlite3.Connection, last: int, reading: LoggedReading | None) -> Decided:
     """The page that ends with this decision. Its first row holds its input. Format 1 had no `reading` in the event."""
     first = last - (_row(connection, "slot", "decisions", last)[0] if reading else 0)
-    columns = f"id, made_at, request, features_read, {'cost' if reading else 0.0}, context, arms, arm_features"
+    columns = f"id, made_at, request, features_read, {'cost' if reading else 0.0}, context, {offer_in(connection)}"
     id, made_at, request, features_read, cost, *parts = _row(connection, columns, "decisions", first)
     positions = [_row(connection, "position", "decisions", number)[0] for number in range(first, last + 1)]
     reading = reading or (request and _reading(features_read, None))

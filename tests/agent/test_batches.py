@@ -3,6 +3,7 @@
 import copy
 import datetime as dt
 import pickle
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -218,8 +219,8 @@ def test_the_same_id_gets_the_same_decision_for_good(tmp_path, arms):
 def test_pruning_forgets_the_ids_of_settled_decisions(tmp_path):
     with sb.Agent.open(tmp_path / "a.db", ARMS) as agent:
         agent.reward(agent.decide(id="anna@example.org").id, 1)
-        agent.decide_many([{"id": "waits"}], id="id")
-        assert agent.prune(dt.timedelta(0)) == 2 and agent.reward("waits", 1) == "applied"
+        agent.reward(agent.decide_many([{"id": "anna@home"}, {"id": "waits"}], id="id")[0].id, 1)
+        assert agent.prune(dt.timedelta(0)) == 3 and agent.reward("waits", 1) == "applied"
     assert b"anna@" not in (tmp_path / "a.db").read_bytes()
 
 
@@ -287,3 +288,23 @@ def test_a_long_catalogue_is_ranked_well_and_logged_once(tmp_path):
         assert not connection.execute("SELECT first FROM offers").fetchall()
         agent.rank({"x": 0}, items, 3)
         assert len(sb.Agent.load(path).pending()) == 3
+
+
+def test_a_few_rows_of_a_batch_that_expire_are_replayed(tmp_path):
+    with sb.Agent.open(tmp_path / "a.db", ARMS, expire_after=5) as agent:
+        ids = agent.decide_many([{"x": n} for n in range(5)]).ids
+        agent.decide({"x": 1})
+        replayed = sb.Agent.load(tmp_path / "a.db")
+        assert replayed.pending() == agent.pending() and replayed.reward(ids[0], 1) == "expired"
+
+
+@pytest.mark.parametrize("column", [pl.Series, pd.Series, np.array, lambda lists: list(map(np.array, lists))])
+def test_each_rows_offer_may_come_in_a_column(column):
+    assert sb.Agent().decide_many([{}, {}], column([["a"], ["b"]])).arms == ["a", "b"]
+
+
+@pytest.mark.parametrize("id", [uuid.UUID(int=7), 17.0, np.int64(17)])
+def test_reward_takes_any_id_that_decide_does(id):
+    agent = sb.Agent(ARMS)
+    agent.decide(id=id)
+    assert agent.reward(id, 1) == "applied"

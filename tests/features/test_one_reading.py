@@ -11,6 +11,7 @@ import sparsebandits as sb
 
 FORMS = {
     "unit": lambda x: f"{x:.1f} kg",
+    "thousandths": lambda x: f"{x / 20:.3f} kg",
     "whole": lambda x: f"{x:.0f} kg",
     "comma": lambda x: f"{x * 20:,.1f}".translate(str.maketrans(",.", ".,")),
     "money": lambda x: f"${x * 20:,.0f}",
@@ -88,7 +89,9 @@ def test_a_date_is_read_in_the_order_that_others_have_shown(form, teach):
 
 
 @pytest.mark.parametrize("teach", WAYS)
-@pytest.mark.parametrize("spellings", [("AA", "Aa", "aa"), ("+", "-", None), ("NA", None, "EU"), ("-", "", "+")])
+@pytest.mark.parametrize(
+    "spellings", [("AA", "Aa", "aa"), ("+", "-", None), ("NA", None, "EU"), ("-", "", "+"), ("01", "1", "001")]
+)
 def test_spellings_whose_rewards_differ_are_told_apart(spellings, teach):
     agent, rewards = sb.Agent(["a"], seed=0), np.tile([0, 1, 0.4], 60)
     teach(agent, list(spellings) * 60, (rewards + np.random.default_rng(0).normal(0, 0.1, 180)).tolist())

@@ -34,7 +34,9 @@ def decide(transactions: Transactions, given: Any, arms: Any, requests: Any, id:
     """Rows whose ids have been answered, here or before, get those answers again."""
     state = transactions.state
     frame = Frame(given, "decisions at once (see max_pending)", checks.most_decisions(state), state.settings.features)
-    if requests is not None and (isinstance(requests, Request | str) or len(requests) != len(frame)):
+    if requests is not None and (
+        isinstance(requests, Request | str) or not hasattr(requests, "__len__") or len(requests) != len(frame)
+    ):
         raise InputError(f"A request serves one decision, so {len(frame)} rows need a list of {len(frame)}.")
     ids, units = frame.labels(id, "id"), frame.labels(unit, "unit")
     frame.leave_out(id, unit)

@@ -36,7 +36,7 @@ class Frame:
         """The column of ids or of units that has this name, if one is named."""
         if name is None:
             return None
-        if not isinstance(name, str | int):
+        if isinstance(name, bool) or not isinstance(name, str | int):
             raise InputError(f"`{what}` names a column of the rows. It is not this {type(name).__name__}.")
         if self.is_table:
             if name not in self.names:

@@ -151,7 +151,7 @@ def offers_of(arms: Any, rows: int, known: Iterable[Name]) -> list[Any]:
 
     Lists of numbers are the rows of a matrix, unless every number is a `known` arm.
     """
-    arms = spelled_out(arms)
+    arms = as_lists(arms)
     if isinstance(arms, list | tuple) and (names := names_in(arms)):
         are_known = set(known).issuperset(names) and all(len(set(offer)) == len(offer) for offer in arms)
         if len(arms) == rows and (are_known or all(isinstance(name, str) for name in names)):
@@ -159,6 +159,17 @@ def offers_of(arms: Any, rows: int, known: Iterable[Name]) -> list[Any]:
         if are_known:
             raise InputError(f"`arms` holds {len(arms)} lists of names, for {rows} rows. Give one list, or one a row.")
     return [arms] * rows
+
+
+def as_lists(arms: Any) -> Any:
+    """A column or an array that holds lists of text, as a list of lists. Anything else is only spelled out."""
+    if isinstance(arms := spelled_out(arms), Mapping | Set | str) or hasattr(arms, "columns") or hasattr(arms, "tocsr"):
+        return arms
+    first = next(iter(arms), None) if isinstance(arms, Iterable) and getattr(arms, "shape", None) != () else None
+    is_list = isinstance(first, Iterable) and not isinstance(first, str | Mapping) and not hasattr(first, "_asdict")
+    if first is None or not (is_list and all(isinstance(name, str) for name in first)):
+        return arms
+    return [list(names) if hasattr(names, "dtype") else names for names in arms]
 
 
 def names_in(lists: Sequence[Any]) -> list[Any]:

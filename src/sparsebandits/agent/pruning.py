@@ -27,10 +27,7 @@ def prune(transactions: Transactions, before: Any) -> int:
     with transactions as state:
         for id in old_requests(journal.connection, state.orders, moment):
             state.orders[id] = masked_order(state.loop.encoder, state.orders[id])
-        waiting = set(state.ledger.numbers()) if state.receipts.runs else set()
-        state.receipts.drop(
-            lambda first, run: run.made_at < moment and waiting.isdisjoint(range(first, first + len(run.ids)))
-        )
+        state.receipts.forget(moment, state.ledger)
         journal.restart_snapshot()
         steps = dropping(journal.connection, moment)
         journal.advance_snapshot(transactions.snapshot)

@@ -3,11 +3,12 @@
 import bisect
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sparsebandits.agent.ledger import Ledger
 from sparsebandits.core import limits
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Matrix, Name
@@ -44,16 +45,23 @@ class Receipts(Stateful):
         numbers.update(zip(receipt.ids, range(first, first + len(receipt.ids)), strict=True))
         firsts.append(first)
         if len(numbers) > 1.1 * limits.OWN_IDS:  # a tenth at a time, since `firsts` is slow to shorten
-            self.drop(lambda first, run: len(numbers) > limits.OWN_IDS and first + len(run.ids) <= oldest_waiting)
-
-    def drop(self, may_go: Callable[[int, Receipt], bool]) -> None:
-        """Forget some runs."""
-        numbers, firsts = self._index()
-        for first in firsts:
-            if may_go(first, self.runs[first]):
-                for id in self.runs.pop(first).ids:
+            for start in firsts:
+                if len(numbers) <= limits.OWN_IDS or start + len(self.runs[start].ids) > oldest_waiting:
+                    break
+                for id in self.runs.pop(start).ids:
                     del numbers[id]
-        firsts[:] = self.runs
+            firsts[:] = self.runs
+
+    def forget(self, before: float, ledger: Ledger) -> None:
+        """Forget the ids of the settled decisions from before a moment. In a run that must stay, ours replace them."""
+        waiting = set(ledger.numbers()) if self.runs else set()
+        for first, run in [(first, run) for first, run in self.runs.items() if run.made_at < before]:
+            if waiting.isdisjoint(range(first, first + len(run.ids))):
+                del self.runs[first]
+            else:
+                ids = [id if number in waiting else ledger.id_of(number) for number, id in enumerate(run.ids, first)]
+                self.runs[first] = replace(run, ids=ids)
+        _indexes.pop(self, None)
 
     def numbers(self) -> dict[str, int]:
         """The number behind each id."""

@@ -1,9 +1,9 @@
 """All that an agent knows. Its steps take checked input, and give the same state when replayed."""
 
+import contextlib
 import dataclasses
 import functools
 from collections import Counter, OrderedDict
-from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from sparsebandits import registry
 from sparsebandits.agent import masking
 from sparsebandits.agent.answers import Decision, Prediction, decision_in, receipt_of
+from sparsebandits.agent.inputs import clean_id
 from sparsebandits.agent.ledger import Block, Ledger, Pending
 from sparsebandits.agent.receipts import Receipt, Receipts
 from sparsebandits.agent.settings import PRICES, Settings
@@ -262,8 +263,10 @@ class AgentState(Stateful):
 
     def find(self, id: Any) -> int | None:
         """The number behind an id, the caller's or our own."""
-        is_name = isinstance(id, str | Integral) and not isinstance(id, bool)
-        return (self.receipts.numbers().get(str(id)) if is_name else None) or self.ledger.find(id)
+        if type(id) is not str:
+            with contextlib.suppress(InputError):
+                id = clean_id(id, "id")
+        return (self.receipts.numbers().get(id) if type(id) is str else None) or self.ledger.find(id)
 
     def number_of(self, id: Any) -> int:
         """The same, but an id never issued is an error."""

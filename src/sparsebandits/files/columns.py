@@ -76,7 +76,11 @@ class ColumnParser:
             return (column.cast(pl.Datetime("us")) if column.dtype == pl.Date else column).dt.to_string("iso:strict")
         if kind in ("category", "text") and not (column.dtype.is_float() or column.dtype.is_temporal()):
             return column if column.dtype.is_integer() or column.dtype == pl.Boolean else column.cast(pl.String)
-        if kind is None and name in self.as_text and column.dtype == pl.String:
+        if (
+            kind is None
+            and column.dtype == pl.String
+            and (name in self.as_text or (keep_case and self._are_codes(name)))
+        ):
             return column
         numbers, strays = self._numbers_and_strays(name, kind == "number" or bool(self._known(name).unit))
         if not strays.any():
@@ -166,8 +170,14 @@ class ColumnParser:
         if is_open and open_cell and np.isfinite(numbers).sum() > np.isinf(numbers).sum():
             self._check_settled(name, column, open_cell, bool(unit))
         if np.isfinite(numbers).sum() > np.isinf(numbers).sum() and ((words and unit) or mark == "comma"):
-            self.notations[name] = replace(self._known(name), unit=unit if words else None, decimal=mark)
+            self.notations[name] = replace(self._known(name), unit=unit if words else None, decimal=mark or "point")
         return numbers
+
+    def _are_codes(self, name: str) -> bool:
+        """Whether a frame holds a few whole numbers as text, which a live agent takes for levels."""
+        column = self.table.frame[name]
+        is_typed = self.table.separator is None and name not in self.table.mixed
+        return is_typed and column.n_unique() <= FEW and column.str.contains(r"^\d+$").all()
 
     def _known(self, name: str) -> Notation:
         return self.notations.get(name, UNKNOWN)

@@ -61,4 +61,7 @@ def notation_of(cells: Collection[str]) -> Notation | None:
     if not units or units[unit] < 0.9 * len(cells):
         return None
     is_amount = not unit and any(numeral.unit or "%" in cell for cell, numeral in numerals.items())
-    return Notation(unit or None).settled_by(numerals, False) if is_amount or is_measure(numerals) else None
+    found = Notation(unit or None).settled_by(numerals, False)
+    if unit and not found.decimal and all("." in cell for cell in numerals):  # as a table's "2.500 kg" is read
+        found = replace(found, decimal="point")
+    return found if is_amount or is_measure(numerals) else None

@@ -4,6 +4,7 @@ import contextlib
 
 import numpy as np
 
+from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.errors import InputError
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
@@ -12,6 +13,7 @@ from sparsebandits.loop.loop import Loop
 from sparsebandits.numerics.threads import one_thread
 
 _ROUNDS, _WIDE_ROUNDS, _WIDE = 40, 3, 410
+_BATCH = 160
 
 
 def warm_up(policy: Policy, is_priced: bool) -> None:
@@ -25,3 +27,12 @@ def warm_up(policy: Policy, is_priced: bool) -> None:
             for situation in situations:
                 turn = loop.decide(situation)
                 loop.learn(turn, rng.normal() + (9 * turn.example.values.sum() * (turn.arm or -1) if is_priced else 0))
+            if situations is narrow and loop.takes_batches(["a", "b"]):
+                # A new arm is young, so the GLM learns its rewards whatever its weight.
+                contexts = Contexts({"x": rng.normal(size=_BATCH)}, _BATCH)
+                loop.teach_many(
+                    contexts,
+                    ["a", "b", "c"],
+                    np.where(np.arange(_BATCH) < _BATCH - 2, np.arange(_BATCH) % 2, 2),
+                    rng.normal(size=_BATCH),
+                )

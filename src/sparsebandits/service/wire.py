@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.agent.inputs import by_index, clean_names, names_in, rows_of, spelled_out
+from sparsebandits.agent.inputs import as_lists, by_index, clean_names, names_in, rows_of
 from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_cell, clean_record
 from sparsebandits.core.errors import InputError
@@ -26,7 +26,7 @@ def situation(context: Any, arms: Any) -> dict[str, Any]:
 def batch(contexts: Any, arms: Any, id: Name | None, unit: Name | None) -> dict[str, Any]:
     """The rows of a batch, and its offer or offers."""
     rows = list(map(_features, _rows(contexts, limits.HORIZON)))
-    is_each_rows = isinstance(arms := spelled_out(arms), list | tuple) and bool(names_in(arms))
+    is_each_rows = isinstance(arms := as_lists(arms), list | tuple) and bool(names_in(arms))
     offer = [list(names) for names in arms] if is_each_rows else _offer(arms)
     labels = {key: str(name) for key, name in (("id", id), ("unit", unit)) if name is not None}
     return {"rows": [{} if row is None else row for row in rows], "arms": offer} | labels

@@ -123,7 +123,8 @@ def events_since(connection: sqlite3.Connection) -> Iterator[Event]:
         elif kind == "configure":
             yield Configured(note_from(note))
         else:
-            yield Settled(number, *_row(connection, "reward, expired", "rewards", number))
+            reward, expired = _row(connection, "reward, expired", "rewards", number)
+            yield Settled(number, reward, bool(expired))
 
 
 def offer_in(connection: sqlite3.Connection) -> str:

@@ -27,6 +27,9 @@ class WorkingModel(Stateful):
     unread_variances: Vector
     noise: float
 
+    def __post_init__(self) -> None:
+        self.covariances = np.ascontiguousarray(self.covariances)  # or its loops would be compiled a second time
+
     @classmethod
     def blank(cls) -> "WorkingModel":
         """Intercepts alone, with nothing seen."""

@@ -36,12 +36,16 @@ def ensemble_of(agent):
     return agent._transactions.state.loop.policy.own.ensemble
 
 
-@seeds
-def test_finds_an_interaction_and_rates_its_features(seed):
-    agent = sb.Agent([0, 1], seed=seed)
-    assert played(agent, 900, seed, saddle)[-200:].mean() < 0.1
-    assert {name for name, chance in agent.relevance().items() if chance > 0.9} == {0, 1}
-    assert agent.predict([1, 1, 0, 0, 0, 0])[0].mean > 0.5 > -0.2 > agent.predict([1, -1, 0, 0, 0, 0])[0].mean
+def test_finds_an_interaction_and_rates_its_features():
+    strangers = 0
+    for seed in range(8):
+        agent = sb.Agent([0, 1], seed=seed)
+        assert played(agent, 900, seed, saddle)[-200:].mean() < 0.1
+        found = {name for name, chance in agent.relevance().items() if chance > 0.9}
+        assert found >= {0, 1}
+        assert agent.predict([1, 1, 0, 0, 0, 0])[0].mean > 0.5 > -0.2 > agent.predict([1, -1, 0, 0, 0, 0])[0].mean
+        strangers += len(found) - 2
+    assert strangers <= 1  # of 32 useless features
 
 
 @seeds

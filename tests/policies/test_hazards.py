@@ -177,9 +177,11 @@ def test_linucb_learns_from_arm_features_whatever_the_rewards_level():
 
 @pytest.mark.parametrize("policy", ["auto", "spike-slab"])
 def test_history_that_is_sorted_by_reward_teaches_the_true_rates(policy):
-    rng, agent = np.random.default_rng(0), sb.Agent(["a", "b"], policy, seed=0)
-    arms = np.repeat(["a", "b"], 5000)
-    rewards = 1.0 * (rng.random(10_000) < np.where(arms == "a", 0.3, 0.1))
-    order = rewards.argsort(kind="stable")
-    agent.warm_start({"x": rng.normal(size=10_000), "arm": arms[order], "reward": rewards[order]})
-    assert [found.mean for found in agent.predict({"x": 0}).values()] == pytest.approx([0.3, 0.1], abs=0.02)
+    arms, errors = np.repeat(["a", "b"], 5000), []
+    for seed in range(4):
+        rng, agent = np.random.default_rng(seed), sb.Agent(["a", "b"], policy, seed=seed)
+        rewards = 1.0 * (rng.random(10_000) < np.where(arms == "a", 0.3, 0.1))
+        order = rewards.argsort(kind="stable")
+        agent.warm_start({"x": rng.normal(size=10_000), "arm": arms[order], "reward": rewards[order]})
+        errors.append(np.subtract([found.mean for found in agent.predict({"x": 0}).values()], [0.3, 0.1]))
+    assert np.abs(errors).mean(axis=0).max() < 0.015

@@ -57,7 +57,8 @@ class Cells(NamedTuple):
     def of_columns(cls, columns: list[pl.Series], are_trimmed: bool) -> "Cells":
         """From columns of one length."""
         count, series = len(columns[0]), pl.concat([*columns, pl.Series([None], dtype=pl.String)])
-        return cls(series.rechunk() if are_trimmed else _trimmed(series), np.arange(count), np.full(count, len(columns)), count)
+        series = series.rechunk() if are_trimmed else _trimmed(series)
+        return cls(series, np.arange(count), np.full(count, len(columns)), count)
 
     def counts(self) -> Indices:
         """How many cells of each row are filled."""

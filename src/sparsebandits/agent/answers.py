@@ -99,15 +99,6 @@ class Decisions(Sequence[Decision]):
         run = bisect.bisect(self._firsts, place := self._order[row]) - 1
         return decision_in(self._runs[run], place - self._firsts[run])
 
-    def __iter__(self) -> Iterator[Decision]:
-        if not isinstance(self._order, range):
-            yield from super().__iter__()
-            return
-        for run in self._runs:
-            for id, position, row in zip(run.ids, run.positions.tolist(), run.probabilities.tolist(), strict=True):
-                each = dict(zip(run.arms, row, strict=True))
-                yield Decision(id, run.arms[position], row[position], each, run.exact, run.read, run.cost)
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
 

@@ -76,7 +76,7 @@ def _made(
 
 def _as_columns(state: AgentState, frame: Frame, offers: list[Any]) -> tuple[Contexts, Sequence[Name]] | None:
     """The contexts, and the arms that all of them offer by name alone, if the loop can take those at once."""
-    if offers[0] is not offers[-1] or len(set(map(id, offers))) > 1 or state.loop.problem.is_priced:
+    if len(set(map(id, offers))) > 1 or state.loop.problem.is_priced:
         return None
     offer = InputParser(state.settings.features, None).situation(None, offers[0], state.settings.arms)
     if offer.arm_features is not None or offer.arms is None or not state.loop.takes_batches(offer.arms):

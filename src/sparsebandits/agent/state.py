@@ -288,6 +288,9 @@ class AgentState(Stateful):
         """Settle a pending decision. It stays pending if the policy refuses the reward."""
         pending = self.ledger.entry(number)
         self.loop.learn(pending, reward)
+        self._close_one(pending, number, reward, expired)
+
+    def _close_one(self, pending: Pending, number: int, reward: float | None, expired: bool) -> None:
         self.ledger.close(number, expired or reward is None)
         if reward is not None:
             self._tally(pending.arm, 1, reward)
@@ -303,19 +306,16 @@ class AgentState(Stateful):
             elif contexts and (one := Examples.of(held.example, contexts.columns)) is not None:
                 parts.append((held, rows, places, one, np.array([held.time])))
             else:
-                self.settle(*(None if cell != cell else cell for cell in (part.item(places[0]) for part in event)))  # type: ignore[arg-type]
+                self.settle(*event.one(places[0]))
         if not parts:
             return
         _, _, chosen, examples, times = zip(*parts, strict=True)
         self.loop.learn_many(joined(examples), np.concatenate(times), rewards[np.concatenate(chosen)])
         for held, rows, places, own, _ in parts:
-            is_paid = rewards[places] == rewards[places]
             if isinstance(held, Pending):
-                self.ledger.close(numbers.item(places[0]), expired.item(places[0]) or not is_paid[0])
-                if is_paid[0]:
-                    self._tally(held.arm, 1, rewards.item(places[0]))
-                    self.timeline.note_reward(numbers.item(places[0]), rewards.item(places[0]))
+                self._close_one(held, *event.one(places[0]))
                 continue
+            is_paid = rewards[places] == rewards[places]
             self.ledger.close_rows(held, rows, expired[places] | ~is_paid)
             played, paid = own.arms[is_paid], rewards[places[is_paid]]
             counts, totals = np.bincount(played), np.bincount(played, paid)

@@ -356,8 +356,8 @@ class Transactions:
     def _settle_many(self, event: SettledMany, now: float) -> None:
         """A policy that learns only by rows is given them one at a time, so that those before a refusal stand."""
         if type(self.state.loop.policy).learn_many is Policy.learn_many and not np.isnan(event.rewards).all():
-            for number, reward, expired in zip(*(part.tolist() for part in event), strict=True):
-                self._settle(Settled(number, None if math.isnan(reward) else reward, expired), now)
+            for place in range(len(event.numbers)):
+                self._settle(event.one(place), now)
             return
         for held, _, _ in self.state.ledger.located(event.numbers) if self.snapshots else ():
             self._kept(held)

@@ -1,5 +1,6 @@
 """The facts that a durable agent logs, and that replay applies."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -69,6 +70,11 @@ class SettledMany(NamedTuple):
     numbers: Indices
     rewards: Vector
     expired: Mask
+
+    def one(self, place: int) -> Settled:
+        """What became of one of them."""
+        reward = self.rewards.item(place)
+        return Settled(self.numbers.item(place), None if math.isnan(reward) else reward, self.expired.item(place))
 
 
 class HistoryRow(NamedTuple):

@@ -18,7 +18,6 @@ import quick
 import releases
 import trials
 
-CONSTANTS = "sparsebandits.models.mixture.constants"
 SHARED_CONTEXT = ("bake-off", "pricing", "paying", "ranking")
 ARM_FEATURES = ("clicks", "branin", "thesis", "ranking")
 
@@ -35,8 +34,8 @@ def without(*experts, families=tuple(quick.FAMILIES)):
     return Ablation(families, parameters={"without": list(experts)})
 
 
-def with_constants(families=tuple(quick.FAMILIES), **values):
-    return Ablation(families, patches={f"{CONSTANTS}.{name}": value for name, value in values.items()})
+def with_constants(module, families=tuple(quick.FAMILIES), **values):
+    return Ablation(families, patches={f"sparsebandits.{module}.{name}": value for name, value in values.items()})
 
 
 def nothing_outstanding(offer):
@@ -59,26 +58,26 @@ ABLATIONS = {
     "latent-classes": without("latent-classes", families=("paying",)),
     # Exploration terms
     "optimism": Ablation(parameters={"width": 0}),
-    "bonus": with_constants(SHARED_CONTEXT, BONUS=0.0, MOST_BONUS=0.0),
-    "curiosity": with_constants(SHARED_CONTEXT, CURIOSITY=0.0),
-    "inverse-gap": with_constants(SHARED_CONTEXT, GREED=1e12, MULTICLASS_GREED=1e12),
+    "bonus": with_constants("policies.auto", SHARED_CONTEXT, _BONUS=0.0, _MOST_BONUS=0.0),
+    "curiosity": with_constants("policies.auto", SHARED_CONTEXT, _CURIOSITY=0.0),
+    "inverse-gap": with_constants("policies.auto", SHARED_CONTEXT, _GREED=1e12, _MULTICLASS_GREED=1e12),
     "draws-while-waiting": Ablation(("clicks",), patches={"sparsebandits.Offer.outstanding": nothing_outstanding}),
     # Patches
-    "young-arms": with_constants(SHARED_CONTEXT, YOUNG_ARM=0),
-    "linear-head-start": with_constants(LINEAR_START=0.0),
-    "multiclass-head-start": with_constants(SHARED_CONTEXT, MULTICLASS_START=0.0),
-    "multiclass-optimism": with_constants(SHARED_CONTEXT, MULTICLASS_OPTIMISM=1.0),
-    "sharpening": with_constants(SHARED_CONTEXT, SHARPENINGS=(1.0,)),
-    "recent-errors": with_constants(MEMORY_POWER=0.0),
-    "rarer-refits": with_constants(BENCH_FROM=math.inf, SOLVED=0.0),
+    "young-arms": with_constants("models.mixture.mixture", SHARED_CONTEXT, _YOUNG_ARM=0),
+    "linear-head-start": with_constants("models.mixture.ensemble", _LINEAR_START=0.0),
+    "multiclass-head-start": with_constants("models.mixture.ensemble", SHARED_CONTEXT, _MULTICLASS_START=0.0),
+    "multiclass-optimism": with_constants("policies.auto", SHARED_CONTEXT, _MULTICLASS_OPTIMISM=1.0),
+    "sharpening": with_constants("models.non_linear.multiclass", SHARED_CONTEXT, _SHARPENINGS=(1.0,)),
+    "recent-errors": with_constants("models.mixture.ensemble", _MEMORY_POWER=0.0),
+    "rarer-refits": with_constants("models.mixture.ensemble", _BENCH_FROM=math.inf, _SOLVED=0.0),
     "dense-rival": Ablation(ARM_FEATURES, patches={"sparsebandits.models.sparse.dense.DenseRival.is_refuted": always}),
     "common-factor": Ablation(
         ("thesis",), patches={"sparsebandits.models.sparse.learner._ARMS_FOR_A_FACTOR": math.inf}
     ),
-    "pairs": with_constants(("paying",), PAIRS=0),
-    "promise": with_constants(("paying",), PROMISE=0.0),
-    "bold-trials": with_constants(("paying",), BOLD_SHARE=0.0),
-    "classes-overrule": with_constants(("paying",), LARGE_GAIN=math.inf),
+    "pairs": with_constants("acquisition.buyer", ("paying",), _PAIRS=0),
+    "promise": with_constants("acquisition.buyer", ("paying",), _PROMISE=0.0),
+    "bold-trials": with_constants("acquisition.buyer", ("paying",), _BOLD_SHARE=0.0),
+    "classes-overrule": with_constants("acquisition.buyer", ("paying",), _LARGE_GAIN=math.inf),
 }
 
 

@@ -71,7 +71,7 @@ def tuning(seed: int, trials: int) -> None:
 
 def thesis(seed: int, trials: int) -> None:
     """The probing policies of the packaged study, at 25 features."""
-    study = tomllib.loads((resources.files("sparsebandits") / "studies/subspace.toml").read_text("utf-8"))
+    study = tomllib.loads((resources.files("sparsebandits") / "theses/studies/subspace.toml").read_text("utf-8"))
     for spec in study["policies"]:
         if spec["type"] in ("si-bo", "si-bkb"):
             label = spec.pop("label")
@@ -81,7 +81,7 @@ def thesis(seed: int, trials: int) -> None:
 
 def sketch(seed: int, trials: int) -> None:
     """The CPU time of SI-BKB over SI-BO's, at the thesis's parameters and 25 features, as the horizon grows."""
-    policies = tomllib.loads((resources.files("sparsebandits") / "studies/subspace.toml").read_text("utf-8"))[
+    policies = tomllib.loads((resources.files("sparsebandits") / "theses/studies/subspace.toml").read_text("utf-8"))[
         "policies"
     ]
     for pair in zip(policies[:6], policies[6:12], strict=True):

@@ -16,8 +16,8 @@ import numpy as np
 import polars as pl
 
 import sparsebandits as sb
-from sparsebandits.offline.comparison import Comparison
-from sparsebandits.offline.estimators import PLAIN
+from sparsebandits.analysis.comparison import Comparison
+from sparsebandits.analysis.estimators import PLAIN
 
 logging.disable()
 #: From the chances of success of "a" and "b" to their mean rewards, and from those to a draw.

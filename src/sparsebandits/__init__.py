@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from sparsebandits.exploration.distributions import best_of
     from sparsebandits.registry import load_plugin, parts, register
     from sparsebandits.reports.inspection import Inspection
-    from sparsebandits.selection.coverage import capture_probability, models_needed
     from sparsebandits.service.client import RemoteAgent, connect
     from sparsebandits.service.serving import serve
+    from sparsebandits.theses.feature_selection.coverage import capture_probability, models_needed
     from sparsebandits.workflows.evaluating import Evaluation, evaluate
     from sparsebandits.workflows.inspecting import inspect
     from sparsebandits.workflows.results import Results, report
@@ -44,7 +44,7 @@ _HOMES = {
     "reports.inspection": ["Inspection"],
     "service.client": ["RemoteAgent", "connect"],
     "service.serving": ["serve"],
-    "selection.coverage": ["capture_probability", "models_needed"],
+    "theses.feature_selection.coverage": ["capture_probability", "models_needed"],
     "workflows.evaluating": ["Evaluation", "evaluate"],
     "workflows.inspecting": ["inspect"],
     "workflows.results": ["Results", "report"],

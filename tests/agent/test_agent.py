@@ -10,7 +10,7 @@ import scipy.sparse
 from support import LIVE_POLICIES, PROBING, drive, patient
 
 import sparsebandits as sb
-from sparsebandits.models import exact_gp
+from sparsebandits.models.gp import exact_gp
 from sparsebandits.storage.archive import pack
 
 

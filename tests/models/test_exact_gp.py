@@ -7,11 +7,11 @@ from sklearn.gaussian_process.kernels import RBF, Matern, RationalQuadratic
 
 from sparsebandits.core.errors import InputError
 from sparsebandits.core.problem import Problem
-from sparsebandits.models import exact_gp
-from sparsebandits.models.exact_gp import ExactGP
-from sparsebandits.models.sketched_gp import SketchedGP
-from sparsebandits.models.subspace_model import SubspaceModel
-from sparsebandits.numerics.posteriors import SpanningPosterior
+from sparsebandits.models.gp import exact_gp
+from sparsebandits.models.gp.exact_gp import ExactGP
+from sparsebandits.models.gp.posteriors import SpanningPosterior
+from sparsebandits.models.gp.sketched_gp import SketchedGP
+from sparsebandits.models.gp.subspace_model import SubspaceModel
 
 KERNELS = {"rbf": RBF(2.0), "rq": RationalQuadratic(2.0, 1.0), "matern": Matern(2.0, nu=2.5)}
 SELF_TUNING = [ExactGP, SketchedGP, lambda: SubspaceModel(1000, 200)]

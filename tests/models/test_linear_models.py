@@ -4,10 +4,10 @@ from sklearn.linear_model import Ridge as OutsideRidge
 
 import sparsebandits as sb
 from sparsebandits.models.confidence import ConfidenceSet
-from sparsebandits.models.dantzig import Dantzig
-from sparsebandits.models.experts import Experts
 from sparsebandits.models.ridge import Ridge
 from sparsebandits.models.sample import RowSample
+from sparsebandits.theses.feature_selection.dantzig import Dantzig
+from sparsebandits.theses.feature_selection.experts import Experts
 
 
 def started(model, width):

@@ -5,15 +5,15 @@ import pytest
 from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
-from sparsebandits.models.mixture import constants
-from sparsebandits.models.mixture.effect_terms import FEATURE
-from sparsebandits.models.mixture.forest import Forest
-from sparsebandits.models.mixture.hierarchy import Hierarchy
-from sparsebandits.models.mixture.kernel_machine import KernelMachine
-from sparsebandits.models.mixture.regressor import Task
+from sparsebandits.exploration.optimism import Exploration, optimistic_probabilities
+from sparsebandits.models.glm import hierarchy
+from sparsebandits.models.glm.effect_loops import FIRST_COLUMN, KNOTS, expanded
+from sparsebandits.models.glm.effect_terms import FEATURE
+from sparsebandits.models.glm.hierarchy import Hierarchy
 from sparsebandits.models.mixture.stacking import Stacking
-from sparsebandits.numerics.effect_loops import FIRST_COLUMN, KNOTS, expanded
-from sparsebandits.numerics.optimism import Exploration, optimistic_probabilities
+from sparsebandits.models.non_linear.forest import Forest
+from sparsebandits.models.non_linear.kernel_machine import KernelMachine
+from sparsebandits.models.non_linear.regressor import Task
 from sparsebandits.numerics.trees import LEAF, grow
 
 RNG = np.random.default_rng
@@ -79,7 +79,7 @@ def test_terms_are_standardised_columns_and_hats(partial):
 
 @pytest.mark.parametrize("likelihood", ["gaussian", "bernoulli", "gamma"])
 def test_refits_reach_the_posterior_mode_of_shared_and_own_effects(likelihood, monkeypatch):
-    monkeypatch.setattr(constants, "VARIANCE_STEPS", 0)
+    monkeypatch.setattr(hierarchy, "_VARIANCE_STEPS", 0)
     rng, model = RNG(0), Hierarchy(likelihood, 0.0)
     rows, lines = rng.normal(size=(300, 3)), 1 + rng.integers(2, size=300)
     sums = rows[:, 0] * lines / 2

@@ -7,7 +7,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 from sparsebandits.core.problem import Problem
-from sparsebandits.models.sketched_gp import SketchedGP, bkb_radius
+from sparsebandits.models.gp.sketched_gp import SketchedGP, bkb_radius
 
 
 def taught(model, count, width):

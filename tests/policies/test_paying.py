@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 import sparsebandits as sb
-from sparsebandits.models.mixture.codes import Codes
-from sparsebandits.numerics.buying_loops import HARD, SOFT, class_posterior, gains_of
-from sparsebandits.selection.information import Belief
+from sparsebandits.acquisition.buying_loops import HARD, SOFT, class_posterior, gains_of
+from sparsebandits.acquisition.information import Belief
+from sparsebandits.acquisition.latent.codes import Codes
 
 SEEDS = [11, 12]
 

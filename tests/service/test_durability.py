@@ -12,7 +12,7 @@ import pytest
 from support import stored, wait_until
 
 import sparsebandits as sb
-from sparsebandits.models.mixture import constants
+from sparsebandits.models.mixture import mixture
 from sparsebandits.numerics import background
 
 SUMMED = {"arms": ["a", "b"], "policy": "linucb", "combine": "sum", "expire_after": 10**6}
@@ -240,8 +240,8 @@ def test_a_folder_for_backups_that_cannot_be_made_is_refused_at_the_start(tmp_pa
 
 @pytest.mark.parametrize("settings", [{}, {"half_life": 300, "features": ["x", "noise", "colour"], "budget": 2}])
 def test_refits_beside_decisions_give_the_agent_that_refits_between_them_do(monkeypatch, settings):
-    monkeypatch.setattr(constants, "BACKGROUND_FROM", 50)
-    monkeypatch.setattr(constants, "BACKGROUND_ROWS", 10)
+    monkeypatch.setattr(mixture, "_BACKGROUND_FROM", 50)
+    monkeypatch.setattr(mixture, "_BACKGROUND_ROWS", 10)
     found, drafts = [], 0
     for place in (contextlib.nullcontext(), background.allowed()):
         agent = sb.Agent(["a", "b"], seed=0, **settings)

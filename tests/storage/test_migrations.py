@@ -11,8 +11,8 @@ from fixtures.scenarios import KILLED
 from support import ROOT, stored
 
 import sparsebandits as sb
+from sparsebandits.acquisition import feature_search
 from sparsebandits.models.sparse import learner
-from sparsebandits.selection import feature_search
 from sparsebandits.storage import schema
 
 

@@ -8,8 +8,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from sparsebandits.acquisition.order import Order
 from sparsebandits.features.encoder import Encoder
-from sparsebandits.loop.order import Order
 from sparsebandits.storage.situations import as_json, situation_from
 
 Masks = list[tuple[dict[Any, Any], Callable[[Any], Any]]]

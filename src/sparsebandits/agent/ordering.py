@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsebandits.acquisition.order import Order
 from sparsebandits.agent.checks import check_widths
 from sparsebandits.agent.inputs import NO_ARMS, InputParser
 from sparsebandits.agent.state import AgentState, Call
@@ -15,7 +16,6 @@ from sparsebandits.core.cells import clean_cell, flattened
 from sparsebandits.core.errors import InputError, quoted, warn_once
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Cell, Name
-from sparsebandits.loop.order import Order
 
 
 def call_of(state: AgentState, context: Any, arms: Any, request: str | None) -> Call:

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Gt
 
 from sparsebandits import registry
+from sparsebandits.acquisition.budget import feature_names
+from sparsebandits.acquisition.prices import PriceList, priced
 from sparsebandits.agent.inputs import clean_names, clean_reward
 from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_kinds, matched
@@ -15,8 +17,6 @@ from sparsebandits.core.errors import InputError, quoted, unknown
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Count, Name, NonNegative, Positive, Seed, Share
-from sparsebandits.loop.budget import feature_names
-from sparsebandits.loop.prices import PriceList, priced
 from sparsebandits.registry import checked
 from sparsebandits.storage.archive import pack
 

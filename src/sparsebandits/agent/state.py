@@ -9,6 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from sparsebandits import registry
+from sparsebandits.acquisition import buying
+from sparsebandits.acquisition.affordable import affordable
+from sparsebandits.acquisition.budget import paid_for
+from sparsebandits.acquisition.order import Order
 from sparsebandits.agent import masking
 from sparsebandits.agent.answers import Decision, Prediction, decision_in, receipt_of
 from sparsebandits.agent.inputs import clean_id
@@ -24,13 +28,9 @@ from sparsebandits.core.examples import Examples, joined
 from sparsebandits.core.records import Reading, Situation, records_in, spans_of
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Mask, Name
-from sparsebandits.loop import buying
-from sparsebandits.loop.budget import paid_for
 from sparsebandits.loop.loop import Loop
-from sparsebandits.loop.order import Order
 from sparsebandits.loop.turns import UNASKED, LoggedReading, Turn, Turns
 from sparsebandits.numerics import background
-from sparsebandits.selection.affordable import affordable
 from sparsebandits.storage.archive import Snapshot
 from sparsebandits.storage.events import (
     Combined,

@@ -16,6 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from sparsebandits import registry
+from sparsebandits.acquisition.order import Order
 from sparsebandits.agent import checks
 from sparsebandits.agent.answers import Decision, Request, Status
 from sparsebandits.agent.ceilings import Ceilings
@@ -29,7 +30,6 @@ from sparsebandits.core.errors import InputError
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Indices, Name, Vector
-from sparsebandits.loop.order import Order
 from sparsebandits.loop.turns import UNASKED, Turn
 from sparsebandits.loop.warm_up import warm_up
 from sparsebandits.numerics import background

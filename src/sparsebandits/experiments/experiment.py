@@ -14,6 +14,8 @@ import polars as pl
 from annotated_types import Ge, Le
 
 from sparsebandits import registry
+from sparsebandits.acquisition.budget import feature_names
+from sparsebandits.acquisition.prices import PriceList, priced
 from sparsebandits.core import limits
 from sparsebandits.core.cells import level_of
 from sparsebandits.core.environment import Environment
@@ -35,8 +37,6 @@ from sparsebandits.experiments.trial import Arena
 from sparsebandits.files.costs import is_table, read_costs
 from sparsebandits.files.documents import read_document
 from sparsebandits.files.tables import read_table
-from sparsebandits.loop.budget import feature_names
-from sparsebandits.loop.prices import PriceList, priced
 from sparsebandits.registry import checked
 
 FORMAT = 2

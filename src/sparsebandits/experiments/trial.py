@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsebandits.acquisition.budget import feature_names, paid_for
 from sparsebandits.core.environment import Environment, Round
 from sparsebandits.core.errors import InputError
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.seeds import stream
 from sparsebandits.experiments.diagnostics import checkpoints, final_beliefs, progress
-from sparsebandits.loop.budget import feature_names, paid_for
 from sparsebandits.loop.loop import Loop
 from sparsebandits.loop.turns import Turn
 from sparsebandits.numerics import jit

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from sparsebandits.acquisition import buying
+from sparsebandits.acquisition.budget import within_budget
 from sparsebandits.core import limits
 from sparsebandits.core.basket import Basket
 from sparsebandits.core.contexts import Contexts
@@ -22,11 +24,10 @@ from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Matrix, Name, Random, Vector
 from sparsebandits.exploration.distributions import with_floor
 from sparsebandits.features.encoder import Encoder
-from sparsebandits.loop import buying, slots
-from sparsebandits.loop.budget import within_budget
+from sparsebandits.features.outliers import Feedback, Outliers
+from sparsebandits.loop import slots
 from sparsebandits.loop.offsets import Offsets
 from sparsebandits.loop.opening import Opening
-from sparsebandits.loop.outliers import Feedback, Outliers
 from sparsebandits.loop.turns import UNASKED, LoggedReading, Played, Turn, Turns, Unasked
 from sparsebandits.numerics.linear import lengthened
 

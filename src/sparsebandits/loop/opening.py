@@ -8,7 +8,7 @@ from sparsebandits.core.policy import Policy
 from sparsebandits.core.records import Example
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Mask
-from sparsebandits.loop.outliers import Feedback
+from sparsebandits.features.outliers import Feedback
 from sparsebandits.numerics.standardising import ALARMING, ENOUGH_VALUES, FEWEST_VALUES
 
 

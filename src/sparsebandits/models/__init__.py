@@ -1,1 +1,1 @@
-"""Regressors that learn one row at a time."""
+"""Regressors, and the rows that they are fitted on."""

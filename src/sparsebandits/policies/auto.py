@@ -4,22 +4,41 @@ import math
 
 import numpy as np
 
+from sparsebandits.acquisition.affordable import NOTHING
+from sparsebandits.acquisition.buyer import Buyer, RewardScale
+from sparsebandits.acquisition.latent.latent_classes import LatentClasses
 from sparsebandits.core.basket import Basket
 from sparsebandits.core.examples import Examples
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Reading
 from sparsebandits.core.types import Indices, NonNegative, Random, Vector
-from sparsebandits.models.mixture import constants
-from sparsebandits.models.mixture.expert import LATENT_CLASSES
+from sparsebandits.exploration.optimism import Exploration
+from sparsebandits.models.expert import LATENT_CLASSES
 from sparsebandits.models.mixture.mixture import Mixture
+from sparsebandits.models.non_linear.expert import MOST_ARMS
 from sparsebandits.models.sparse.relevance import relevance
 from sparsebandits.numerics.linear import lengthened
-from sparsebandits.numerics.optimism import Exploration
 from sparsebandits.policies import experts
 from sparsebandits.policies.spike_slab import SpikeSlab
-from sparsebandits.selection.affordable import NOTHING
-from sparsebandits.selection.buyer import Buyer, RewardScale
+
+# The share of `spike-slab`'s bonus for a seldom played arm. That bonus is spent where the arm costs least,
+# which is often where it is worst, so the rest is spent as a probability that ignores the context.
+_BONUS, _CURIOSITY = 0.6, 20.0
+# Where one arm wins, every reward teaches every arm. From this weight on that, exploration relies on it.
+_TRUSTED_SHARE = 0.3
+# Optimism then keeps only this share of its width.
+_MULTICLASS_OPTIMISM = 0.3
+# The rows in which all known arms look poor are just those to try the others on. So the
+# share grows by this much for each arm, up to the second.
+_BONUS_AN_ARM, _MOST_BONUS = 0.1, 2.0
+# Trees cannot tell where an arm has gone untried, so non-linear experts also explore as SquareCB does, at this greed.
+# It is greater for those that suppose one winner, which need only to put that to the test.
+_GREED, _MULTICLASS_GREED = 3.0, 50.0
+# Under a budget, the share of the rewards' variance that a feature is worth if only a curve shows it to matter.
+_CURVE_WORTH = 0.1
+# Successes rarer than _RARE call for more reads, as more arms do: as the root of how many times, up to a bound.
+_RARE, _MOST_DIFFICULTY = 0.25, 32.0
 
 
 class Auto(SpikeSlab):
@@ -57,7 +76,7 @@ class Auto(SpikeSlab):
         self.heed_prices()
 
     def heed_prices(self) -> None:
-        self.own.infer_unread(self.problem.is_priced)
+        self.own.set_expert(LATENT_CLASSES, LatentClasses() if self.problem.is_priced else None)
         if not self.problem.is_priced:
             self.buyer, self.learner.unseen = None, 0
         elif self.buyer is None:
@@ -70,9 +89,9 @@ class Auto(SpikeSlab):
 
     def next_features(self, basket: Basket, offer: Offer | None) -> Indices:
         classes = self.own.ensemble.latent_classes
-        assert self.buyer is not None and classes is not None
+        assert self.buyer is not None and isinstance(classes, LatentClasses)
         reward_scale = self._reward_scale(self.own if len(self.counts) else self.joint)
-        if offer is None or max(offer.arms, len(self.counts)) > constants.MOST_ARMS:
+        if offer is None or max(offer.arms, len(self.counts)) > MOST_ARMS:
             return NOTHING if basket.spent else self.buyer.all_at_once(basket, self.outlook(), reward_scale)
         if offer.arms == 1:
             return NOTHING
@@ -81,7 +100,7 @@ class Auto(SpikeSlab):
     def predict(self, offer: Offer) -> tuple[Vector, Vector]:
         """To the other experts an unread feature is at its mean, unless they have often seen it so in such a round."""
         found, classes = super().predict(offer), self.own.ensemble.latent_classes
-        if self.buyer and classes and offer.reading and self._may_overrule(LATENT_CLASSES):
+        if self.buyer and isinstance(classes, LatentClasses) and offer.reading and self._may_overrule(LATENT_CLASSES):
             reward_scale = self._reward_scale(self.own)
             belief = classes.belief(offer, reward_scale.scale)
             if belief is not None and self.buyer.falls_short(offer.reading.features, belief, reward_scale):
@@ -104,9 +123,9 @@ class Auto(SpikeSlab):
         if glm.has_floor() and len(glm.parts) == 1:
             # Successes vary ever less as it learns, but no less is at stake.
             rate = min(max((self.learner.centre - glm.floor) / glm.unit, 1e-4), 0.5)
-            deviation, difficulty = math.sqrt(rate * (1 - rate)), difficulty * max(constants.RARE / rate, 1)
+            deviation, difficulty = math.sqrt(rate * (1 - rate)), difficulty * max(_RARE / rate, 1)
             scale, doubt, success = deviation * glm.unit, 1.0, 1 / deviation
-        return RewardScale(scale, doubt, math.sqrt(min(difficulty, constants.MOST_DIFFICULTY)), success)
+        return RewardScale(scale, doubt, math.sqrt(min(difficulty, _MOST_DIFFICULTY)), success)
 
     def decide(self, offer: Offer) -> Choice:
         self._count(offer.reading)
@@ -149,20 +168,20 @@ class Auto(SpikeSlab):
 
     def exploration(self, arms: int) -> Exploration:
         apart, multiclass = self.own.non_linear_weights()
-        trust = min(multiclass / constants.TRUSTED_SHARE, 1.0) * self.own.ensemble.trust() if multiclass else 0.0
-        greed = 1 / (trust / constants.MULTICLASS_GREED + (1 - trust) / constants.GREED)
-        bonus = trust * min(constants.BONUS_AN_ARM * arms, constants.MOST_BONUS) + (1 - trust) * constants.BONUS
+        trust = min(multiclass / _TRUSTED_SHARE, 1.0) * self.own.ensemble.trust() if multiclass else 0.0
+        greed = 1 / (trust / _MULTICLASS_GREED + (1 - trust) / _GREED)
+        bonus = trust * min(_BONUS_AN_ARM * arms, _MOST_BONUS) + (1 - trust) * _BONUS
         return Exploration(
-            width=self.width * (trust * constants.MULTICLASS_OPTIMISM + 1 - trust),
+            width=self.width * (trust * _MULTICLASS_OPTIMISM + 1 - trust),
             bonus=bonus * self.own.noise(),
-            curiosity=constants.CURIOSITY * (1 - trust),
+            curiosity=_CURIOSITY * (1 - trust),
             inverse_gap=apart + multiclass,
             greed=greed * math.sqrt(self.own.ensemble.count / arms) / (self.learner.scale or 1.0),
         )
 
     def outlook(self) -> tuple[Vector, float, float]:
         variances, prior_variance, pace = super().outlook()
-        return np.maximum(variances, constants.CURVE_WORTH * self._beyond_sparse() ** 4), prior_variance, pace
+        return np.maximum(variances, _CURVE_WORTH * self._beyond_sparse() ** 4), prior_variance, pace
 
     def fade(self, factor: float) -> None:
         super().fade(factor)

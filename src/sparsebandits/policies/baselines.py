@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le
 
+from sparsebandits.acquisition.affordable import NOTHING
 from sparsebandits.core.model import Model
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.records import Choice, Example, Offer, Reading
@@ -13,7 +14,6 @@ from sparsebandits.exploration.rules import Greedy, InverseGap, Optimism, Rule, 
 from sparsebandits.models.ridge import Ridge
 from sparsebandits.policies.composed import ModelPolicy
 from sparsebandits.policies.forced_exploration import ForcedExploration
-from sparsebandits.selection.affordable import NOTHING
 
 RIDGE = 10.0
 WIDTH = 0.5

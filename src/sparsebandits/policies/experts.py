@@ -5,19 +5,19 @@ from collections.abc import Callable, Collection, Mapping
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, quoted, unknown
 from sparsebandits.core.types import Random
+from sparsebandits.models.expert import GLM, LATENT_CLASSES, SPARSE, Expert
 from sparsebandits.models.foreign import check_regressor
+from sparsebandits.models.glm.hierarchical_glm import HierarchicalGLM
 from sparsebandits.models.mixture.ensemble import Ensemble
-from sparsebandits.models.mixture.expert import GLM, LATENT_CLASSES, SPARSE, Expert
-from sparsebandits.models.mixture.foreign_regressor import ForeignMethod
-from sparsebandits.models.mixture.forest import Forest
-from sparsebandits.models.mixture.hierarchical_glm import HierarchicalGLM
-from sparsebandits.models.mixture.kernel_machine import KernelMachine
-from sparsebandits.models.mixture.multiclass import Multiclass
-from sparsebandits.models.mixture.non_linear import NonLinear
 from sparsebandits.models.mixture.sparse_expert import SparseExpert
-from sparsebandits.models.mixture.subspace_process import SubspaceProcess
-from sparsebandits.models.mixture.window import Window
+from sparsebandits.models.non_linear.expert import NonLinear
+from sparsebandits.models.non_linear.foreign_regressor import ForeignMethod
+from sparsebandits.models.non_linear.forest import Forest
+from sparsebandits.models.non_linear.kernel_machine import KernelMachine
+from sparsebandits.models.non_linear.multiclass import Multiclass
+from sparsebandits.models.non_linear.subspace_process import SubspaceProcess
 from sparsebandits.models.sparse.learner import SparseLearner
+from sparsebandits.models.window import Window
 
 Makers = dict[str, Callable[[], Expert]]
 

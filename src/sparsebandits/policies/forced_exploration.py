@@ -7,10 +7,10 @@ import numpy as np
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer
 from sparsebandits.core.types import Random, Vector
+from sparsebandits.exploration.optimism import Exploration, forced_bonuses, optimistic_probabilities
 from sparsebandits.exploration.rules import Belief, Optimism
 from sparsebandits.models.ridge import Ridge
 from sparsebandits.numerics.linear import lengthened
-from sparsebandits.numerics.optimism import Exploration, forced_bonuses, optimistic_probabilities
 from sparsebandits.policies.composed import ModelPolicy
 
 _LEVEL_ROWS = 10

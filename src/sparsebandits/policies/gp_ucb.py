@@ -11,10 +11,10 @@ from sparsebandits.core.records import Choice
 from sparsebandits.core.types import NonNegative, Positive, Probability, Random
 from sparsebandits.exploration.distributions import best_of
 from sparsebandits.exploration.rules import Belief, Optimism
-from sparsebandits.models.exact_gp import ExactGP
-from sparsebandits.models.gaussian_process import Dictionary, GaussianProcess, Shape
-from sparsebandits.models.sketched_gp import DICTIONARY, OVERSAMPLE, SketchedGP
-from sparsebandits.numerics.kernels import KernelName
+from sparsebandits.models.gp.exact_gp import ExactGP
+from sparsebandits.models.gp.gaussian_process import Dictionary, GaussianProcess, Shape
+from sparsebandits.models.gp.kernels import KernelName
+from sparsebandits.models.gp.sketched_gp import DICTIONARY, OVERSAMPLE, SketchedGP
 from sparsebandits.policies.composed import ModelPolicy
 
 WIDTH = 1.5

@@ -5,16 +5,16 @@ from typing import Protocol
 
 import numpy as np
 
+from sparsebandits.acquisition.feature_search import FeatureSearch
 from sparsebandits.core.examples import Examples
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Reading
 from sparsebandits.core.types import Indices, Matrix, NonNegative, Random, Vector
+from sparsebandits.exploration.optimism import Exploration, optimistic_probabilities
 from sparsebandits.models.sparse.learner import SparseLearner
 from sparsebandits.models.sparse.relevance import relevance
 from sparsebandits.numerics.linear import lengthened
-from sparsebandits.numerics.optimism import Exploration, optimistic_probabilities
-from sparsebandits.selection.feature_search import FeatureSearch
 
 
 class Forecaster(Protocol):

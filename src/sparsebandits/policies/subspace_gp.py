@@ -6,11 +6,11 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from sparsebandits.core.types import Matrix, NonNegative
-from sparsebandits.models.gaussian_process import Dictionary
-from sparsebandits.models.subspace_model import SubspaceModel
+from sparsebandits.models.gp.gaussian_process import Dictionary
+from sparsebandits.models.gp.metric_search import MOST_RANK
+from sparsebandits.models.gp.subspace_model import SubspaceModel
 from sparsebandits.policies.composed import ModelPolicy
 from sparsebandits.policies.gp_ucb import GaussianOptimism
-from sparsebandits.subspace.metric_search import MOST_RANK
 
 
 class SubspaceGP(ModelPolicy):

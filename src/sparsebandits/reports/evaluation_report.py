@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
+from sparsebandits.analysis.judging import Baseline, Judgement
 from sparsebandits.numerics.intervals import Interval
-from sparsebandits.offline.judging import Baseline, Judgement
 from sparsebandits.reports.page import Page, Section
 from sparsebandits.reports.standings import draw_interval
 from sparsebandits.reports.style import COLOURS, GREY, canvas, drawing, finished, short

@@ -22,12 +22,12 @@ TYPES: dict[str, tuple[str, str]] = {
     "loop": ("loop.loop:Loop", """problem encoder rng explore time fade_every=decay_every fade_factor=decay_factor
         policy policy_rng offsets outliers opening waiting"""),
     "opening": ("loop.opening:Opening", "policy lessons=feedbacks"),
-    "outliers": ("loop.outliers:Outliers", "low high count held"),
+    "outliers": ("features.outliers:Outliers", "low high count held"),
     "played": ("loop.turns:Played", "example time"),
     "offsets": ("loop.offsets:Offsets", "rewarded carry_level blank"),
     "problem": ("core.problem:Problem", """features arms horizon budget costs box owners reward_per_cost groups
         discounted for_sale slot_columns"""),
-    "order": ("loop.order:Order", "context arms arm_features held ticket bought asked earlier"),
+    "order": ("acquisition.order:Order", "context arms arm_features held ticket bought asked earlier"),
     "reading": ("core.records:Reading", "features note"),
     "example": ("core.records:Example", "values columns width model reading note arm weight offset"),
     "examples": ("core.examples:Examples", "rows columns width models arms notes weights"),
@@ -35,9 +35,8 @@ TYPES: dict[str, tuple[str, str]] = {
     "encoder": ("features.encoder:Encoder", """problem standardise declared names features positions kinds notations
         words arm_numbers contexts sparse_contexts arm_records matrices products arm_names standing"""),
     "standing-offer": ("features.standing_offer:StandingOffer", "arms records count block"),
-    "record-encoder": ("features.record_encoder:RecordEncoder", """problem features kinds notations room ranges
-        columns met full_reads numeric numeric_features number_places missing_places moments levels spellings
-        words guessed"""),
+    "record-encoder": ("features.record_encoder:RecordEncoder", """problem features kinds notations room ranges columns
+        met full_reads numeric numeric_features number_places missing_places moments levels spellings words guessed"""),
     "levels": ("features.vocabulary:Levels", "feature places sightings firsts variants all_numerals"),
     "notation": ("files.notation:Notation", "unit decimal dates"),
     "words": ("features.vocabulary:Words", "capacity"),
@@ -53,20 +52,20 @@ TYPES: dict[str, tuple[str, str]] = {
     "fair-policy": ("policies.forced_exploration:ForcedExploration", "level early counts count mean squares"),
     "uniform": ("policies.baselines:Uniform", ""),
     "model-policy": ("policies.composed:ModelPolicy", "template rule most_columns models untaught"),
-    "linucb-subset": ("policies.selecting:SubsetLinUCB", "subset"),
-    "squarecb-fsslr": ("policies.selecting:SquareCBFSSLR", "subset relevant reads"),
-    "squarecb-bayesian": ("policies.selecting:SquareCBBayesian", "subset rows inclusion chosen"),
-    "fs-scb": ("policies.fs_scb:_FSSCB", "subset count ridge eliminate members"),
-    "fs-scb-random": ("policies.fs_scb:RandomFSSCB", ""),
-    "fs-scb-bayesian": ("policies.fs_scb:BayesianFSSCB", "warm_up selection early"),
+    "linucb-subset": ("theses.feature_selection.selecting:SubsetLinUCB", "subset"),
+    "squarecb-fsslr": ("theses.feature_selection.selecting:SquareCBFSSLR", "subset relevant reads"),
+    "squarecb-bayesian": ("theses.feature_selection.selecting:SquareCBBayesian", "subset rows inclusion chosen"),
+    "fs-scb": ("theses.feature_selection.fs_scb:_FSSCB", "subset count ridge eliminate members"),
+    "fs-scb-random": ("theses.feature_selection.fs_scb:RandomFSSCB", ""),
+    "fs-scb-bayesian": ("theses.feature_selection.fs_scb:BayesianFSSCB", "warm_up selection early"),
     "estc": ("policies.lasso_bandits:ExploreThenCommit", "rounds remaining"),
     "lasso-bandit": ("policies.lasso_bandits:LassoBandit", "screen forced gap time sums"),
     "subspace-gp": ("policies.subspace_gp:SubspaceGP", ""),
-    "si": ("policies.probing:SubspaceIdentification", """inner rank centres directions step estimator noise curvature
-        slack survey basis early player=projected_policy"""),
-    "survey": ("subspace.survey:Survey", "directions step repeats box centre rewards sent answered"),
-    "feature-search": ("selection.feature_search:FeatureSearch", "problem rng reads rounds"),
-    "buyer": ("selection.buyer:Buyer", "problem seed reads rounds least_rate"),
+    "si": ("theses.subspace.probing:SubspaceIdentification", """inner rank centres directions step estimator noise
+        curvature slack survey basis early player=projected_policy"""),
+    "survey": ("theses.subspace.survey:Survey", "directions step repeats box centre rewards sent answered"),
+    "feature-search": ("acquisition.feature_search:FeatureSearch", "problem rng reads rounds"),
+    "buyer": ("acquisition.buyer:Buyer", "problem seed reads rounds least_rate"),
 
     "greedy": ("exploration.rules:Greedy", "epsilon"),
     "optimism": ("exploration.rules:Optimism", "width"),
@@ -92,65 +91,67 @@ TYPES: dict[str, tuple[str, str]] = {
     "mixture": ("models.mixture.mixture:Mixture", "ensemble rewards review"),
     "ensemble": ("models.mixture.ensemble:Ensemble", """window experts unweighted stacking importance multiclass weights
         count reviewed fitted queue unscored relevance"""),
-    "multiclass-test": ("models.mixture.multiclass_test:MulticlassTest", "against"),
+    "multiclass-test": ("models.non_linear.multiclass_test:MulticlassTest", "against"),
     "draft": ("models.mixture.background_review:BackgroundReview", "ensemble is_begun later faded=decayed"),
-    "foreign-method": ("models.mixture.foreign_regressor:ForeignMethod", "regressor fits inputs"),
-    "window": ("models.mixture.window:Window", "problem rng rows moments priorities seen new"),
+    "foreign-method": ("models.non_linear.foreign_regressor:ForeignMethod", "regressor fits inputs"),
+    "window": ("models.window:Window", "problem rng rows moments priorities seen new"),
     "stacking": ("models.mixture.stacking:Stacking", "products rows squares"),
-    "shuffling": ("models.mixture.permutation_importance:PermutationImportance", "losses"),
+    "shuffling": ("models.non_linear.permutation_importance:PermutationImportance", "losses"),
     "sparse-expert": ("models.mixture.sparse_expert:SparseExpert", "learner made"),
-    "effects": ("models.mixture.hierarchical_glm:HierarchicalGLM", "terms parts floor unit made"),
-    "effect-terms": ("models.mixture.effect_terms:EffectTerms", "problem shapes centred fixed"),
-    "hierarchy": ("models.mixture.hierarchy:Hierarchy", """likelihood level dispersion means variances archive families
+    "effects": ("models.glm.hierarchical_glm:HierarchicalGLM", "terms parts floor unit made"),
+    "effect-terms": ("models.glm.effect_terms:EffectTerms", "problem shapes centred fixed"),
+    "hierarchy": ("models.glm.hierarchy:Hierarchy", """likelihood level dispersion means variances archive families
         usual factors evidence"""),
-    "curved": ("models.mixture.non_linear:NonLinear", "regressor terms outputs centre scale errors squares"),
-    "one-winner": ("models.mixture.multiclass:Multiclass", "guide failure success losses"),
-    "profiles": ("models.mixture.latent_classes:LatentClasses", """model linear effects floor unit relevance
+    "curved": ("models.non_linear.expert:NonLinear", "regressor terms outputs centre scale errors squares"),
+    "one-winner": ("models.non_linear.multiclass:Multiclass", "guide failure success losses"),
+    "profiles": ("acquisition.latent.latent_classes:LatentClasses", """model linear effects floor unit relevance
         one_winner=is_multiclass"""),
-    "linear-part": ("models.mixture.linear_part:Linear", "terms weights levels"),
-    "profile-fit": ("models.mixture.class_fit:Fit", """log_priors chances=probabilities log_chances=log_probabilities
-        rewards variances"""),
-    "codes": ("models.mixture.codes:Codes", "columns thresholds features first_cuts ranks sizes starts"),
-    "forest": ("models.mixture.forest:Forest", "inputs gains starts trees"),
-    "kernel-machine": ("models.mixture.kernel_machine:KernelMachine", """metric ridge freedom centres norms duals levels
-        signal usual_spread=usual_deviation roots"""),
-    "gradient-metric": ("models.mixture.gradient_metric:GradientMetric", """inputs slopes leading correlations stretches
-        mixed mixing"""),
-    "subspace-process": ("models.mixture.subspace_process:SubspaceProcess", """inputs metric lengths posterior level
+    "linear-part": ("acquisition.latent.linear_part:Linear", "terms weights levels"),
+    "profile-fit": ("acquisition.latent.class_fit:Fit", """log_priors chances=probabilities
+        log_chances=log_probabilities rewards variances"""),
+    "codes": ("acquisition.latent.codes:Codes", "columns thresholds features first_cuts ranks sizes starts"),
+    "forest": ("models.non_linear.forest:Forest", "inputs gains starts trees"),
+    "kernel-machine": ("models.non_linear.kernel_machine:KernelMachine", """metric ridge freedom centres norms duals
+        levels signal usual_spread=usual_deviation roots"""),
+    "gradient-metric": ("models.non_linear.gradient_metric:GradientMetric", """inputs slopes leading correlations
+        stretches mixed mixing"""),
+    "subspace-process": ("models.non_linear.subspace_process:SubspaceProcess", """inputs metric lengths posterior level
         signal searched wants_map"""),
 
     "model": ("core.model:Model", "rng width"),
     "ridge": ("models.ridge:Ridge", "ridge noise delta norm weights inverse count residual log_determinant imagined"),
     "lasso": ("models.lasso:Lasso", "penalty sample schedule weights intercept"),
     "row-sample": ("models.sample:RowSample", "capacity rng rows rewards weights seen"),
-    "dantzig": ("models.dantzig:Dantzig", "relevant tolerance noise delta problem data weights share excess age due"),
-    "bayesian-selection": ("models.bayesian:BayesianSelection", """spike slab inclusion noise iterations prior data
-        schedule variance included chances=probabilities weights inverse"""),
-    "experts": ("models.experts:Experts", """members ridge eliminate problem experts columns weights losses alive count
-        low high"""),
+    "dantzig": ("theses.feature_selection.dantzig:Dantzig", """relevant tolerance noise delta problem data weights share
+        excess age due"""),
+    "bayesian-selection": ("theses.feature_selection.bayesian:BayesianSelection", """spike slab inclusion noise
+        iterations prior data schedule variance included chances=probabilities weights inverse"""),
+    "experts": ("theses.feature_selection.experts:Experts", """members ridge eliminate problem experts columns weights
+        losses alive count low high"""),
     "confidence-set": ("models.confidence:ConfidenceSet", """regressor importance_is_chance centre most_columns noise
         delta norm regret loss"""),
     "foreign-regressor": ("models.foreign:ForeignRegressor", "regressor sample schedule fitted fitted_width"),
-    "moments": ("numerics.gibbs:Moments", "gram moment squares count"),
-    "spike-and-slab": ("numerics.gibbs:SpikeAndSlab", "spike slab inclusion"),
+    "moments": ("theses.feature_selection.gibbs:Moments", "gram moment squares count"),
+    "spike-and-slab": ("theses.feature_selection.gibbs:SpikeAndSlab", "spike slab inclusion"),
     "geometric": ("numerics.schedule:Geometric", "growth due count"),
 
-    "gaussian-process": ("models.gaussian_process:GaussianProcess", "posterior scales count"),
-    "isotropic-gp": ("models.gaussian_process:IsotropicGP", """kernel length noise signal nu alpha delta norm history
+    "gaussian-process": ("models.gp.gaussian_process:GaussianProcess", "posterior scales count"),
+    "isotropic-gp": ("models.gp.gaussian_process:IsotropicGP", """kernel length noise signal nu alpha delta norm history
         schedule covariance origin units"""),
-    "exact-gp": ("models.exact_gp:ExactGP", ""),
-    "sketched-gp": ("models.sketched_gp:SketchedGP", "oversample resample dictionary members accumulated dimension"),
-    "history": ("models.gaussian_process:History", "size table"),
-    "subspace-model": ("models.subspace_model:SubspaceModel", """memory dictionary kept schedule origin units metric
+    "exact-gp": ("models.gp.exact_gp:ExactGP", ""),
+    "sketched-gp": ("models.gp.sketched_gp:SketchedGP", "oversample resample dictionary members accumulated dimension"),
+    "history": ("models.gp.gaussian_process:History", "size table"),
+    "subspace-model": ("models.gp.subspace_model:SubspaceModel", """memory dictionary kept schedule origin units metric
         lengths slopes"""),
-    "telling-rows": ("models.subspace_model:TellingRows", "capacity rows rewards weights keys complete"),
-    "metric": ("subspace.metric:Metric", "columns weights linear ridge"),
-    "kernel": ("numerics.kernels:Kernel", "name nu alpha linear"),
-    "scales": ("numerics.marginal_likelihood:Scales", "length level signal ridge"),
+    "telling-rows": ("models.gp.subspace_model:TellingRows", "capacity rows rewards weights keys complete"),
+    "metric": ("models.gp.metric:Metric", "columns weights linear ridge"),
+    "kernel": ("models.gp.kernels:Kernel", "name nu alpha linear"),
+    "scales": ("models.gp.marginal_likelihood:Scales", "length level signal ridge"),
     "inverse-cholesky": ("numerics.cholesky:InverseCholesky", "size inverse"),
-    "posterior": ("numerics.posteriors:Posterior", "kernel ridge points whitener=inverse_factor mean information_gain"),
-    "dense-posterior": ("numerics.posteriors:DensePosterior", "dual"),
-    "nystrom-posterior": ("numerics.posteriors:NystromPosterior", "covariance"),
-    "spanning-posterior": ("numerics.posteriors:SpanningPosterior", "rows targets weights embedded"),
+    "posterior": ("models.gp.posteriors:Posterior", """kernel ridge points whitener=inverse_factor mean
+        information_gain"""),
+    "dense-posterior": ("models.gp.posteriors:DensePosterior", "dual"),
+    "nystrom-posterior": ("models.gp.posteriors:NystromPosterior", "covariance"),
+    "spanning-posterior": ("models.gp.posteriors:SpanningPosterior", "rows targets weights embedded"),
 }
 # fmt: on

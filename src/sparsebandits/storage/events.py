@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsebandits.acquisition.order import Order
 from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Indices, Mask, Name, Vector
 from sparsebandits.files.notation import Notation
-from sparsebandits.loop.order import Order
 from sparsebandits.loop.turns import LoggedReading
 
 

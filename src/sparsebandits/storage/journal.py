@@ -14,11 +14,11 @@ import filelock
 import numpy as np
 from pydantic_core import to_json
 
+from sparsebandits.acquisition.order import Order
 from sparsebandits.core.errors import InputError, notices, warn_once
 from sparsebandits.core.records import Situation
 from sparsebandits.files import notation
 from sparsebandits.files.atomic import OWNER_ONLY, make_private
-from sparsebandits.loop.order import Order
 from sparsebandits.loop.turns import LoggedReading, Turn, Turns
 from sparsebandits.numerics import background
 from sparsebandits.storage import database, schema

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
+from sparsebandits.acquisition.order import Order
 from sparsebandits.core.contexts import Coded, Column, Contexts
 from sparsebandits.core.errors import InputError
 from sparsebandits.core.records import Situation
-from sparsebandits.loop.order import Order
 from sparsebandits.storage import objects
 from sparsebandits.storage.codec import Reader, Writer
 

@@ -10,6 +10,11 @@ import polars as pl
 from annotated_types import Ge
 
 from sparsebandits.agent.log_frame import is_log
+from sparsebandits.analysis.agent_log import AgentLog
+from sparsebandits.analysis.judging import Baseline, Judgement, judge
+from sparsebandits.analysis.log import Log, TableLog
+from sparsebandits.analysis.targets import is_rule, state_of, target_for
+from sparsebandits.analysis.wabbit_log import WabbitLog
 from sparsebandits.core.cells import clean_kinds
 from sparsebandits.core.errors import InputError, notices, printable, quoted
 from sparsebandits.core.types import Name, NonNegative, Seed
@@ -21,11 +26,6 @@ from sparsebandits.files.dates import Dates
 from sparsebandits.files.numerals import Decimal
 from sparsebandits.files.tables import read_table
 from sparsebandits.files.vw.log import Arms, Format, VwLog, hinted
-from sparsebandits.offline.agent_log import AgentLog
-from sparsebandits.offline.judging import Baseline, Judgement, judge
-from sparsebandits.offline.log import Log, TableLog
-from sparsebandits.offline.targets import is_rule, state_of, target_for
-from sparsebandits.offline.wabbit_log import WabbitLog
 from sparsebandits.registry import checked
 from sparsebandits.reports.evaluation_report import evaluation_page, evaluation_tables
 from sparsebandits.reports.page import Page

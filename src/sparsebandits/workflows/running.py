@@ -169,7 +169,7 @@ def reproduce(
     """
     if study not in STUDIES:
         raise unknown("study", study, STUDIES)
-    with resources.as_file(resources.files("sparsebandits") / "studies" / f"{study}.toml") as path:
+    with resources.as_file(resources.files("sparsebandits") / "theses/studies" / f"{study}.toml") as path:
         document = read_document(path)
     return run(document | (_QUICK[study] if quick else {}), out=out, seed=seed, jobs=jobs, scheduler=scheduler)
 

@@ -1,1 +1,1 @@
-"""The experts behind `auto`, and the mixture that weighs them."""
+"""The mixture that weighs `auto`'s experts, and has them refitted."""

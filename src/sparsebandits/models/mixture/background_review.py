@@ -4,9 +4,9 @@ import copy
 
 from sparsebandits.core.records import Example
 from sparsebandits.core.stateful import Stateful
+from sparsebandits.models.expert import SPARSE
 from sparsebandits.models.mixture.ensemble import Ensemble
-from sparsebandits.models.mixture.expert import SPARSE
-from sparsebandits.models.mixture.window import Window
+from sparsebandits.models.window import Window
 from sparsebandits.numerics import background
 
 

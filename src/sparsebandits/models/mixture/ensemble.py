@@ -8,18 +8,45 @@ import numpy as np
 from sparsebandits.core.records import Example
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Mask, Vector
-from sparsebandits.models.mixture import constants
-from sparsebandits.models.mixture.expert import GLM, LATENT_CLASSES, SPARSE, Expert
-from sparsebandits.models.mixture.hierarchical_glm import HierarchicalGLM
-from sparsebandits.models.mixture.latent_classes import LatentClasses
-from sparsebandits.models.mixture.multiclass_test import MulticlassTest
-from sparsebandits.models.mixture.non_linear import NonLinear
-from sparsebandits.models.mixture.permutation_importance import PermutationImportance
+from sparsebandits.models.expert import GLM, LATENT_CLASSES, SPARSE, Expert
+from sparsebandits.models.glm.hierarchical_glm import HierarchicalGLM
 from sparsebandits.models.mixture.sparse_expert import SparseExpert
 from sparsebandits.models.mixture.stacking import Stacking
-from sparsebandits.models.mixture.window import Window
+from sparsebandits.models.non_linear.expert import NonLinear
+from sparsebandits.models.non_linear.multiclass_test import MulticlassTest
+from sparsebandits.models.non_linear.permutation_importance import PermutationImportance
+from sparsebandits.models.window import Window
 from sparsebandits.numerics.threads import one_thread
 
+# Experts are scored and refitted each time the rows have grown this much, so the work stays in proportion.
+_GROWTH = 1.12
+# Fewer new rows are not worth a review; with more, a long run would be slow to notice a change.
+LEAST_STEP, MOST_STEP = 3, 2048
+# From this many rows a refit is long enough to feel, so each waits for a reward of its own.
+_STAGGER_FROM = 60
+# An expert without weight refits at the first growth, and one whose share is below _LOST at the second.
+_BENCH_GROWTH, _LOST_GROWTH, _LOST = 1.5, 2.5, 0.02
+# Before this many rows, an expert that is behind has more likely not yet found its features than lost.
+_BENCH_FROM = 200
+# Where the sparse model leaves less than this share of the variance, the others refit at this growth.
+_SOLVED, _SOLVED_GROWTH = 0.1, 3.0
+# An expert whose every fit is dear is left alone unless the sparse model leaves this share.
+_WORTH_A_SEARCH = 0.3
+# However far behind, an expert is refitted after this many rows.
+_LONGEST_REST = 16_384
+# A smaller share does not repay the time of a forecast in every round.
+_LEAST_WEIGHT = 0.1
+# Experts improve as they learn, so an error from when there were 1/k of the rows counts k to the minus this.
+_MEMORY_POWER = 2.0
+# In nats: the head start of the linear expert that suits the rewards.
+_LINEAR_START = 4.0
+# Once it is trusted that one arm wins each round, the non-linear experts that suppose so start this far ahead, and the
+# others as far behind.
+_MULTICLASS_START = 14.0
+# Within one batch of rewards, the rows grow by this much between reviews; and past so many, only the last is made.
+BATCH_GROWTH, SKIM_FROM = 1.5, 2000
+# Until then the GLM alone is refitted, each time that the rows have grown this much.
+_SKIM_GROWTH = 4
 _RULED_OUT = -1e9
 
 
@@ -58,9 +85,9 @@ class Ensemble(Stateful):
         return cast(HierarchicalGLM, self.experts[GLM])
 
     @property
-    def latent_classes(self) -> LatentClasses | None:
+    def latent_classes(self) -> Expert | None:
         """The expert that infers unread features, which is there only under prices."""
-        return cast(LatentClasses | None, self.experts.get(LATENT_CLASSES))
+        return self.experts.get(LATENT_CLASSES)
 
     def set_expert(self, name: str, expert: Expert | None) -> None:
         """Take on an expert and fit it at once, or with None let one go. All are then scored afresh."""
@@ -86,7 +113,7 @@ class Ensemble(Stateful):
 
     def is_review_due(self) -> bool:
         """Whether the rows have grown enough since the last."""
-        step = min(self.reviewed * (constants.GROWTH - 1) + constants.LEAST_STEP, constants.MOST_STEP)
+        step = min(self.reviewed * (_GROWTH - 1) + LEAST_STEP, MOST_STEP)
         return self.count >= self.reviewed + step or self.window.rows.is_full()
 
     def step(self) -> None:
@@ -96,7 +123,7 @@ class Ensemble(Stateful):
                 self.experts[self.queue.pop()].refit(self.window, self.experts)
             else:
                 self._review()
-            while self.queue and len(self.window) < constants.STAGGER_FROM:
+            while self.queue and len(self.window) < _STAGGER_FROM:
                 self.experts[self.queue.pop()].refit(self.window, self.experts)
         if not self.queue:
             # To the GLM, that a feature was read is itself a sign, where that depends on the other features.
@@ -110,8 +137,8 @@ class Ensemble(Stateful):
         """
         self.window.settle()
         self.sparse.made, self.glm.made = [], []
-        is_last, is_stale = to_come <= constants.MOST_STEP, self.count >= constants.SKIM_GROWTH * self.fitted[GLM]
-        is_behind = self.count >= min(constants.BATCH_GROWTH * self.reviewed, self.reviewed + 4 * constants.MOST_STEP)
+        is_last, is_stale = to_come <= MOST_STEP, self.count >= _SKIM_GROWTH * self.fitted[GLM]
+        is_behind = self.count >= min(BATCH_GROWTH * self.reviewed, self.reviewed + 4 * MOST_STEP)
         with one_thread:
             for name in reversed(self.experts):
                 if (is_last and is_behind and self._is_due(name, self._shares())) or (is_stale and name == GLM):
@@ -148,13 +175,13 @@ class Ensemble(Stateful):
         silent = self._score()
         priors = self._log_priors(silent)
         shares = dict(zip(self.experts, self.stacking.weights(priors).tolist(), strict=True))
-        weights = np.array([share if share >= constants.LEAST_WEIGHT else 0.0 for share in shares.values()])
+        weights = np.array([share if share >= _LEAST_WEIGHT else 0.0 for share in shares.values()])
         self.weights, self.reviewed = dict(zip(shares, (weights / weights.sum()).tolist(), strict=True)), self.count
         # Under prices it also guides the search for features, so it must keep up whatever its weight.
         self.sparse.learner.resting = not (self.weights[SPARSE] or self.window.problem.is_priced)
         self._test_features(shares)
         self._drop(len(self.window) // 2 * self.window.rows.is_full())
-        shares |= dict.fromkeys(silent, constants.LOST)
+        shares |= dict.fromkeys(silent, _LOST)
         self.queue = [name for name in self.experts if self._is_due(name, shares)]
         self.fitted |= dict.fromkeys(self.queue, self.count)
 
@@ -175,7 +202,7 @@ class Ensemble(Stateful):
         silent = [name for name, forecasts in made.items() if name != SPARSE and np.isnan(forecasts).all()]
         stand_in = np.where(np.isnan(made[GLM]), made[SPARSE], made[GLM])
         filled = np.array([np.where(np.isnan(forecasts), stand_in, forecasts) for forecasts in made.values()])
-        self.stacking.decay((self.reviewed / self.count) ** constants.MEMORY_POWER)
+        self.stacking.decay((self.reviewed / self.count) ** _MEMORY_POWER)
         own, self.unscored = slice(min(self.unscored, window.new - 1), None), 0
         scored = window.newest()[own]
         self.stacking.add(
@@ -185,40 +212,39 @@ class Ensemble(Stateful):
 
     def _log_priors(self, silent: list[str]) -> Vector:
         """Forecasts of the played arm do not show how well the others are known, so some experts start ahead."""
-        priors = constants.LINEAR_START * self._among([GLM if self.glm.has_floor() else SPARSE])
+        priors = _LINEAR_START * self._among([GLM if self.glm.has_floor() else SPARSE])
         is_multiclass = np.array([expert.is_multiclass for expert in self.experts.values()])
         is_out = self._among([*silent, *self.unweighted])
         if not self.may_be_multiclass():
             is_out |= is_multiclass
         elif (is_multiclass & ~is_out).any():
             sides = [0 if e.is_linear else 1 if e.is_multiclass else -1 for e in self.experts.values()]
-            priors += np.array(sides) * constants.MULTICLASS_START * self.trust()
+            priors += np.array(sides) * _MULTICLASS_START * self.trust()
         return np.where(is_out, _RULED_OUT, priors)
 
     def _test_features(self, shares: dict[str, float]) -> None:
         """Latent classes model only the features that are known to matter, so they cannot stand in for this search."""
-        classes = self.latent_classes
-        claims = self.weights if classes is None else shares
+        claims = self.weights if self.latent_classes is None else shares
         searchers = {name: expert for name, expert in self.experts.items() if isinstance(expert, NonLinear)}
         if any(map(claims.get, searchers)):
             self.importance.test(searchers[max(searchers, key=claims.__getitem__)], self.window)
-        if classes is not None:
-            has_fit = [len(expert.terms) > 0 for expert in searchers.values() if expert.is_multiclass]
-            classes.is_multiclass, classes.relevance = self.may_be_multiclass() and any(has_fit[-1:]), self._permuted()
+        if self.latent_classes is not None:
+            has_fit = [expert.has_fit() for expert in searchers.values() if expert.is_multiclass]
+            self.latent_classes.advise(self._permuted(), self.may_be_multiclass() and any(has_fit[-1:]))
 
     def _is_due(self, name: str, shares: dict[str, float]) -> bool:
         """Whether to refit an expert now. The further it is behind, the less is spent on it."""
         if name in (SPARSE, LATENT_CLASSES):  # one keeps its own schedule, and the buyer always needs the other
             return name == LATENT_CLASSES
         left = self.sparse.learner.posterior.noise if shares[SPARSE] > 1 / 3 else 1.0
-        if self.experts[name].is_slow and left <= constants.WORTH_A_SEARCH:
+        if self.experts[name].is_slow and left <= _WORTH_A_SEARCH:
             return False
         share, fitted, growth = shares[name], self.fitted[name], 1.0
-        if left < constants.SOLVED and share < 1 / 3:
-            growth = constants.SOLVED_GROWTH
-        elif self.count > constants.BENCH_FROM and share < constants.LEAST_WEIGHT:
-            growth = constants.LOST_GROWTH if share < constants.LOST else constants.BENCH_GROWTH
-        return self.count >= min(fitted * growth, fitted + constants.LONGEST_REST)
+        if left < _SOLVED and share < 1 / 3:
+            growth = _SOLVED_GROWTH
+        elif self.count > _BENCH_FROM and share < _LEAST_WEIGHT:
+            growth = _LOST_GROWTH if share < _LOST else _BENCH_GROWTH
+        return self.count >= min(fitted * growth, fitted + _LONGEST_REST)
 
     def _permuted(self) -> Vector:
         return self.importance.relevance(self.window.problem.features)

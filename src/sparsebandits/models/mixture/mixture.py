@@ -9,14 +9,19 @@ from sparsebandits.core.examples import Examples
 from sparsebandits.core.records import JOINT_MODEL, Example, Offer
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Mask, Vector
-from sparsebandits.models.mixture import constants
+from sparsebandits.models.expert import GLM, LATENT_CLASSES, SPARSE, Expert
 from sparsebandits.models.mixture.background_review import BackgroundReview
-from sparsebandits.models.mixture.ensemble import Ensemble
-from sparsebandits.models.mixture.expert import GLM, LATENT_CLASSES, SPARSE
-from sparsebandits.models.mixture.latent_classes import LatentClasses
+from sparsebandits.models.mixture.ensemble import BATCH_GROWTH, LEAST_STEP, MOST_STEP, SKIM_FROM, Ensemble
 from sparsebandits.numerics import background
 from sparsebandits.numerics.linear import lengthened
 
+# From this many rows a review is made on a copy, which is adopted so many rewards later. A service can then
+# work on it beside its decisions, and has a second for that at 250 rewards a second.
+_BACKGROUND_FROM, _BACKGROUND_ROWS = 8192, 256
+# The sparse model shares nothing among arms, so one with fewer rewards than this is left to the GLM.
+_YOUNG_ARM = 10
+# Under prices, a warm start that makes up this share of the rows leaves the classes alone in charge for a while.
+_HISTORY_SHARE = 0.25
 # What the experts work out for so many rows stays in the processor's cache.
 _ROWS_AT_ONCE = 1024
 
@@ -33,11 +38,11 @@ class Mixture(Stateful):
         self.rewards: Vector = np.zeros(1)
         self.review: BackgroundReview | None = None
 
-    def infer_unread(self, wanted: bool) -> None:
-        """Take on the expert that prices call for, or let it go."""
-        if wanted != (self.ensemble.latent_classes is not None):
+    def set_expert(self, name: str, expert: Expert | None) -> None:
+        """Take on an expert if there is none of this name, or with None let it go."""
+        if (expert is None) == (name in self.ensemble.experts):
             self._end_review()
-            self.ensemble.set_expert(LATENT_CLASSES, LatentClasses() if wanted else None)
+            self.ensemble.set_expert(name, expert)
 
     def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
         """The experts' forecasts, blended. Where one has no view of an arm, a linear one stands in."""
@@ -51,7 +56,7 @@ class Mixture(Stateful):
             return ensemble.sparse.forecast(offer)
         views = np.array([ensemble.experts[name].forecast(offer, with_deviations) for name in weights])
         if SPARSE in weights and offer.models is not None and self._has_young_arms():
-            is_young = self.rewards.take(offer.models, mode="clip") < constants.YOUNG_ARM
+            is_young = self.rewards.take(offer.models, mode="clip") < _YOUNG_ARM
             views[list(weights).index(SPARSE), :, np.tile(is_young, offer.rounds)] = np.nan
         if math.isnan(views.sum()):
             stand_in = ensemble.glm if ensemble.glm.parts else ensemble.sparse
@@ -77,7 +82,7 @@ class Mixture(Stateful):
         is_young = False
         if example.model != JOINT_MODEL:
             self.rewards = lengthened(self.rewards, example.model + 2)
-            is_young = self._has_young_arms() and self.rewards[example.model] < constants.YOUNG_ARM
+            is_young = self._has_young_arms() and self.rewards[example.model] < _YOUNG_ARM
             self.rewards[example.model] += 1
         if self.review is None:
             ensemble.window.add(example, reward)
@@ -93,9 +98,9 @@ class Mixture(Stateful):
         self._end_review()
         ensemble, done = self.ensemble, 0
         while done < len(rewards):
-            wanted = math.ceil(ensemble.count * (constants.BATCH_GROWTH - 1) + constants.LEAST_STEP)
-            may_skim, left = ensemble.reviewed >= constants.SKIM_FROM, len(rewards) - done
-            wanted = min(wanted, left - constants.MOST_STEP) if may_skim and left > constants.MOST_STEP else wanted
+            wanted = math.ceil(ensemble.count * (BATCH_GROWTH - 1) + LEAST_STEP)
+            may_skim, left = ensemble.reviewed >= SKIM_FROM, len(rewards) - done
+            wanted = min(wanted, left - MOST_STEP) if may_skim and left > MOST_STEP else wanted
             own = slice(done, done + min(wanted, ensemble.window.rows.room(examples.rows.shape[1])))
             part, done = examples.take(own), own.stop
             is_young = self._count_rewards(part.models)
@@ -103,7 +108,7 @@ class Mixture(Stateful):
             ensemble.sparse.update_many(part, rewards[own], ~is_young)
             ensemble.glm.update_many(part, rewards[own], is_young | (ensemble.weights[GLM] > 0))
             ensemble.count += len(part)
-            if may_skim and len(rewards) - done >= constants.MOST_STEP:
+            if may_skim and len(rewards) - done >= MOST_STEP:
                 ensemble.skim(len(rewards) - done, examples.rows.shape[1])
             else:
                 while ensemble.queue or ensemble.is_review_due():
@@ -113,8 +118,8 @@ class Mixture(Stateful):
         """Count these arms' rewards, and say of each whether its arm was young until then."""
         self.rewards = lengthened(self.rewards, int(models.max()) + 2)
         is_young = np.zeros(len(models), dtype=bool)
-        for model in np.unique(models[self.rewards[models] < constants.YOUNG_ARM]) if self._has_young_arms() else ():
-            is_young[np.flatnonzero(models == model)[: math.ceil(constants.YOUNG_ARM - self.rewards[model])]] = True
+        for model in np.unique(models[self.rewards[models] < _YOUNG_ARM]) if self._has_young_arms() else ():
+            is_young[np.flatnonzero(models == model)[: math.ceil(_YOUNG_ARM - self.rewards[model])]] = True
         self.rewards += np.bincount(models, minlength=len(self.rewards))
         return is_young
 
@@ -127,9 +132,9 @@ class Mixture(Stateful):
         """Hear that the last rows were another's. They read more, so they do not show who can forecast from less."""
         self._end_review()
         ensemble, classes = self.ensemble, self.ensemble.latent_classes
-        if classes is None or classes.model is None or LATENT_CLASSES in ensemble.unweighted:
+        if classes is None or not classes.has_fit() or LATENT_CLASSES in ensemble.unweighted:
             return
-        if rows > constants.HISTORY_SHARE * ensemble.count:
+        if rows > _HISTORY_SHARE * ensemble.count:
             ensemble.stacking.decay(0.0)
             ensemble.weights = {name: float(name == LATENT_CLASSES) for name in ensemble.experts}
             ensemble.unscored = ensemble.window.unsettled()
@@ -144,13 +149,13 @@ class Mixture(Stateful):
         """Take one step of whatever heavy work is due, so that no reward waits for all of it."""
         ensemble = self.ensemble
         if self.review is not None:
-            if len(self.review.later) >= constants.BACKGROUND_ROWS:
+            if len(self.review.later) >= _BACKGROUND_ROWS:
                 self._end_review()
             elif not background.is_busy():
                 background.finish()
                 self.review.advance()
         elif ensemble.queue or ensemble.is_review_due():
-            if ensemble.queue or ensemble.window.seen < constants.BACKGROUND_FROM:
+            if ensemble.queue or ensemble.window.seen < _BACKGROUND_FROM:
                 ensemble.step()
             else:
                 self.review = BackgroundReview(ensemble)
@@ -162,4 +167,4 @@ class Mixture(Stateful):
 
     def _has_young_arms(self) -> bool:
         """Whether there are rows enough to say more of an arm than its own first few do."""
-        return self.ensemble.window.seen >= 3 * constants.YOUNG_ARM and bool(self.ensemble.glm.parts)
+        return self.ensemble.window.seen >= 3 * _YOUNG_ARM and bool(self.ensemble.glm.parts)

@@ -8,8 +8,11 @@ import numpy as np
 
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Matrix, Vector
-from sparsebandits.models.mixture import constants
 
+# In nats: what each expert in a blend costs.
+_EXPERT_COST = 1.0
+# The least say that an expert has in how much the experts disagree.
+_LEAST_SAY = 0.1
 _STEPS = 4
 
 
@@ -27,7 +30,7 @@ class Stacking(Stateful):
         A row counts the less, the more the experts disagreed on it, so that one outlying forecast decides nothing.
         Its weight all but ignores its own reward, and so the true mean is still the best forecast.
         """
-        blended, heard = shares @ forecasts, (shares + constants.LEAST_SAY) / (1 + constants.LEAST_SAY * len(shares))
+        blended, heard = shares @ forecasts, (shares + _LEAST_SAY) / (1 + _LEAST_SAY * len(shares))
         squares = float(weights @ (rewards - blended) ** 2)
         usual = (self.squares + squares / 10) / (self.rows + weights.sum() / 10) + 1e-300  # these rows keep it off 0
         errors = (rewards - forecasts) / np.sqrt(usual + heard @ (forecasts - blended) ** 2)
@@ -49,7 +52,7 @@ class Stacking(Stateful):
         """Each blend counts by its Gaussian likelihood, with the variance integrated out, times its prior."""
         blends = _blends(len(log_prior))
         squares = np.maximum(np.vecdot(blends @ self.products, blends), 1e-12 * self.products.trace() + 1e-300)
-        scores = blends @ log_prior - constants.EXPERT_COST * np.count_nonzero(blends, axis=1)
+        scores = blends @ log_prior - _EXPERT_COST * np.count_nonzero(blends, axis=1)
         scores -= self.rows / 2 * np.log(squares)
         probabilities = np.exp(scores - scores.max())
         found: Vector = probabilities @ blends / probabilities.sum()

@@ -4,9 +4,9 @@ import numpy as np
 
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Matrix, Sparse, Vector
+from sparsebandits.models.sparse import term_loops as shape
 from sparsebandits.models.sparse.terms import FACTOR_TERM, Terms
 from sparsebandits.numerics import column_sums as sums
-from sparsebandits.numerics import term_loops as shape
 from sparsebandits.numerics.linear import lengthened
 
 _BINARY_SCALE = 0.5

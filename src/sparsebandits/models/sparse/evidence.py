@@ -8,8 +8,8 @@ import numpy as np
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Matrix, Vector
 from sparsebandits.models.sparse.recent_rows import RecentRows
+from sparsebandits.models.sparse.term_loops import design
 from sparsebandits.models.sparse.terms import Terms
-from sparsebandits.numerics.term_loops import design
 
 ONE, REWARD = -2, -1
 

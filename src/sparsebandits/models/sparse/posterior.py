@@ -5,12 +5,12 @@ import numpy as np
 from sparsebandits.core.problem import NO_FEATURE, Problem
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Mask, Matrix, Random, Vector
+from sparsebandits.models.sparse import term_loops as shape
 from sparsebandits.models.sparse.evidence import ONE, REWARD, Evidence, Rows
+from sparsebandits.models.sparse.support_sampler import Effort, Prior, Sums, sample_supports
 from sparsebandits.models.sparse.terms import Terms
 from sparsebandits.models.sparse.working_model import WorkingModel
-from sparsebandits.numerics import term_loops as shape
 from sparsebandits.numerics.linear import lengthened, symmetric_inverse
-from sparsebandits.numerics.support_sampler import Effort, Prior, Sums, sample_supports
 
 _SIZE_DECAY, EXPLAINED, UNEXPLAINED = 1.5, 4.0, 1.0
 # A residual that the rows cannot remove. It keeps a few rows from being fitted exactly.

@@ -7,7 +7,7 @@ import numpy as np
 from sparsebandits.core.records import Offer
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Matrix
-from sparsebandits.numerics.term_loops import design
+from sparsebandits.models.sparse.term_loops import design
 
 #: Term 2c is column c itself, term 2c + 1 its compressed twin, and this one the rows' common factor.
 FACTOR_TERM = -2

@@ -8,8 +8,8 @@ from sparsebandits.core.examples import Examples
 from sparsebandits.core.records import JOINT_MODEL, Example, Offer
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Matrix, Vector
+from sparsebandits.models.sparse.term_loops import absorb, absorb_many, forecast
 from sparsebandits.models.sparse.terms import Terms
-from sparsebandits.numerics.term_loops import absorb, absorb_many, forecast
 
 _JOINT = np.array([JOINT_MODEL])
 

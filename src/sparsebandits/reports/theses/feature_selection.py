@@ -13,7 +13,7 @@ from sparsebandits.reports.page import Section
 from sparsebandits.reports.style import finished, line_styles
 from sparsebandits.reports.text_table import TextTable, with_span
 from sparsebandits.reports.theses.claims import METHOD, Claims, Study
-from sparsebandits.selection.coverage import capture_probability, models_needed
+from sparsebandits.theses.feature_selection.coverage import capture_probability, models_needed
 
 HORIZON = 1000
 PICTURED = ("means by feature", "means by arm")

@@ -1,0 +1,1 @@
+"""All of paying for features: prices, requests, and what a reading is worth."""

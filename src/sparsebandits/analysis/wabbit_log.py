@@ -1,0 +1,25 @@
+"""A log that Vowpal Wabbit has kept."""
+
+from collections.abc import Iterator, Mapping
+
+from sparsebandits.analysis.estimators import Sampling
+from sparsebandits.analysis.log import Log, Logged
+from sparsebandits.core.errors import unknown
+from sparsebandits.core.types import Indices, Name
+from sparsebandits.files.vw.log import VwLog
+
+
+class WabbitLog(Log):
+    """Its labelled events."""
+
+    def __init__(self, events: VwLog, kinds: Mapping[Name, str]) -> None:
+        for name in kinds.keys() - events.names:
+            raise unknown("feature", name, events.names)
+        self.events, self.kinds, self.arms, self.remarks = events, dict(kinds), events.arms, events.remarks
+        self.played, self.probabilities, self.rewards = events.played, events.probabilities, events.rewards
+        self.names = events.names
+        if (events.counts != 1).any():
+            self.sampling = Sampling(counts=events.counts)
+
+    def situations(self, rows: Indices) -> Iterator[Logged]:
+        return map(Logged, self.events.situations(rows.tolist()))

@@ -1,0 +1,1 @@
+"""The hierarchical generalised linear model, in which arms share strength."""

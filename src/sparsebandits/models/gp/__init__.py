@@ -1,0 +1,1 @@
+"""Gaussian processes, and the metrics that they learn."""

@@ -1,0 +1,1 @@
+"""The experts that fit a non-linear regressor to the window."""

@@ -1,1 +1,0 @@
-"""Learning the few directions that move a reward."""

@@ -1,0 +1,1 @@
+"""The two theses' own policies and studies."""

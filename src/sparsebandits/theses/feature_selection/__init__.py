@@ -1,0 +1,1 @@
+"""Adaptive feature selection (Damyanov 2025)."""

@@ -1,0 +1,1 @@
+"""Subspace identification (Chizi 2025)."""

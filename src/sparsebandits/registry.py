@@ -288,3 +288,14 @@ def _kind_of(hint: Any) -> Kind | None:
     """The kind of spec that a parameter takes, where it takes one."""
     options = typing.get_args(hint) or (hint,)
     return next((kind for kind, base in _BASES.items() if base in options), None)
+
+
+def several(value: Any) -> list[Any]:
+    """One value, several or none, as a list."""
+    if value is None:
+        return []
+    return (
+        [value]
+        if isinstance(value, str | Mapping) or not hasattr(value, "__iter__")
+        else limits.as_list("values", value, limits.FEATURES)
+    )

@@ -16,7 +16,7 @@ from polars.testing import assert_frame_equal
 from support import command, drive, patient, stored
 
 import sparsebandits as sb
-from sparsebandits.agent.log_frame import entries_in
+from sparsebandits.agent.logs.frame import entries_in
 from sparsebandits.files.tables import read_table
 
 SHAPES = {
@@ -71,7 +71,7 @@ def test_text_stays_text_through_csv_and_overlapping_logs_count_once(tmp_path, c
         assert [agent.reward(decision.id, 1) for decision in made] == ["applied"] * 2
         pl.concat([agent.log(), early]).write_csv(tmp_path / "log.csv")
     for source in (tmp_path / "log.csv", pd.read_csv(tmp_path / "log.csv", dtype={"v": str}, keep_default_na=False)):
-        entries = entries_in(read_table(source), "reward", ())[0]
+        entries = entries_in(read_table(source), "reward")[0]
         assert [(entry.offered()[0].context, entry.reward) for entry in entries] == [(c, 1) for c in contexts]
     assert "2 rows that repeat" in caplog.text
     sb.Agent().warm_start(pd.read_csv(tmp_path / "log.csv"))
@@ -97,7 +97,7 @@ ATOMS = st.none() | st.booleans() | st.integers(-(2**70), 2**70) | st.floats(-1e
 def test_any_context_comes_back_from_the_frame_as_it_was_logged(tmp_path_factory, contexts):
     with sb.Agent.open(tmp_path_factory.mktemp("log") / "a.db", ["a"], policy="uniform") as agent:
         agent.decide_many(contexts)
-        entries, _ = entries_in(read_table(agent.log()), "reward", ())
+        entries, _ = entries_in(read_table(agent.log()), "reward")
     found = [entry.offered()[0].context for entry in entries]
     assert found == [{name: cell for name, cell in context.items() if cell is not None} for context in contexts]
 

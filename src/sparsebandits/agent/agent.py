@@ -28,7 +28,6 @@ from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import database
 from sparsebandits.storage.archive import unpack
 from sparsebandits.storage.backup import back_up
-from sparsebandits.storage.events import Taught
 
 if TYPE_CHECKING:
     import polars as pl
@@ -305,30 +304,18 @@ class Agent:
         Other parameters are as in `evaluate`.
 
         Args:
-            table: A frame or a file, whose other columns are the context; or another agent's `log()`, which is taken
-                whole.
+            table: A frame or a file, whose other columns are the context; or another agent's database or `log()`,
+                which is taken whole.
             arm_features: A mapping from the arms to their features, or a frame whose index names them.
             kinds: Adds to the agent's own.
         """
-        from sparsebandits.agent.warm_start import WabbitRows, history_in  # spares Polars' import until it is needed
+        from sparsebandits.agent.logs.table_log import Layout  # spares Polars' import until it is needed
+        from sparsebandits.agent.warm_start import History
 
+        layout = Layout.checked(arm, reward, None, drop, kinds, decimal, dates)
         with self._transactions as state:
-            drop = [drop] if isinstance(drop, str) else drop
-            if format is None and arms is None:
-                spelling = (
-                    registry.checked("decimal", decimal, Decimal | None),
-                    registry.checked("dates", dates, Dates | None),
-                )
-                rows = history_in(state, table, arm, reward, drop, arm_features, kinds, spelling, encoding)
-            elif (arm, reward) == ("arm", "reward") and arm_features is None:
-                rows = WabbitRows(state, table, format or "vw", arms, drop, kinds, encoding)
-            else:
-                raise InputError("Vowpal Wabbit's logs take no `arm`, `reward` or `arm_features`.")
-            self._transactions.teach(
-                Taught(rows.columns or rows, rows.kinds, dict(rows.notations)),
-                len(rows),
-                undoable=not rows.is_sure_to_finish(state),
-            )
+            history = History(state, table, layout, arm_features, encoding, format, arms)
+            self._transactions.teach(history.taught(), len(history), undoable=not history.is_sure_to_finish())
 
     def predict(self, context: Any = None, arms: Any = None) -> dict[Name, Prediction]:
         """Each arm's expected reward and its uncertainty. Changes nothing, and needs no request.
@@ -394,7 +381,7 @@ class Agent:
 
         `warm_start` and `evaluate` take it whole, or any choice of its rows. Other threads go on meanwhile.
         """
-        from sparsebandits.agent.log_frame import log_of  # spares Polars' import until it is needed
+        from sparsebandits.agent.logs.frame import log_of  # spares Polars' import until it is needed
 
         if self._transactions.source is None:
             raise InputError("Only an agent from `Agent.open` keeps a log.")

@@ -1,7 +1,7 @@
 """Whether an agent can take a call, asked before anything is changed."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sparsebandits.agent.answers import Decision, Request
 from sparsebandits.agent.state import AgentState, Call
@@ -103,7 +103,7 @@ def _by_model(state: AgentState, numbers: list[int]) -> Counter[int]:
     return Counter(state.ledger.entry(number).example.model for number in numbers)
 
 
-def check_widths(state: AgentState, situations: Sequence[Situation]) -> None:
+def check_widths(state: AgentState, situations: Iterable[Situation]) -> None:
     """Refuse a vector or matrix whose positions cannot mean what they have meant."""
     declared, known, offset = len(state.settings.features or ()), list(state.widths), state.matrix_offset
     for situation in situations:

@@ -10,7 +10,7 @@ from sparsebandits.agent.usual_values import SAMPLE, UsualValues
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError
 from sparsebandits.numerics.threads import one_thread
-from sparsebandits.storage import archive, database, schema
+from sparsebandits.storage import archive, database, replay, schema
 from sparsebandits.storage.history import decisions_in
 
 
@@ -29,8 +29,8 @@ def read_state(path: Path) -> AgentState:
 def replayed(connection: sqlite3.Connection, path: Path) -> AgentState:
     """A database's last snapshot, brought up to date by the events since."""
     with database.explained(path), one_thread:
-        state = _unpacked(schema.last_snapshot(connection), path)
-        for event in schema.events_since(connection):
+        state = _unpacked(replay.last_snapshot(connection), path)
+        for event in replay.events_since(connection):
             state.apply(event)
         if schema.version_of(connection) == 1:
             _recall(state, connection)

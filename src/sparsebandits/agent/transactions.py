@@ -339,7 +339,8 @@ class Transactions:
     def _teach(self, history: Taught, rows: int) -> None:
         self.state.teach(history)
         if self.journal:
-            self.journal.note_warm_start(history, rows, self.state.ledger.issued, time.time())
+            number = self.journal.next_warm_start()
+            self.journal.note_warm_start(number, history, rows, self.state.ledger.issued, time.time())
 
     def _configure(self, changes: dict[str, Any]) -> None:
         self.state.apply(Configured(changes))

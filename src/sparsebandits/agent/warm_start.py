@@ -1,133 +1,138 @@
-"""Choosing the source of a warm start, and those sources that are logs."""
+"""A log's rows as an agent will learn them."""
 
 import itertools
-import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from sparsebandits import registry
 from sparsebandits.agent.checks import check_widths
-from sparsebandits.agent.history import History
-from sparsebandits.agent.inputs import by_index
-from sparsebandits.agent.log_frame import entries_in, feature_of, is_log, notations_in
+from sparsebandits.agent.inputs import InputParser, by_index, clean_names
+from sparsebandits.agent.logs.agent_log import AgentLog
+from sparsebandits.agent.logs.log import Log
+from sparsebandits.agent.logs.reading import read_log
+from sparsebandits.agent.logs.table_log import Layout, TableLog
+from sparsebandits.agent.logs.wabbit_log import WabbitLog
 from sparsebandits.agent.state import AgentState
-from sparsebandits.agent.table_rows import Spelling, TableRows
-from sparsebandits.core.cells import clean_kinds
-from sparsebandits.core.contexts import is_ragged
-from sparsebandits.core.errors import InputError, notices, quoted, warn_once
-from sparsebandits.core.records import Situation, records_in
-from sparsebandits.core.types import Name
-from sparsebandits.files.tables import Table, read_table
-from sparsebandits.files.vw.log import Arms, VwLog, hinted
-from sparsebandits.storage.database import is_database
-from sparsebandits.storage.events import HistoryColumns, HistoryRow
+from sparsebandits.core import limits
+from sparsebandits.core.contexts import Coded
+from sparsebandits.core.errors import InputError, listed, notices, quoted, warn_once
+from sparsebandits.core.records import JOINT_MODEL, Situation, records_in
+from sparsebandits.core.seeds import stream
+from sparsebandits.storage.events import HistoryColumns, HistoryRow, Taught
+
+# Past this many rows a warm start takes long enough to be interrupted.
+_QUICK_ROWS = 1000
 
 
-def history_in(
-    state: AgentState,
-    source: Any,
-    arm: Name,
-    reward: Name,
-    drop: Sequence[Name],
-    items: Any,
-    kinds: Any,
-    spelling: Spelling,
-    encoding: str | None,
-) -> History:
-    """The rows of a table, or of an agent's log."""
-    if isinstance(source, str | os.PathLike) and is_database(Path(source)):
-        raise InputError(f"{source} is a database. A warm start takes a table, such as `Agent.load(path).log()`.")
-    if not isinstance(items := by_index(items), Mapping | None):
-        raise InputError("`arm_features` must map each arm to its features, or be a frame whose index names the arms.")
-    with hinted(source):
-        if not is_log(table := read_table(source, [arm, reward], encoding)):
-            numbered = not hasattr(source, "columns") and hasattr(source, "shape")
-            return TableRows(state, table, numbered, arm, reward, drop, items, kinds, spelling)
-    if items or arm != "arm":
-        raise InputError("An agent's log has its own arms and their features, so it takes no `arm` or `arm_features`.")
-    return LoggedRows(state, table, reward, drop, kinds)
-
-
-class LoggedRows(History):
-    """The rows of an agent's log that have a reward, in their order."""
-
-    def __init__(self, state: AgentState, table: Table, reward: Name, drop: Sequence[Name], kinds: Any) -> None:
-        self.kinds = {feature_of(column): kind for column, kind in table.kinds(kinds).items()}
-        entries = entries_in(table, reward, drop)[0]
-        self.past_rows, self.notations = [], notations_in(table) | state.loop.encoder.notations
-        for entry in entries:
-            if entry.reward is not None:
-                offered, place = entry.offered()
-                self.past_rows.append(
-                    _history_row(state, offered.among([place]), entry.reward, entry.read(), entry.slot)
-                )
-        if not self.past_rows:
-            raise InputError(f"{table.source} has no row with a reward.")
-        if unsettled := len(entries) - len(self):
-            notices.info(f"Left out {unsettled:,} decisions that have no reward.")
-        situations = [past.situation for past in self.past_rows]
-        check_widths(state, situations)
-        self.columns = _as_columns(state, self.past_rows)
-        self.check(state, Counter(s.arms[0] if s.arms and s.arm_features is None else None for s in situations))
-
-    def __len__(self) -> int:
-        return len(self.past_rows)
-
-    def __iter__(self) -> Iterator[HistoryRow]:
-        return iter(self.past_rows)
-
-
-class WabbitRows(History):
-    """The labelled events of Vowpal Wabbit's log, in their order. Each is learned once, whatever its pdrop."""
+class History:
+    """Past decisions, checked in full before any of them is learned. `items` are the features of a table's arms."""
 
     def __init__(
-        self,
-        state: AgentState,
-        source: Any,
-        format: str,
-        arms: int | None,
-        drop: Sequence[Name],
-        kinds: Any,
-        encoding: str | None,
+        self, state: AgentState, source: Any, layout: Layout, items: Any, encoding: str | None, format: Any, arms: Any
     ) -> None:
-        self.state, self.kinds = state, clean_kinds(kinds)
-        self.log = log = VwLog(source, format, registry.checked("arms", arms, Arms | None), drop, encoding)
+        if not isinstance(items := by_index(items), Mapping | None):
+            raise InputError(
+                "`arm_features` must map each arm to its features, or be a frame whose index names the arms."
+            )
+        layout = layout._replace(offered=clean_names(items, "arm", limits.ARMS) if items else ())
+        log = read_log(source, layout, [state], encoding, format or (None if arms is None else "vw"), arms)
+        self.state, self.log, self.is_vector = state, log, False
+        self.items: Any = None
         for remark in log.remarks:
             notices.warning(remark)
-        known, is_plain = state.known_arms(), next(log.situations([0])).arm_features is None
-        if known and is_plain and (strangers := [arm for arm in log.arms if arm not in known]):
-            raise InputError(f"The log has the arms {strangers[:8]}, which are not among the agent's, {known[:8]}.")
-        played = (past.situation for past in self)
-        self.check(state, Counter(s.arms and s.arms[0] for s in played) if is_plain else {None: len(self)})  # type: ignore[misc]
+        if isinstance(log, TableLog) and items:
+            self._take_items(log, items)
+        # A table is often sorted, which would mislead whatever learns as it goes. Only a half-life needs its order.
+        is_timed = log.is_timed or state.settings.half_life is not None
+        self.order = np.arange(len(log)) if is_timed else stream(0, "warm start").permutation(len(log))
+        self.columns = None if items or isinstance(log, WabbitLog) else self._as_columns()  # that log stays on the disk
+        self._check()
 
     def __len__(self) -> int:
         return len(self.log)
 
     def __iter__(self) -> Iterator[HistoryRow]:
-        situations = self.log.situations(range(len(self)), only_played=True)
-        return map(_history_row, itertools.repeat(self.state), situations, self.log.rewards.tolist())
+        log, state = self.log, self.state
+        facts = log.played[self.order].tolist(), log.rewards[self.order].tolist()
+        for (situation, read, slot, *_), played, reward in zip(log.as_played(self.order), *facts, strict=True):
+            if self.items is not None:
+                cells: Any = situation.context
+                context = np.array([*cells.values()], np.float64) if self.is_vector else cells
+                situation = Situation(context, situation.arms, self.items[played : played + 1])
+            if state.loop.problem.is_priced:  # only what is there was read
+                read = state.names_given(situation) if read is None else read
+                self._leave_out_unsold(situation)
+            yield HistoryRow(situation, reward, read, slot)
 
+    def taught(self) -> Taught:
+        """The event of learning it. What the agent knows of how a feature is written stands."""
+        notations = dict(self.log.notations)
+        known = {} if isinstance(self.log, TableLog) else self.state.loop.encoder.notations
+        return Taught(self.columns or self, self.log.kinds, notations | known)
 
-def _as_columns(state: AgentState, rows: list[HistoryRow]) -> HistoryColumns | None:
-    """The rows as arrays, if each is a plain decision on much the same named features."""
-    for situation, _, read, slot in rows:
-        if read is not None or slot or situation.arm_features is not None or type(situation.context) is not dict:
+    def is_sure_to_finish(self) -> bool:
+        """Whether nothing can stop it half-way: no Ctrl-C, no plug-in's refusal, no limit that was not checked."""
+        settings = self.state.settings
+        return len(self) <= _QUICK_ROWS and settings.half_life is None and registry.is_built_in(settings.policy)
+
+    def _as_columns(self) -> HistoryColumns | None:
+        """Arms are numbered as they come, which is how a replay finds them."""
+        log, order = self.log, self.order
+        if not self.state.loop.takes_batches(log.arms) or log.columns is None:
             return None
-    if is_ragged([past.situation.context for past in rows]):
-        return None
-    columns = HistoryColumns.of(rows)
-    return columns if state.loop.takes_batches(columns.arms) else None
+        (arms, played), _ = Coded([*log.arms], log.columns.played[order]).counted()
+        return HistoryColumns(log.columns.contexts.take(order), arms, played, log.rewards[order])  # type: ignore[arg-type]
+
+    def _take_items(self, log: TableLog, items: Mapping[Any, Any]) -> None:
+        """A record or a row for each of the table's arms. One that `items` lacks has all its features missing."""
+        declared = self.state.settings.features
+        parser = InputParser(declared, set(declared or ()) if self.state.loop.problem.is_priced else None)
+        # A matrix of arms counts on from a context vector, so an array's rows must then stay vectors.
+        offer = parser.situation(np.zeros(len(log.named)) if log.is_numeric_array else None, items, None)
+        given: Any = offer.arm_features
+        by_arm = dict(zip(offer.arms or (), given, strict=True))
+        if lacking := [arm for arm in log.arms if arm not in by_arm]:
+            notices.warning(f"`arm_features` lacks these arms, whose features count as missing: {listed(lacking)}.")
+        rows: Any = [by_arm.get(arm, {} if isinstance(given, list) else given[0] * np.nan) for arm in log.arms]
+        self.items = rows if isinstance(given, list) else np.array(rows)
+        self.is_vector = log.is_numeric_array and not isinstance(given, list)
+
+    def _leave_out_unsold(self, situation: Situation) -> None:
+        """Only a policy that buys can take what is not for sale."""
+        loop = self.state.loop
+        for record in () if loop.policy.buys_stepwise else records_in(situation):
+            for name in record.keys() - loop.encoder.features.keys():
+                warn_once(f"{quoted(name)} is ignored, since this policy takes only the agent's `features`.")
+                del record[name]  # type: ignore[attr-defined]
+
+    def _check(self) -> None:
+        """Refuse what the agent could not take."""
+        state, log, loop, columns = self.state, self.log, self.state.loop, self.columns
+        for name, kind in log.kinds.items():
+            if loop.encoder.has_guessed(name) or loop.encoder.kinds.get(name, kind) != kind:
+                raise InputError(f"{quoted(name)} has been met, so its kind is settled. Give `kinds` to a new agent.")
+        tried = list(itertools.islice(self, 1 if columns else _QUICK_ROWS))
+        if isinstance(log, WabbitLog) and tried[0].situation.arm_features is None:
+            _check_knows_arms(state, log)
+        check_widths(state, (past.situation for past in (self if isinstance(log, AgentLog) and not columns else tried)))
+        if columns:
+            plays = dict[Any, int](zip(columns.arms, np.bincount(columns.played).tolist(), strict=True))
+        else:
+            plays = Counter(s.arms[0] if s.arms and s.arm_features is None else None for s, *_ in self)
+        rewards: Counter[int] = Counter()
+        if state.settings.half_life is None:  # else old rows make room as they fade
+            for place, (arm, count) in enumerate(plays.items()):
+                model = JOINT_MODEL if arm is None else loop.encoder.model_of(arm)
+                rewards[len(loop.encoder.arm_numbers) + place if model is None else model] += count
+        rounds = [(past.situation, loop.reading_of(past.features_read)) for past in tried]
+        loop.check_room(rounds, rewards, columns.contexts if columns else None)
 
 
-def _history_row(state: AgentState, situation: Situation, reward: float, read: Any = None, slot: int = 0) -> HistoryRow:
-    """Under prices only what is there was read, and only a policy that buys can take what is not for sale."""
-    if state.loop.problem.is_priced:
-        read = state.names_given(situation) if read is None else read
-        if not state.loop.policy.buys_stepwise:
-            for record in records_in(situation):
-                for name in record.keys() - state.loop.encoder.features.keys():
-                    warn_once(f"{quoted(name)} is ignored, since this policy takes only the agent's `features`.")
-                    del record[name]  # type: ignore[attr-defined]
-    return HistoryRow(situation, reward, read, slot)
+def _check_knows_arms(state: AgentState, log: Log) -> None:
+    """Vowpal Wabbit numbers its actions, and an agent whose arms have names would learn nothing of those."""
+    known = state.known_arms()
+    if known and (strangers := [arm for arm in log.arms if arm not in known]):
+        raise InputError(f"The log has the arms {strangers[:8]}, which are not among the agent's, {known[:8]}.")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsebandits.analysis.log import Log
+from sparsebandits.agent.logs.log import Log
 from sparsebandits.analysis.targets import Acting, Learner, Target
 from sparsebandits.core.seeds import stream
 from sparsebandits.core.types import Indices, Mask, Matrix, Name, Vector
@@ -37,7 +37,7 @@ class Scored(NamedTuple):
 
 def cross_fit(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> list[Scored]:
     """The reward model is `auto`. Rows are learned in a random order, so a log sorted by reward teaches the same."""
-    order, pages = stream(seed, "folds").permutation(len(log)), log.sampling.pages
+    order, pages = stream(seed, "folds").permutation(len(log)), log.pages
     halves = order[: len(log) // 2], order[len(log) // 2 :]
     if pages is not None:  # the slots of a page share a visitor, so they stay together
         is_first = (stream(seed, "pages").permutation(pages[-1] + 1) % 2 == 0)[pages[order]]

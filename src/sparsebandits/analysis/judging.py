@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsebandits.agent.logs.log import Log
 from sparsebandits.analysis import estimators
 from sparsebandits.analysis.comparison import Comparison
 from sparsebandits.analysis.crossfit import Scored, cross_fit
-from sparsebandits.analysis.log import Log
+from sparsebandits.analysis.estimators import Sampling
 from sparsebandits.analysis.targets import SavedAgent, Target
 from sparsebandits.core.errors import InputError, listed, quoted
 from sparsebandits.core.types import Mask
@@ -34,9 +35,9 @@ class Baseline(NamedTuple):
     @classmethod
     def of(cls, log: Log) -> "Baseline":
         """Sum up a log."""
-        cost = math.nan if log.costs is None else log.sampling.mean(log.costs)
+        cost = math.nan if log.costs is None else Sampling(log.pages, log.counts).mean(log.costs)
         rate = math.nan if log.reward_per_cost is None else log.reward_per_cost
-        return cls(log.possible(estimators.average(log.rewards, log.sampling)), len(log), cost, rate)
+        return cls(log.possible(estimators.average(log.rewards, Sampling(log.pages, log.counts))), len(log), cost, rate)
 
     def net(self, reward: Interval, cost: float) -> float:
         """A mean reward, less the worth of a mean cost."""
@@ -105,7 +106,7 @@ def judge(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> tuple[li
 
 
 def _judged(label: str, log: Log, rows: Mask, scored: Scored) -> Judgement:
-    sampling, rewards, known = log.sampling.of(rows), log.rewards[rows], scored.is_modelled[rows]
+    sampling, rewards, known = Sampling(log.pages, log.counts).of(rows), log.rewards[rows], scored.is_modelled[rows]
     parts = (log.probabilities, scored.arms, scored.probabilities, scored.others, scored.expected, scored.fitted)
     columns: list[Any] = [part[rows] for part in (log.rewards, *parts, scored.lacking)]
     found = Comparison(*log.reward_range(), sampling, *columns)

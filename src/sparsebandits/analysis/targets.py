@@ -14,9 +14,10 @@ import numpy as np
 
 from sparsebandits import registry
 from sparsebandits.agent.agent import Agent
+from sparsebandits.agent.logs.log import Log, Logged
+from sparsebandits.agent.logs.table_log import TableLog
 from sparsebandits.agent.restore import read_state
 from sparsebandits.agent.state import AgentState
-from sparsebandits.analysis.log import Log, Logged, TableLog
 from sparsebandits.analysis.wants import wants
 from sparsebandits.core.cells import level_of, matched
 from sparsebandits.core.contexts import Contexts

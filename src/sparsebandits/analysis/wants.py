@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsebandits.acquisition import buying
 from sparsebandits.acquisition.affordable import NOTHING
-from sparsebandits.analysis.log import Logged
+from sparsebandits.agent.logs.log import Logged
 from sparsebandits.core.basket import Basket
 from sparsebandits.core.records import Reading
 from sparsebandits.core.types import Indices

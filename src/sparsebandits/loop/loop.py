@@ -157,7 +157,7 @@ class Loop(Stateful):
         line = played.example.model + 1
         if reward is not None:
             self._credit(played, reward)
-        if line < len(self.waiting):  # format 1 did not count its decisions, nor is a probe counted
+        if line < len(self.waiting):  # a probe is not counted
             self.waiting[line] = max(self.waiting[line] - 1, 0)
 
     def teach(

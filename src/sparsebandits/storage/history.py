@@ -48,15 +48,18 @@ class Entry(NamedTuple):
         return None if self.features_read is None else list(json.loads(self.features_read))
 
 
+def entries_of(connection: sqlite3.Connection) -> list[Entry]:
+    """All that a database has logged, oldest first."""
+    return sorted([*_warm_start_rows_in(connection), *decisions_in(connection)], key=lambda entry: entry.made_at or 0)
+
+
 def decisions_in(connection: sqlite3.Connection) -> Iterator[Entry]:
     """The decisions, in order. Only the first row of a page holds its input."""
-    later = "0, NULL, NULL" if schema.version_of(connection) == 1 else "slot, cost, bought"
-    id, unit = ("coalesce(own_id, id)", "unit") if schema.version_of(connection) > 2 else ("id", "NULL")
-    query = f"""SELECT {id}, made_at, probability, exact, reward, expired, {later}, features_read,
-        context, {schema.offer_in(connection)}, position, NULL, {unit} FROM decisions
+    query = f"""SELECT coalesce(own_id, id), made_at, probability, exact, reward, expired, slot, cost, bought,
+        features_read, context, {schema.OFFER}, position, NULL, unit FROM decisions
         LEFT JOIN rewards USING (number) ORDER BY number"""
     first = Entry(*[None] * 14)  # type: ignore[arg-type]
-    for row in connection.execute(query):
+    for row in schema.select(connection, query):
         entry = Entry(*row)._replace(above=())
         if entry.slot == 0 and (entry.arms, entry.arm_features) == (first.arms, first.arm_features):
             entry = entry._replace(arms=first.arms, arm_features=first.arm_features)  # one copy serves for all
@@ -74,10 +77,9 @@ def decisions_in(connection: sqlite3.Connection) -> Iterator[Entry]:
         yield entry
 
 
-def warm_start_rows_in(connection: sqlite3.Connection) -> Iterator[Entry]:
-    """The rows of all warm starts, as they were learned. Format 1 did not log them."""
-    if schema.version_of(connection) > 1:
-        query = f"""SELECT NULL, made_at, NULL, NULL, reward, 0, slot, NULL, NULL, features_read, context,
-            {schema.OWN_ARM}, arm_features, 0 FROM warm_start_rows JOIN warm_starts ON warm_start = number
-            ORDER BY warm_start, row"""
-        yield from (Entry(*row) for row in connection.execute(query))
+def _warm_start_rows_in(connection: sqlite3.Connection) -> Iterator[Entry]:
+    """The rows of all warm starts, as they were learned."""
+    query = f"""SELECT NULL, made_at, NULL, NULL, reward, 0, slot, NULL, NULL, features_read, context,
+        {schema.OWN_ARM}, arm_features, 0 FROM warm_start_rows JOIN warm_starts ON warm_start = number
+        ORDER BY warm_start, row"""
+    return (Entry(*row) for row in schema.select(connection, query))

@@ -2,45 +2,28 @@
 
 import contextlib
 import itertools
-import json
 import os
 import sqlite3
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
-from pydantic_core import to_json
 
-from sparsebandits.acquisition.order import Order
 from sparsebandits.core.errors import InputError, notices, warn_once
-from sparsebandits.core.records import Situation
-from sparsebandits.files import notation
 from sparsebandits.files.atomic import OWNER_ONLY, make_private
-from sparsebandits.loop.turns import LoggedReading, Turn, Turns
+from sparsebandits.loop.turns import LoggedReading
 from sparsebandits.numerics import background
 from sparsebandits.storage import database, schema
 from sparsebandits.storage.archive import Snapshot
-from sparsebandits.storage.events import Decided, DecidedMany, HistoryColumns, HistoryRow, SettledMany, Taught
 from sparsebandits.storage.flushing import Flusher
-from sparsebandits.storage.situations import as_json, each_as_json, order_cells, pack_note
+from sparsebandits.storage.notes import Notes, request_row
 
 # A snapshot is due after this many events, or more where it is large, so that it costs each event little.
 _EVENTS_A_SNAPSHOT = 2000
 _SNAPSHOT_BYTES_AN_EVENT = 2000
 _BYTES_A_PIECE = 2**16
-# An offer of more arms is logged once for as long as it stands, and only the played arm's probability is.
-_LONG_OFFER = 100
-# So many rows of a batch take about as long to replay as one event does.
-_ROWS_AN_EVENT = 8
-_NEW_DECISION = """INSERT INTO decisions (number, id, made_at, arm, position, slot, probability, exact, probabilities,
-    features_read, request, context, arms, arm_features, offer, bought, cost, own_id, unit)
-    VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
-_NEW_REWARD = "INSERT INTO rewards VALUES (?,?,?,?)"
-_NEW_IN_BATCH = """INSERT INTO decisions (number, id, made_at, arm, position, probability, exact, probabilities,
-    context, arms, own_id, unit, cost) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,0.0)"""
 
 
 def _locked(path: Path) -> contextlib.AbstractContextManager[object]:
@@ -60,24 +43,21 @@ def _locked(path: Path) -> contextlib.AbstractContextManager[object]:
         raise InputError(f"Cannot open {path}: {error.strerror}.") from None
 
 
-class Journal:
+class Journal(Notes):
     """The one writer of a database. Steps are noted as they happen, and committed together.
 
     A snapshot is written a step with each event, so that no call waits for all of it.
     """
 
     def __init__(self, path: Path) -> None:
+        super().__init__()
         self.path = path.absolute()
         self.process = os.getpid()
-        self.noted: list[tuple[str, Iterable[tuple[Any, ...]]]] = []
-        #: How many of those notes belong to calls that have succeeded.
+        #: How many of its notes belong to calls that have succeeded.
         self.accepted = 0
         self.flusher: Flusher | None = None
-        self.last_offer: tuple[int, Any, Any] | None = None
         #: Whether the readers let it empty the write-ahead log that the last writer left.
         self.began_afresh = False
-        #: The events since the last snapshot was begun, and how many of them have yet to pay a step of it.
-        self.events = self.unpaid = 0
         self.due = _EVENTS_A_SNAPSHOT
         self.snapshot_steps: Iterator[None] | None = None
         with contextlib.ExitStack() as held:
@@ -110,7 +90,7 @@ class Journal:
                     connection.execute("VACUUM")
                 with self.transaction():
                     schema.upgrade(connection)
-                    rows = (_request_row(id, reading, None, None) for id, reading in open_requests().items())
+                    rows = (request_row(id, reading, None, None) for id, reading in open_requests().items())
                     connection.executemany("INSERT OR IGNORE INTO requests VALUES (?,?,?,?,?,?,?,?)", rows)
                     for _ in self._steps_of(snapshot()):
                         pass
@@ -147,99 +127,10 @@ class Journal:
             self.connection.rollback()
             self.events, self.unpaid = self.connection.execute("SELECT count(*) FROM events").fetchone()[0], 0
 
-    def note_request(self, id: str, reading: LoggedReading, order: Order | None, now: float) -> None:
-        """A request was opened."""
-        row = _request_row(id, reading, order, now)
-        self.noted.append(("INSERT INTO requests VALUES (?,?,?,?,?,?,?,?)", [row]))
-        self._note_event("request", row[0], None, pack_note(reading.note))
-
-    def note_page(self, first: int, event: Decided, turns: list[Turn], unit: str | None) -> None:
-        """Decisions were made, from this number on. The event has its reading, whether or not a request named it."""
-        situation, reading, bought, rows = event.situation, event.reading, event.bought, []
-        assert reading is not None
-        features = _listed(reading.features)
-        is_long = situation.size() > _LONG_OFFER
-        offer = self._long_offer(first, situation) if is_long else None
-        given = as_json(situation.context), *((None, None) if offer else _offer_cells(situation)), offer
-        once: tuple[Any, ...] = (event.request, *given, _listed(bought), event.cost, event.own_id, unit)
-        for slot, (turn, position) in enumerate(zip(turns, event.positions, strict=True)):
-            arm, probabilities = position if situation.arms is None else situation.arms[position], turn.probabilities
-            facts = (first + slot, f"{event.token}-{first + slot}", event.made_at, arm, position, slot)
-            odds = (probabilities[turn.arm or 0], turn.exact, "[]" if is_long else to_json(probabilities).decode())
-            rows.append((*facts, *odds, None if bought is None else features, *once))
-            once = (None,) * 6 + (0.0, None, unit)
-        self.noted.append((_NEW_DECISION, rows))
-        note = None if event.request else pack_note(reading.note)
-        self._note_event("decide", first + len(rows) - 1, features, note, len(rows))
-
-    def note_reward(self, number: int, reward: float | None, expired: bool, now: float) -> None:
-        """This decision was settled."""
-        self.noted.append((_NEW_REWARD, [(number, reward, expired, now)]))
-        self._note_event("expire" if expired else "reward", number)
-
-    def _long_offer(self, number: int, situation: Situation) -> int | None:
-        """The row of `offers` that has these arms, which is the last one while a catalogue stays as it is."""
-        arms, features = situation.arms, situation.arm_features
-        if not isinstance(features, list | None):
-            return None
-        if self.last_offer is None or self.last_offer[1:] != (arms, features):
-            self.last_offer = (number, arms and list(arms), features and list(map(dict, features)))
-            self.noted.append(("INSERT INTO offers VALUES (?,?,?)", [(number, *_offer_cells(situation))]))
-        return self.last_offer[0]
-
-    def note_batch(self, first: int, event: DecidedMany, turns: list[Turns], units: list[str | None] | None) -> None:
-        """A batch of decisions was made, from this number on."""
-        numbers, same = range(first, first + len(event.contexts)), itertools.repeat
-        positions = np.concatenate([part.examples.arms for part in turns])
-        each = np.vstack([part.probabilities for part in turns])
-        exact, played = all(part.exact for part in turns), each[np.arange(len(each)), positions].tolist()
-        listed = (f"[{row}]" for row in to_json(each.tolist()).decode()[2:-2].split("],["))
-        ids, arms = (f"{event.token}-{number}" for number in numbers), map(event.arms.__getitem__, positions.tolist())
-        facts = numbers, ids, same(event.made_at), arms, positions.tolist(), played, same(exact), listed
-        given = (
-            each_as_json(event.contexts),
-            same(_listed(event.arms)),
-            event.own_ids or same(None),
-            units or same(None),
-        )
-        self.noted.append((_NEW_IN_BATCH, zip(*facts, *given, strict=False)))
-        self._note_event("decide many", first, None, pack_note(len(numbers)), len(numbers))
-
-    def note_rewards(self, event: SettledMany, now: float) -> None:
-        """These decisions were settled. SQLite stores NaN as NULL."""
-        self.noted.append((_NEW_REWARD, zip(*(part.tolist() for part in event), itertools.repeat(now), strict=False)))
-        self._note_event("settle many", event.numbers.item(0), None, pack_note((*event,)), len(event.numbers))
-
-    def note_combined(self, number: int, reward: float) -> None:
-        """The rewards of this decision now come to so much."""
-        self._note_event("combine", number, None, pack_note(reward))
-
-    def note_changes(self, changes: dict[str, Any], decisions: int) -> None:
-        """Settings were changed, after this many decisions."""
-        self._note_event("configure", decisions, None, pack_note(changes))
-
-    def note_warm_start(self, event: Taught, count: int, decisions: int, now: float) -> None:
-        """This many rows were learned, after this many decisions."""
+    def next_warm_start(self) -> int:
+        """The number of the next warm start."""
         with database.explained(self.path):
-            number = self._highest("number", "warm_starts") + 1
-        facts = (number, now, decisions, json.dumps(list(event.kinds.items())))
-        if isinstance(past := event.rows, HistoryColumns):
-            arms, contexts = map(past.arms.__getitem__, past.played.tolist()), each_as_json(past.contexts)
-            cells = ((*row, None, None, 0) for row in zip(arms, past.rewards.tolist(), contexts, strict=True))
-        else:
-            cells = (_history_cells(row) for row in past)
-        rows = ((number, row, *own) for row, own in enumerate(cells, 1))
-        self.noted.append(("INSERT INTO warm_starts VALUES (?,?,?,?)", [facts]))
-        self.noted.append(("INSERT INTO warm_start_rows VALUES (?,?,?,?,?,?,?,?)", rows))
-        note = pack_note([isinstance(past, HistoryColumns), notation.as_lists(event.notations)])
-        self._note_event("warm start", number, None, note, count)
-
-    def _note_event(
-        self, kind: str, number: int, features: str | None = None, note: bytes | None = None, count: int = 1
-    ) -> None:
-        self.noted.append(("INSERT INTO events VALUES (NULL,?,?,?,?)", [(kind, number, features, note)]))
-        self.events += 1 + count // _ROWS_AN_EVENT if kind.endswith("many") else count
-        self.unpaid += count
+            return self._highest("number", "warm_starts") + 1
 
     def accept(self) -> None:
         """Mark all that has been noted as fit to commit."""
@@ -318,24 +209,6 @@ class Journal:
 
     def _highest(self, column: str, table: str) -> int:
         return self.connection.execute(f"SELECT max({column}) FROM {table}").fetchone()[0] or 0
-
-
-def _listed(names: Sequence[Any] | None) -> str | None:
-    return None if names is None else json.dumps(names)
-
-
-def _offer_cells(situation: Situation) -> tuple[str | None, str | None]:
-    return _listed(situation.arms), as_json(situation.arm_features)
-
-
-def _history_cells(past: HistoryRow) -> tuple[Any, ...]:
-    situation, reward, read, slot = past
-    arm = situation.arms and situation.arms[0]
-    return arm, reward, as_json(situation.context), as_json(situation.arm_features), _listed(read), slot
-
-
-def _request_row(id: str, reading: LoggedReading, order: Order | None, now: float | None) -> tuple[Any, ...]:
-    return schema.request_number(id), id, now, _listed(reading.features), *order_cells(order)
 
 
 def _mark_closed(connection: sqlite3.Connection) -> None:

@@ -1,6 +1,5 @@
 """Judging policies from a log."""
 
-import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,13 +8,10 @@ from typing import Annotated, Any
 import polars as pl
 from annotated_types import Ge
 
-from sparsebandits.agent.log_frame import is_log
-from sparsebandits.analysis.agent_log import AgentLog
+from sparsebandits.agent.logs.reading import read_log
+from sparsebandits.agent.logs.table_log import Layout
 from sparsebandits.analysis.judging import Baseline, Judgement, judge
-from sparsebandits.analysis.log import Log, TableLog
 from sparsebandits.analysis.targets import is_rule, state_of, target_for
-from sparsebandits.analysis.wabbit_log import WabbitLog
-from sparsebandits.core.cells import clean_kinds
 from sparsebandits.core.errors import InputError, notices, printable, quoted
 from sparsebandits.core.types import Name, NonNegative, Seed
 from sparsebandits.experiments.folder import DOCUMENT
@@ -24,16 +20,13 @@ from sparsebandits.experiments.runner import Jobs
 from sparsebandits.files.atomic import make_folder, write_atomically
 from sparsebandits.files.dates import Dates
 from sparsebandits.files.numerals import Decimal
-from sparsebandits.files.tables import read_table
-from sparsebandits.files.vw.log import Arms, Format, VwLog, hinted
-from sparsebandits.registry import checked
+from sparsebandits.files.vw.log import Format
+from sparsebandits.registry import checked, several
 from sparsebandits.reports.evaluation_report import evaluation_page, evaluation_tables
 from sparsebandits.reports.page import Page
 from sparsebandits.reports.text_table import as_csv
-from sparsebandits.storage.archive import MAGIC
-from sparsebandits.storage.database import is_database
 from sparsebandits.workflows.results import Place
-from sparsebandits.workflows.running import place_for, several
+from sparsebandits.workflows.running import place_for
 
 
 class Evaluation:
@@ -87,12 +80,6 @@ class Evaluation:
     def __repr__(self) -> str:
         advice = [printable(f"{label}: {text}") for label, text in self.advice.items()]
         return "\n\n".join([*map(str, evaluation_tables(*self._parts)), *filter(None, ["\n".join(advice)])])
-
-
-def _is_saved_agent(path: Path) -> bool:
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
-    return False
 
 
 def _check_free(folder: Path) -> None:
@@ -149,32 +136,10 @@ def evaluate(
         _check_free(Path(out))
     is_file = isinstance(log, str | os.PathLike)
     judged = [(given, state_of(given)) for given in several(policies) or ("auto", "uniform")]
-    kinds, slot = clean_kinds(kinds), checked("slot", slot, Annotated[int, Ge(0)] | None)
-    named, drop = (arm, reward, probability) != ("arm", "reward", "probability"), several(drop)
-    rows: Log
-    if format is not None:
-        if named or slot is not None:
-            raise InputError("Vowpal Wabbit's logs take no --arm, --reward, --probability or --slot.")
-        rows = WabbitLog(VwLog(log, format, checked("arms", arms, Arms | None), drop, encoding), kinds)
-    elif arms is not None:
-        raise InputError("--arms is the number of actions in a log of --format vw. Give that too, or neither.")
-    elif is_file and is_database(Path(log)):
-        if named:
-            raise InputError(f"{log} is an agent's database, so it needs no --arm, --reward or --probability.")
-        rows = AgentLog.of_database(Path(log), drop, kinds, slot)
-    elif is_file and _is_saved_agent(Path(log)):
-        raise InputError(f"{log} is a saved agent, which keeps no log. Judge it on one with --policy {log}.")
-    else:
-        with hinted(log):
-            if is_log(table := read_table(log, [arm, reward, probability], encoding)):
-                if (arm, probability) != ("arm", "probability"):
-                    raise InputError("This is an agent's log, so it needs no --arm or --probability.")
-                rows = AgentLog.of_table(table, reward, drop, kinds, slot)
-            elif slot is not None:
-                raise InputError("Only an agent's database or log has slots. Leave out --slot.")
-            else:
-                agents, has_rules = [state for _, state in judged if state], any(is_rule(given) for given, _ in judged)
-                rows = TableLog(table, arm, reward, probability, drop, decimal, dates, kinds, agents, has_rules)
+    layout = Layout.checked(arm, reward, probability, drop, kinds, decimal, dates)
+    layout = layout._replace(keeps_typed=any(is_rule(given) for given, _ in judged))
+    slot = checked("slot", slot, Annotated[int, Ge(0)] | None)
+    rows = read_log(log, layout, [state for _, state in judged if state], encoding, format, arms, slot)
     if reward_per_cost is not None:
         if rows.costs is None:
             raise InputError("This log has no costs, so --reward-per-cost has nothing to charge for.")

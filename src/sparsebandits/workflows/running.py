@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_kinds
 from sparsebandits.core.errors import notices, unknown
 from sparsebandits.core.types import Name
@@ -19,6 +18,7 @@ from sparsebandits.experiments.runner import completed
 from sparsebandits.files.dates import Dates
 from sparsebandits.files.documents import read_document
 from sparsebandits.files.numerals import Decimal
+from sparsebandits.registry import several
 from sparsebandits.workflows.results import Place, Results
 
 STUDIES = ("feature-selection", "subspace")
@@ -73,17 +73,6 @@ def run(
         scheduler: The address of a Dask cluster to run the trials on.
     """
     return play(load(experiment, seed), out, jobs, scheduler)
-
-
-def several(value: Any) -> list[Any]:
-    """One value, several or none, as a list."""
-    if value is None:
-        return []
-    return (
-        [value]
-        if isinstance(value, str | Mapping) or not hasattr(value, "__iter__")
-        else limits.as_list("values", value, limits.FEATURES)
-    )
 
 
 def compare(

@@ -1,23 +1,23 @@
 """The log that a durable agent has kept."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sparsebandits.agent.log_frame import entries_in, notations_in
+from sparsebandits.agent.logs.frame import entries_in, feature_of, notations_in
+from sparsebandits.agent.logs.log import Log, Logged, unsettled
+from sparsebandits.agent.logs.table_log import Layout
 from sparsebandits.agent.restore import replayed
-from sparsebandits.analysis.estimators import Sampling
-from sparsebandits.analysis.log import Log, Logged, unsettled
 from sparsebandits.core.cells import matched
 from sparsebandits.core.errors import InputError, unknown
 from sparsebandits.core.records import records_in, spans_of
 from sparsebandits.core.types import Indices, Name
 from sparsebandits.files.tables import Table
 from sparsebandits.storage import database
-from sparsebandits.storage.history import Entry, decisions_in
+from sparsebandits.storage.history import Entry, entries_of
 
 _RANKED = (
     "These are ranked pages. An estimate is for one slot, given the arms that the logger put above it, "
@@ -35,15 +35,16 @@ class AgentLog(Log):
         entries: Iterable[Entry],
         features: Sequence[Name],
         known: Sequence[Name],
-        drop: Sequence[Name],
-        kinds: Mapping[Name, str],
+        layout: Layout,
         slot: int | None,
     ) -> None:
-        decided = [entry for entry in entries if entry.probability is not None and slot in (None, entry.slot)]
+        drop, kinds, is_judged = layout.drop, layout.kinds, layout.probability is not None
+        decided = [e for e in entries if (e.probability is not None or not is_judged) and slot in (None, e.slot)]
         self.entries = [entry for entry in decided if entry.reward is not None]
         if not self.entries:
             where = "yet" if slot is None else f"in slot {slot}"
-            raise InputError(f"{source} has no decision with a reward {where}. A warm start's rows cannot be judged.")
+            why = " A warm start's rows cannot be judged." * is_judged
+            raise InputError(f"{source} has no decision with a reward {where}.{why}")
         columns = dict(zip(Entry._fields, zip(*self.entries, strict=True), strict=True))
         self.ids, self.features = columns["id"] if all(columns["id"]) else (), features
         self.played = np.array([e.position - sum(above < e.position for above in e.above) for e in self.entries])
@@ -55,6 +56,8 @@ class AgentLog(Log):
         for name in {*self.drop, *named.values()} - set(known):
             raise unknown("feature", name, known)
         self.remarks = unsettled(len(decided) - len(self), len(decided))
+        if not is_judged:
+            return
         if not all(columns["exact"]):
             self.remarks.append(
                 "The logging policy could only estimate its probabilities, so the weights are approximate."
@@ -62,34 +65,35 @@ class AgentLog(Log):
         if any(columns["cost"]):
             self.costs = np.array([cost or 0.0 for cost in columns["cost"]])
         if any(columns["slot"]):
-            self.sampling = Sampling(np.cumsum(np.diff(columns["slot"], prepend=-1) <= 0))
+            self.pages = np.cumsum(np.diff(columns["slot"], prepend=-1) <= 0)
             self.remarks.append(_RANKED + (_POOLED if len(set(columns["slot"])) > 1 else ""))
 
     @classmethod
-    def of_database(cls, path: Path, drop: Sequence[Name], kinds: Mapping[Name, str], slot: int | None) -> "AgentLog":
+    def of_database(cls, path: Path, layout: Layout, slot: int | None) -> "AgentLog":
         """From its database, while it may be running."""
         with database.reading(path) as connection:
             state = replayed(connection, path)
             encoder, features = state.loop.encoder, state.settings.features or ()
-            log = cls(str(path), decisions_in(connection), features, encoder.names, drop, kinds, slot)
+            log = cls(str(path), entries_of(connection), features, encoder.names, layout, slot)
         log.kinds, log.reward_per_cost = encoder.kinds | log.kinds, state.settings.reward_per_cost
         log.notations = encoder.notations
         return log
 
     @classmethod
-    def of_table(
-        cls, table: Table, reward: Name, drop: Sequence[Name], kinds: Mapping[Name, str], slot: int | None
-    ) -> "AgentLog":
+    def of_table(cls, table: Table, layout: Layout, slot: int | None) -> "AgentLog":
         """From what `Agent.log` gave."""
-        entries, features = entries_in(table, reward, ())
-        known = dict.fromkeys(features)
-        for entry in entries if drop or kinds else ():
+        entries, features = entries_in(table, layout.reward)
+        # A feature may be named by its column, and to drop one of the log's own columns changes nothing.
+        named: dict[Name, Name] = {column: feature_of(column) for column in table.frame.columns}
+        drop, kinds = [named.get(n, n) for n in layout.drop], {named.get(n, n): k for n, k in layout.kinds.items()}
+        known, layout = dict.fromkeys([*features, *named.values()]), layout._replace(drop=drop, kinds=kinds)
+        for entry in entries if layout.drop or layout.kinds else ():
             situation = entry.offered()[0]
             known.update(dict.fromkeys(name for record in records_in(situation) for name in record))
             known.update(
                 dict.fromkeys(n for span in spans_of(situation) if span and not features for n in range(*span))
             )
-        log = cls(table.source, entries, features, list(known), drop, kinds, slot)
+        log = cls(table.source, entries, features, list(known), layout, slot)
         log.reward_per_cost = json.loads(table.frame["offer"][-1]).get("reward_per_cost")
         log.notations = notations_in(table)
         return log
@@ -105,6 +109,11 @@ class AgentLog(Log):
             yield Logged(
                 situation, entry.read(), entry.slot, None if entry.bought is None else json.loads(entry.bought)
             )
+
+    def as_played(self, rows: Indices) -> Iterator[Logged]:
+        """To a learner, what is dropped was not read."""
+        for row in super().as_played(rows):
+            yield row._replace(read=row.read and [name for name in row.read if name not in self.drop])
 
     def _dropped(self, part: Any, first: int) -> Any:
         """A context or the arms' features, with the dropped ones taken out, or made 0 in an array."""

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from sparsebandits.analysis.estimators import Sampling
-from sparsebandits.analysis.log import Log, Logged
+from sparsebandits.agent.logs.log import Log, Logged
 from sparsebandits.core.errors import unknown
 from sparsebandits.core.types import Indices, Name
 from sparsebandits.files.vw.log import VwLog
@@ -17,9 +16,10 @@ class WabbitLog(Log):
             raise unknown("feature", name, events.names)
         self.events, self.kinds, self.arms, self.remarks = events, dict(kinds), events.arms, events.remarks
         self.played, self.probabilities, self.rewards = events.played, events.probabilities, events.rewards
-        self.names = events.names
-        if (events.counts != 1).any():
-            self.sampling = Sampling(counts=events.counts)
+        self.names, self.counts = events.names, events.counts if (events.counts != 1).any() else None
 
     def situations(self, rows: Indices) -> Iterator[Logged]:
         return map(Logged, self.events.situations(rows.tolist()))
+
+    def as_played(self, rows: Indices) -> Iterator[Logged]:
+        return map(Logged, self.events.situations(rows.tolist(), only_played=True))

@@ -24,7 +24,7 @@ from sparsebandits.files.notation import Notation
 from sparsebandits.files.tables import Table
 from sparsebandits.storage import database
 from sparsebandits.storage.events import Settled
-from sparsebandits.storage.history import Entry, decisions_in, warm_start_rows_in
+from sparsebandits.storage.history import Entry, entries_of
 from sparsebandits.storage.situations import as_json, situation_from
 
 VERSION = 1
@@ -61,7 +61,7 @@ def log_of(
     Those that are `due` are shown as settled, since an idle agent gets no call in which to expire them.
     """
     with database.reading(path) as connection:
-        entries = sorted([*warm_start_rows_in(connection), *decisions_in(connection)], key=lambda e: e.made_at or 0)
+        entries = entries_of(connection)
     for row, entry in enumerate(entries):
         if entry.expired is None and (settled := due.get(entry.id or "")):
             entries[row] = entry._replace(reward=settled.reward, expired=settled.expired)
@@ -108,12 +108,11 @@ def notations_in(table: Table) -> dict[Name, Notation]:
     return notation.from_lists(json.loads(table.frame["offer"][-1]).get("notations", ()))
 
 
-def entries_in(table: Table, reward: Name, drop: Sequence[Name]) -> tuple[list[Entry], list[Name]]:
-    """The rows of such a table, less some features; and the names of the positions in its arrays, if they have any."""
+def entries_in(table: Table, reward: Name) -> tuple[list[Entry], list[Name]]:
+    """The rows of such a table; and the names of the positions in its arrays, if they have any."""
     frame, parser, reward = table.frame, ColumnParser(table, "point"), table.find(reward)
-    dropped = {table.find(name) for name in drop}
     own = _OWN.keys() if '"has_units"' in str(frame["offer"][0]) else _OWN.keys() - {"unit"}
-    headings = [name for name in frame.columns if name not in {*own, *dropped, reward}]
+    headings = [name for name in frame.columns if name not in {*own, reward}]
     is_text, absent = table.separator is not None, [None] * len(frame)
     marked = "".join(frame["offer"].str.extract(_TEXT, 0).drop_nulls().unique()) if is_text else ""
     numeric = {name: _numbers_in(frame[name]) for name in headings if is_text and json.dumps(name) not in marked}
@@ -126,7 +125,7 @@ def entries_in(table: Table, reward: Name, drop: Sequence[Name]) -> tuple[list[E
         [cell if cell and isinstance(cell, str) else None for cell in frame[name]] if name in frame.columns else absent
         for name in ("id", "bought", "features_read")
     ]
-    features, gone = list(map(feature_of, headings)), set(map(feature_of, dropped))
+    features = list(map(feature_of, headings))
     entries, names, played = [], list[Name](), frame[table.find("arm")].cast(pl.String)
     rows = zip(frame["offer"], played, *numbers, *labels, *cells, strict=True)
     for row, (text, arm, probability, exact, paid, slot, cost, id, bought, read, *values) in enumerate(rows):
@@ -143,7 +142,7 @@ def entries_in(table: Table, reward: Name, drop: Sequence[Name]) -> tuple[list[E
                 None if offer.get(key) is None else json.dumps(offer[key]) for key in ("context", "arms", "features")
             ]
             parts[0] = parts[0] or as_json(clean_record(record))
-            read = read and json.dumps([name for name in json.loads(read) if name not in gone])
+            read = read and json.dumps([*json.loads(read)])
             facts = (
                 id,
                 None,

@@ -1,0 +1,1 @@
+"""Any log of past decisions, read one way for warm starts and for evaluation."""

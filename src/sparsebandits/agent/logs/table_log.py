@@ -1,0 +1,147 @@
+"""A table of past decisions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from sparsebandits.agent.frames import column_in
+from sparsebandits.agent.logs.log import Columns, Log, Logged, unsettled
+from sparsebandits.agent.state import AgentState
+from sparsebandits.core import limits
+from sparsebandits.core.cells import MISSING, clean_kinds, level_of, matched
+from sparsebandits.core.contexts import Contexts
+from sparsebandits.core.errors import InputError, listed, notices
+from sparsebandits.core.records import Situation
+from sparsebandits.core.types import Indices, Name
+from sparsebandits.files.arms import read_arms
+from sparsebandits.files.columns import ColumnParser
+from sparsebandits.files.dates import Dates
+from sparsebandits.files.notation import Notation
+from sparsebandits.files.numerals import Decimal
+from sparsebandits.files.tables import Table
+from sparsebandits.registry import checked, several
+
+_MOST_ARMS = 10_000
+
+
+class Layout(NamedTuple):
+    """What a user says of a log's columns. With no `probability`, the log is to be learned from, and not judged on."""
+
+    arm: Name
+    reward: Name
+    probability: Name | None
+    drop: Sequence[Name]
+    kinds: Mapping[Name, str]
+    decimal: Decimal | None
+    dates: Dates | None
+    #: Arms that are known apart from the agents'.
+    offered: Sequence[Name] = ()
+    #: Whether the cells are also wanted as they were typed, as by a user's rule.
+    keeps_typed: bool = False
+
+    @classmethod
+    def checked(
+        cls, arm: Name, reward: Name, probability: Name | None, drop: Any, kinds: Any, decimal: Any, dates: Any
+    ) -> "Layout":
+        """From a caller's arguments."""
+        spelling = checked("decimal", decimal, Decimal | None), checked("dates", dates, Dates | None)
+        return cls(arm, reward, probability, several(drop), clean_kinds(kinds), *spelling)
+
+
+class TableLog(Log):
+    """Every arm in it was on offer in every row, and its other columns are the context.
+
+    It is read as the `agents` know their features and arms to be written. If it is `numbered`, it was an array.
+    """
+
+    is_timed = False
+
+    def __init__(self, table: Table, numbered: bool, layout: Layout, agents: Sequence[AgentState]) -> None:
+        arm, reward, *probability = roles = _roles(table, layout)
+        given, table = table.kinds(layout.kinds), table.without(layout.drop)
+        context = [column for column in table.frame.columns if column not in roles]
+        parser, named = _parser(table, numbered, layout, given, agents)
+        settled = parser.numbers(reward, "A reward must be a number.").is_not_null()
+        self.remarks = unsettled(len(settled) - int(settled.sum()), len(settled))
+        if self.remarks and probability:
+            if not settled.any():
+                raise InputError(f"{table.source} has no row with a reward.")
+            parser, named = _parser(table := table.keep(settled), numbered, layout, given, agents)
+        declared = list(dict.fromkeys([*(name for agent in agents for name in agent.known_arms()), *layout.offered]))
+        self.arms, self.played = read_arms(parser, arm, declared, required=True)
+        if probability:
+            limits.at_most("arms in the log", len(self.arms), _MOST_ARMS)
+            found = parser.numbers(probability[0], "A probability must be a number.")
+            if (bad := ~((found > 0) & (found <= 1)).fill_null(False)).any():
+                raise table.fault(probability[0], bad, "A probability must be above 0 and at most 1.")
+            self.probabilities, named = found.to_numpy(), {column: column for column in context}
+        elif self.remarks:
+            raise table.fault(reward, ~settled, "Every row needs one; leave out those that have none.")
+        else:
+            if declared and (new := sorted(set(self.arms).difference(declared), key=str)):
+                notices.warning(f"The table has arms that the agent does not offer by default: {listed(new)}.")
+            context = _readable(agents[0], context, named)
+        self.rewards, self.frame = parser.numbers(reward).to_numpy(), parser.features(context)
+        self.is_numeric_array = numbered and set(self.frame.dtypes) == {pl.Float64}
+        #: The feature that each of the frame's columns stands for.
+        self.named = {column: named[column] for column in self.frame.columns}
+        self.kinds = {name: parser.kinds[column] for column, name in self.named.items() if column in parser.kinds}
+        self.notations = {named[column]: found for column, found in parser.notations.items() if column in context}
+        self.given = pl.DataFrame([_as_typed(parser, name) for name in context * layout.keeps_typed])
+        columns = {name: column_in(self.frame[column], name) for column, name in self.named.items()}
+        self.columns = Columns(Contexts(columns, len(self)), self.played, True)
+
+    def situations(self, rows: Indices) -> Iterator[Logged]:
+        values: Any = self.frame[rows].iter_rows() if self.frame.width else [()] * len(rows)
+        given = self.given[rows].iter_rows(named=True) if self.given.width else [None] * len(rows)
+        for cells, typed in zip(values, given, strict=True):
+            yield Logged(Situation(dict(zip(self.named.values(), cells, strict=True)), self.arms), given=typed)
+
+
+def _roles(table: Table, layout: Layout) -> list[str]:
+    """The columns of the arm, the reward and any probability."""
+    if layout.probability is None:
+        return [table.without(layout.drop).find(name) for name in layout[:2]]
+    try:
+        roles = [table.find(name) for name in layout[:3]]
+    except InputError as error:
+        raise InputError(f"{error} Name the log's columns with --arm, --reward and --probability.") from None
+    if len(set(roles).difference(map(table.find, layout.drop))) < 3:
+        raise InputError("The arm, reward and probability must be three different columns, none of them dropped.")
+    return roles
+
+
+def _parser(
+    table: Table, numbered: bool, layout: Layout, kinds: dict[str, str], agents: Sequence[AgentState]
+) -> tuple[ColumnParser, dict[str, Name]]:
+    """A parser that keeps to the agents' kinds, notations and levels; and the last one's name for each column."""
+    columns, named, as_text = table.frame.columns, {}, set()
+    theirs, notations = dict[str, str](), dict[str, Notation]()
+    for encoder in (agent.loop.encoder for agent in agents):
+        names = matched([int(column) if numbered else column for column in columns], encoder.names).values()
+        named, declared = dict(zip(columns, names, strict=True)), matched(list(names), list(encoder.kinds))
+        theirs |= {column: encoder.kinds[declared[n]] for column, n in named.items() if declared[n] in encoder.kinds}
+        notations |= {column: encoder.notations[n] for column, n in named.items() if n in encoder.notations}
+        as_text |= {column for column, name in named.items() if encoder.is_category(name)}
+    parser = ColumnParser(table, layout.decimal, layout.dates, theirs | kinds, notations)
+    parser.as_text = as_text
+    return parser, named
+
+
+def _readable(agent: AgentState, context: list[str], named: dict[str, Name]) -> list[str]:
+    """Under prices a column that the agent does not know could never be read, so it is left out."""
+    known = agent.loop.encoder.features
+    strangers = [column for column in context if named[column] not in known] if agent.loop.problem.is_priced else []
+    if strangers:
+        notices.warning(f"Left out {listed(strangers)}. To learn from what will be in hand, give it a cost of 0.")
+    return [column for column in context if column not in strangers]
+
+
+def _as_typed(parser: ColumnParser, name: str) -> pl.Series:
+    """A frame's column as it is. A text file's as numbers if it is of numbers, and else in its own spelling."""
+    column = parser.table.frame[name]
+    if parser.table.separator is None or name in parser.categories:
+        return column
+    values, spellings = parser.values(name), set(map(level_of, column.drop_nulls().unique())) - MISSING
+    return column if values.dtype == pl.String or spellings <= {"yes", "no"} else values

@@ -13,6 +13,7 @@ import pytest
 from support import drive, patient, python, stored
 
 import sparsebandits as sb
+from sparsebandits.agent import requesting
 from sparsebandits.storage import database, journal
 
 
@@ -158,7 +159,7 @@ def test_replay_applies_what_was_logged_whatever_the_policy_says_now(tmp_path, m
         still_open = agent.request()
         monkeypatch.setattr(Fickle, "wants", 1)
         state = sb.Agent.load(tmp_path / "a.db")._transactions.state
-    assert state.loop.policy.learned == [(0, 0, 0, 3)] * 2 and state.requested_names(still_open.id) == ["x"]
+    assert state.loop.policy.learned == [(0, 0, 0, 3)] * 2 and requesting.requested_names(state, still_open.id) == ["x"]
     assert query(tmp_path / "a.db", "SELECT id, features FROM requests")[-1] == (still_open.id, '["x"]')
 
 

@@ -12,6 +12,7 @@ from support import ROOT, stored
 
 import sparsebandits as sb
 from sparsebandits.acquisition import feature_search
+from sparsebandits.agent import requesting
 from sparsebandits.models.sparse import learner
 from sparsebandits.storage import schema
 
@@ -57,15 +58,15 @@ def test_served_requests_are_taken_from_the_log_and_open_ones_are_logged(tmp_pat
         logged = {id: json.loads(features) for id, features in connection.execute("SELECT id, features FROM requests")}
     monkeypatch.undo()
     state = sb.Agent.load(path)._transactions.state
-    assert logged == {id: state.requested_names(id) for id in expected["requests"]}
+    assert logged == {id: requesting.requested_names(state, id) for id in expected["requests"]}
 
 
 def test_open_requests_name_what_they_named(tmp_path):
     path, expected = stored("v1", "subsets", tmp_path)
     with sb.Agent.open(path) as agent:
-        assert {id: agent._transactions.state.requested_names(id) for id in expected["requests"]} == expected[
-            "requests"
-        ]
+        assert {
+            id: requesting.requested_names(agent._transactions.state, id) for id in expected["requests"]
+        } == expected["requests"]
 
 
 def open_until_killed(path, statements):
@@ -74,7 +75,12 @@ def open_until_killed(path, statements):
     def watched(*arguments, **options):
         connection = connect(*arguments, **options)
         connection.set_trace_callback(
-            lambda text: text.startswith("SELECT") or next(left, None) is not None or os._exit(9)
+            lambda text: (
+                text.startswith(("SELECT", "WITH"))
+                or text == "PRAGMA user_version"
+                or next(left, None) is not None
+                or os._exit(9)
+            )
         )
         return connection
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from sparsebandits import registry
-from sparsebandits.agent import batches, checks, ordering, pruning
+from sparsebandits.agent import batches, checks, deciding, ordering, pruning, rewarding
 from sparsebandits.agent.answers import Decision, Decisions, Prediction, Request, Status
 from sparsebandits.agent.explaining import Explainer
 from sparsebandits.agent.inputs import clean_id, clean_reward, spelled_out
@@ -161,10 +161,12 @@ class Agent:
                 if id not in state.orders or not state.orders[id].asked:
                     raise InputError(f"The request {quoted(id)} has no further step. Pass it to `decide`.")
                 order = ordering.answered(state, state.orders[id], context, arms)
-                return self._transactions.request(dataclasses.replace(order, earlier=[*order.earlier, id]))
+                return deciding.request(self._transactions, dataclasses.replace(order, earlier=[*order.earlier, id]))
             checks.check_has_features(state)
             is_plain = context is None and arms is None and not stepwise
-            return self._transactions.request(None if is_plain else ordering.opened(state, context, arms), stepwise)
+            return deciding.request(
+                self._transactions, None if is_plain else ordering.opened(state, context, arms), stepwise
+            )
 
     def decide(
         self,
@@ -227,7 +229,7 @@ class Agent:
             if id is not None and (earlier := checks.answered(state, id)):
                 return [earlier]
             call = ordering.call_of(state, context, arms, checks.open_requests(state, [request])[0])
-            return self._transactions.decide([ordering.paged(call, top, id, unit)])
+            return deciding.decide(self._transactions, [ordering.paged(call, top, id, unit)])
 
     def decide_many(
         self,
@@ -259,7 +261,7 @@ class Agent:
         """
         reward = clean_reward(reward)
         with self._transactions:
-            return self._transactions.reward(id, reward)
+            return rewarding.reward(self._transactions, id, reward)
 
     def reward_many(self, ids: Any, rewards: Any) -> list[Status]:
         """Credit many decisions, and answer for each as `reward` does. If any id or reward is bad, none is taken.
@@ -269,7 +271,7 @@ class Agent:
             rewards: One for each id, or one number for all.
         """
         with self._transactions as state:
-            return self._transactions.reward_many(*batches.rewards_for(state, ids, rewards))
+            return rewarding.reward_many(self._transactions, *batches.rewards_for(state, ids, rewards))
 
     def configure(self, **settings: Any) -> None:
         """Change settings from now on, and keep what was learned.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparsebandits.agent import checks, ordering
+from sparsebandits.agent import checks, deciding, ordering
 from sparsebandits.agent.answers import Decisions, Request, receipt_of
 from sparsebandits.agent.frames import Frame
 from sparsebandits.agent.inputs import (
@@ -25,6 +25,7 @@ from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import Indices, Name, Vector
+from sparsebandits.loop import many
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,8 +63,8 @@ def _made(
     if not offers:
         return []
     if requests is None and (batch := _as_columns(state, frame, offers)):
-        return transactions.decide_many(
-            batch[0] if rows is None else batch[0].take(np.array(rows)), batch[1], ids, units
+        return deciding.decide_many(
+            transactions, batch[0] if rows is None else batch[0].take(np.array(rows)), batch[1], ids, units
         )
     contexts, calls = frame.rows(), []
     opened = checks.open_requests(state, [None] * len(offers) if requests is None else requests)
@@ -71,7 +72,7 @@ def _made(
         with naming_rows(row, len(frame)):
             call = ordering.call_of(state, contexts[row], offers[place], opened[place])
         calls.append(call._replace(own_id=ids and ids[place], unit=units and units[place]))
-    return list(map(receipt_of, transactions.decide(calls)))
+    return list(map(receipt_of, deciding.decide(transactions, calls)))
 
 
 def _as_columns(state: AgentState, frame: Frame, offers: list[Any]) -> tuple[Contexts, Sequence[Name]] | None:
@@ -93,7 +94,7 @@ def predict(state: AgentState, given: Any, arms: Any) -> "pl.DataFrame":
     columns: dict[Name, Any]
     if offers and (batch := _as_columns(state, frame, offers)):
         checks.check_widths(state, [Situation(batch[0][0], batch[1])])
-        columns = dict(zip(batch[1], state.predicted(state.loop.predict_many(*batch)).T, strict=True))
+        columns = dict(zip(batch[1], state.predicted(many.predict_many(state.loop, *batch)).T, strict=True))
     else:
         found = []
         for row, (context, offer) in enumerate(zip(frame.rows(), offers, strict=True)):

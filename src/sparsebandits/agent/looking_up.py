@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from sparsebandits.agent import checks, ordering
+from sparsebandits.agent import checks, deciding, ordering, requesting
 from sparsebandits.agent.answers import Decision
 from sparsebandits.agent.state import Call
 from sparsebandits.agent.transactions import Transactions
@@ -27,19 +27,19 @@ def buy_and_decide(
         checks.check_has_features(state)
         order, default = ordering.opened(state, context, arms), state.settings.arms
         ordering.check_can_look_up(state, order, look_up)
-        transactions.check([ordering.paged(Call(order.situation(default), None, order), top)], time.time())
-        request = None if state.loop.buyer() else transactions.spare_request()
-        order = state.first_step(order, state.requests.get(request or ""), stepwise=True)
+        deciding.check(transactions, [ordering.paged(Call(order.situation(default), None, order), top)], time.time())
+        request = None if state.loop.buyer() else deciding.spare_request(transactions)
+        order = requesting.first_step(state, order, state.requests.get(request or ""), stepwise=True)
     try:
         while order.asked:
             order = ordering.looked_up(order, look_up)
             with transactions.lock, one_thread:
-                order = transactions.current().next_step(order)
+                order = requesting.next_step(transactions.current(), order)
         with transactions as state:
             if earlier := state.answered(id):  # another thread was quicker
                 return [earlier]
             call = Call(order.situation(default), request if request in state.requests else None, order)
-            return transactions.decide([ordering.paged(call, top, id, unit)])
+            return deciding.decide(transactions, [ordering.paged(call, top, id, unit)])
     except BaseException:
         with transactions.lock:
             transactions.spare += filter(None, [request])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandits.acquisition.order import Order
+from sparsebandits.agent import requesting
 from sparsebandits.agent.checks import check_widths
 from sparsebandits.agent.inputs import NO_ARMS, InputParser
 from sparsebandits.agent.state import AgentState, Call
@@ -25,7 +26,7 @@ def call_of(state: AgentState, context: Any, arms: Any, request: str | None) -> 
         order = answered(state, state.orders[request], context, arms, is_last=True)
         _check_has_arms(state, order)
         return Call(order.situation(settings.arms), request, order)
-    parser = InputParser(settings.features, None if request is None else state.wanted(request))
+    parser = InputParser(settings.features, None if request is None else requesting.wanted(state, request))
     return Call(parser.situation(context, arms, settings.arms), request)
 
 

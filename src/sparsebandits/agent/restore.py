@@ -4,13 +4,27 @@ import json
 import sqlite3
 from pathlib import Path
 
+from sparsebandits.agent import ledger_entries, requesting
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.timeline import Timeline
 from sparsebandits.agent.usual_values import SAMPLE, UsualValues
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError
+from sparsebandits.loop import many
+from sparsebandits.loop.turns import UNASKED
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import archive, database, replay, schema
+from sparsebandits.storage.events import (
+    Combined,
+    Configured,
+    Decided,
+    DecidedMany,
+    Event,
+    Requested,
+    Settled,
+    SettledMany,
+    Taught,
+)
 from sparsebandits.storage.history import decisions_in
 
 
@@ -31,7 +45,7 @@ def replayed(connection: sqlite3.Connection, path: Path) -> AgentState:
     with database.explained(path), one_thread:
         state = _unpacked(replay.last_snapshot(connection), path)
         for event in replay.events_since(connection):
-            state.apply(event)
+            _apply(state, event)
         if schema.version_of(connection) == 1:
             _recall(state, connection)
     return state
@@ -56,3 +70,25 @@ def _unpacked(data: bytes, path: Path) -> AgentState:
     if not isinstance(state, AgentState):
         raise InputError(f"{path} does not hold an agent.")
     return state
+
+
+def _apply(state: AgentState, event: Event) -> None:
+    """Take again a step that was logged."""
+    match event:
+        case Requested(token, reading, order):
+            requesting.enter(state, token, requesting.reading_for(state, order, reading), order)
+        case Decided(_, _, positions, situation, request, logged):
+            asked = state.requests[request] if request else UNASKED
+            ledger_entries.issue(state, event, state.loop.fill_page(situation, asked, positions, logged))
+        case Combined(number, reward):
+            state.ledger.combine(number, reward)
+        case DecidedMany(_, _, contexts, arms, _, played):
+            ledger_entries.issue_many(state, event, many.decide_many(state.loop, contexts, arms, played))
+        case SettledMany():
+            ledger_entries.settle_many(state, event)
+        case Settled(number, reward, expired):
+            ledger_entries.settle(state, number, reward, expired)
+        case Taught():
+            ledger_entries.teach(state, event)
+        case Configured(changes):
+            state.settings = state.configure(state.loop, changes)

@@ -10,6 +10,7 @@ from sparsebandits.agent.logs.log import Log
 from sparsebandits.analysis.targets import Acting, Learner, Target
 from sparsebandits.core.seeds import stream
 from sparsebandits.core.types import Indices, Mask, Matrix, Name, Vector
+from sparsebandits.loop import many
 from sparsebandits.numerics.threads import one_thread
 
 #: The most rows of a half that a policy learns from. Every row is scored.
@@ -78,7 +79,7 @@ def _score(
             values += [np.full(row.situation.size(), usual) for row in log.situations(rows[most:])]
         else:
             values = np.full((len(rows), len(log.arms)), usual)
-            values[:most] = model.loop.predict_many(contexts.take(slice(most)), log.arms)
+            values[:most] = many.predict_many(model.loop, contexts.take(slice(most)), log.arms)
         fitted = [own[arm] for own, arm in zip(values, played.tolist(), strict=True)]
         columns: list[Any] = [[len(own) for own in values], fitted, is_modelled]
         lacked = [Counter[Name]() for _ in targets]

@@ -27,6 +27,7 @@ from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import Offer
 from sparsebandits.core.types import Indices, Mask, Name, Vector
 from sparsebandits.exploration.distributions import best_of, even, with_floor
+from sparsebandits.loop import many
 from sparsebandits.loop.loop import Loop
 
 _FIXED = "fixed:"
@@ -155,7 +156,7 @@ class LoopTarget(Target):
 
     def choices(self, contexts: Contexts, arms: list[Name]) -> Acting | None:
         if self.loop.policy.is_judged_greedy and self.loop.takes_batches(arms):
-            means = self.loop.predict_many(contexts, arms)
+            means = many.predict_many(self.loop, contexts, arms)
             return None if means is None else self.exploiting(means)
         return None
 
@@ -179,7 +180,7 @@ class Learner(LoopTarget):
         taught = copy.deepcopy(self)
         if len(rows) and log.contexts is not None and self.loop.takes_batches(log.arms):
             taught.loop.outliers.expect(log.rewards[rows].tolist())
-            taught.loop.teach_many(log.contexts.take(rows), log.arms, log.played[rows], log.rewards[rows])
+            many.teach_many(taught.loop, log.contexts.take(rows), log.arms, log.played[rows], log.rewards[rows])
             return taught
         played, rewards = log.played[rows].tolist(), log.rewards[rows].tolist()
         for row, arm, reward in zip(log.situations(rows), played, rewards, strict=True):

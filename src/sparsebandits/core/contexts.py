@@ -11,6 +11,7 @@ from sparsebandits.core.types import Cell, Indices, Name, Record, Vector
 
 # A float holds every integer below this.
 EXACT = 2**53
+_ROWS_AT_ONCE = 8192
 
 
 class Coded(NamedTuple):
@@ -80,6 +81,10 @@ class Contexts:
         if self.are_vectors:
             return np.array(cells, dtype=np.float64)
         return {name: cell if cell == cell else None for name, cell in zip(self.columns, cells, strict=True)}
+
+    def parts(self) -> list[slice]:
+        """Runs of rows to be worked through in turn, which bounds the memory that a batch needs on the way."""
+        return [slice(first, first + _ROWS_AT_ONCE) for first in range(0, self.count, _ROWS_AT_ONCE)]
 
     def take(self, rows: Indices | slice) -> "Contexts":
         """Some of them."""

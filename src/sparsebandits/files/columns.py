@@ -265,7 +265,9 @@ def _tidy(cell: str) -> str:
 
 def _as_lists(column: pl.Series, guess: bool) -> pl.Series | None:
     """Lists of numbers or of text, where it holds lists, or text that spells them as JSON or Python does."""
-    is_bracketed = guess and column.dtype == pl.String and str(column.min()).startswith("[")
+    is_bracketed = (
+        guess and column.dtype == pl.String and str(column[column.is_not_null().arg_max() or 0]).startswith("[")
+    )
     if is_bracketed and column.str.contains(r"(?s)^\[.*\]$").all():
         items = column.str.extract_all(r""""[^"]*"|'[^']*'|[^\s,\[\]]+""")
         if items.explode().str.contains(r"^[\"']").any() or column.str.contains(r"^\[[\d\s,.e+-]*\]$").all():

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import polars as pl
 
 from sparsebandits.core import limits
@@ -33,10 +34,10 @@ def read_cells(text: str) -> tuple[Cells, str]:
     if "\x1a" not in text and (
         '"' not in text or pl.Series([text]).str.contains(rf"\A({cell}[\n{separator}])*{cell}\z")[0]
     ):
-        limits.check_table(text.count("\n"), width)
-        names = separator.join(map(str, range(width)))
+        data = f"{separator.join(map(str, range(width)))}\n{text}".encode()
+        limits.check_table(int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) - 1, width)
         with contextlib.suppress(pl.exceptions.PolarsError):
-            frame = pl.read_csv(f"{names}\n{text}".encode(), separator=separator, infer_schema=False)
+            frame = pl.read_csv(data, separator=separator, infer_schema=False)
             may_be_padded = not text.isascii() or any(mark in text for mark in ' "\t\v\f'.replace(separator, ""))
             return Cells.of_columns(frame.get_columns(), are_trimmed=not may_be_padded), separator
     limits.check_table(text.count(separator), 1)

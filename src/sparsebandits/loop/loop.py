@@ -1,10 +1,8 @@
 """Request, decide, learn: the steps by which a policy is played."""
 
-import bisect
 import copy
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,30 +10,26 @@ import numpy as np
 
 from sparsebandits.acquisition import buying
 from sparsebandits.acquisition.budget import within_budget
-from sparsebandits.core import limits
 from sparsebandits.core.basket import Basket
 from sparsebandits.core.contexts import Contexts
-from sparsebandits.core.examples import Examples, joined
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Probe, Reading, Situation
 from sparsebandits.core.seeds import stream
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Indices, Matrix, Name, Random, Vector
+from sparsebandits.core.types import Indices, Name, Random, Vector
 from sparsebandits.exploration.distributions import with_floor
 from sparsebandits.features.encoder import Encoder
 from sparsebandits.features.outliers import Feedback, Outliers
 from sparsebandits.loop import slots
 from sparsebandits.loop.offsets import Offsets
 from sparsebandits.loop.opening import Opening
-from sparsebandits.loop.turns import UNASKED, LoggedReading, Played, Turn, Turns, Unasked
+from sparsebandits.loop.turns import UNASKED, LoggedReading, Played, Turn, Unasked
 from sparsebandits.numerics.linear import lengthened
 
 # Forgetting costs a refactorisation, so it is done in steps of this share of a half-life.
 _DECAY_STEP = 1 / 8
 _LEAST_WEIGHT = 1e-12
-# A batch is worked through so many rows at a time, which bounds the memory that it needs on the way.
-_ROWS_AT_ONCE = 8192
 _LONG_OFFER = 256
 
 
@@ -156,7 +150,7 @@ class Loop(Stateful):
         """Credit a reward to its decision. None says that there will be none."""
         line = played.example.model + 1
         if reward is not None:
-            self._credit(played, reward)
+            self.credit(played, reward)
         if line < len(self.waiting):  # a probe is not counted
             self.waiting[line] = max(self.waiting[line] - 1, 0)
 
@@ -172,88 +166,14 @@ class Loop(Stateful):
         """Learn from a decision that someone else made, having `read` these features or else all."""
         self.encoder.meet(situation)
         offer = slots.placed(self.problem, self._offer(situation, self.reading_of(read), slot, True, scaled), slot)
-        self._credit(Played(offer.example(arm), self._tick()), reward)
+        self.credit(Played(offer.example(arm), self.tick()), reward)
 
     def takes_batches(self, arms: Sequence[Name]) -> bool:
         """Whether rounds that offer these arms by name alone can be taken many at once."""
         return not self.problem.is_priced and self.policy.reads_all() and self.encoder.shares_context(arms)
 
-    def decide_many(self, contexts: Contexts, arms: Sequence[Name], played: Indices | None = None) -> list[Turns]:
-        """Play a round for each context, with no reward in between. A replay says what was `played`."""
-        found, waiting = [], self.waiting
-        for own in _parts(len(contexts)):
-            offer = self.encoder.encode_many(contexts.take(own), arms, learn=True)
-            offer.waiting = waiting
-            choice = self._choice_of_many(offer)
-            running = choice.probabilities.cumsum(axis=1)
-            drawn = np.count_nonzero(running <= self.rng.random((offer.rounds, 1)) * running[:, -1:], axis=1)
-            examples = _played(offer, drawn if played is None else played[own], choice.note)
-            counts = np.bincount(examples.models + 1, minlength=len(waiting))
-            waiting = lengthened(waiting, len(counts)) + counts
-            times = self.time + own.start + 1 + np.arange(offer.rounds)
-            found.append(Turns(examples, times, choice.probabilities, choice.exact))
-        self.waiting = waiting
-        self._tick(len(contexts))
-        return found
-
-    def learn_many(self, examples: Examples, times: Indices, rewards: Vector) -> None:
-        """Credit rewards to the decisions that were made at these times. NaN says that there will be none."""
-        given = np.flatnonzero(rewards == rewards)
-        self._credit_many(examples if len(given) == len(times) else examples.take(given), times[given], rewards[given])
-        self.waiting = np.maximum(
-            self.waiting - np.bincount(examples.models + 1, minlength=len(self.waiting))[: len(self.waiting)], 0
-        )
-
-    def teach_many(self, contexts: Contexts, arms: Sequence[Name], played: Indices, rewards: Vector) -> None:
-        """Learn from decisions among these arms that someone else made, having read everything."""
-        encoded = ((self.encoder.encode_many(contexts.take(own), arms, True), own) for own in _parts(len(contexts)))
-        parts, done = list[Examples](), 0
-        for offer, own in encoded:
-            parts.append(_played(offer, played[own], None))
-            if own.stop >= len(contexts) or sum(part.rows.size for part in parts) > limits.ROUND_CELLS:
-                examples, parts = joined(parts), []
-                times = self._tick(len(examples)) - np.arange(len(examples))[::-1]
-                self._credit_many(examples, times, rewards[done : own.stop])
-                done = own.stop
-
-    def predict_many(self, contexts: Contexts, arms: Sequence[Name]) -> Matrix | None:
-        """Rounds × arms of expected rewards. Changes nothing."""
-        offers = (self.encoder.encode_many(contexts.take(own), arms, learn=False) for own in _parts(len(contexts)))
-        found = list(map(self.policy.predict_many, offers))
-        return None if found[0] is None else np.vstack([part for part in found if part is not None])
-
-    def _choice_of_many(self, offer: Offer) -> Choice:
-        choice = Choice.checked(self.policy.decide_many(offer), (offer.rounds, offer.arms))
-        choice.probabilities = with_floor(choice.probabilities, self.explore)
-        return choice
-
-    def _credit_many(self, examples: Examples, times: Indices, rewards: Vector) -> None:
-        """The first rewards, and any that may be an outlier, are judged one at a time."""
-        is_plain = np.ones(len(rewards), dtype=bool)
-        for row in range(len(rewards)):
-            if self.opening is None:
-                break
-            self._credit(Played(examples[row], times.item(row)), rewards.item(row))
-            is_plain[row] = False
-        if self.decay_every:
-            steps = self.time // self.decay_every - times // self.decay_every
-            examples = dataclasses.replace(examples, weights=np.maximum(self.decay_factor**steps, _LEAST_WEIGHT))
-        outliers, released, counted = self.outliers, list[Feedback](), int(np.count_nonzero(~is_plain))
-        for row in np.flatnonzero(is_plain & ((rewards < outliers.low) | (rewards > outliers.high))).tolist():
-            if not outliers.low <= (reward := rewards.item(row)) <= outliers.high:
-                outliers.count, counted = outliers.count + row - counted, row + 1
-                feedbacks = self._screened(examples[row], reward)
-                is_plain[row], released = bool(feedbacks), released + feedbacks[:-1]
-        outliers.count += len(rewards) - counted
-        if is_plain.any():
-            self.policy.learn_many(
-                examples if is_plain.all() else examples.take(is_plain.nonzero()[0]), rewards[is_plain]
-            )
-        for feedback in released:
-            self.policy.learn(*feedback)
-        self.offsets.rewarded.update(np.unique(examples.models).tolist())
-
-    def _screened(self, example: Example, reward: float) -> list[Feedback]:
+    def screened(self, example: Example, reward: float) -> list[Feedback]:
+        """What is to be learned now: nothing for an outlier, or else this reward and those that it vouches for."""
         feedbacks = self.outliers.passed(example, reward)
         if not feedbacks and reward > self.outliers.high:
             self.policy.try_again(example.model)
@@ -268,9 +188,16 @@ class Loop(Stateful):
         """The offer for a round that is not played. Changes nothing."""
         return slots.placed(self.problem, self._offer(situation, reading, 0, learn=False), slot)
 
+    def floored(self, given: Any, shape: tuple[int, ...]) -> Choice:
+        """A policy's choice, checked, with the exploration floor in its probabilities."""
+        choice = Choice.checked(given, shape)
+        if self.explore:
+            return dataclasses.replace(choice, probabilities=with_floor(choice.probabilities, self.explore))
+        return choice
+
     def probabilities(self, offer: Offer) -> list[float]:
         """The probability that each arm of a previewed offer would have."""
-        return self._probabilities(self.policy.decide(offer), offer)
+        return list(self.floored(self.policy.decide(offer), (offer.arms,)).probabilities.tolist())
 
     def predict(self, situation: Situation, reading: Reading | None = None) -> tuple[Vector, Vector] | None:
         """Each arm's expected reward and its standard deviation. Changes nothing."""
@@ -286,7 +213,7 @@ class Loop(Stateful):
         width, most = self.problem.width, self.policy.most_columns
         if most is not None and contexts is not None:
             encoder = copy.deepcopy(self.encoder)
-            for own in _parts(len(contexts)):
+            for own in contexts.parts():
                 width = encoder.encode_many(contexts.take(own), (), learn=True).width
         elif most is not None and width + sum(self.encoder.most_added(situation) for situation, _ in rounds) > most:
             encoder = copy.deepcopy(self.encoder)
@@ -311,12 +238,18 @@ class Loop(Stateful):
         for rng in (self.rng, self.policy_rng):
             rng.bit_generator.state = np.random.default_rng().bit_generator.state
 
-    def _credit(self, played: Played, reward: float) -> None:
+    def weight_at(self, times: Any) -> Any:
+        """What a decision from this time, or each of these, now counts for under the half-life."""
+        return np.maximum(
+            self.decay_factor ** (self.time // self.decay_every - times // self.decay_every), _LEAST_WEIGHT
+        )
+
+    def credit(self, played: Played, reward: float) -> None:
+        """Teach the policy one reward."""
         example = played.example
         if self.decay_every:
-            steps = self.time // self.decay_every - played.time // self.decay_every
-            example.weight = max(self.decay_factor**steps, _LEAST_WEIGHT)
-        for feedback in self._screened(example, reward):
+            example.weight = float(self.weight_at(played.time))
+        for feedback in self.screened(example, reward):
             if self.opening:
                 self.opening.note(*feedback)
             self.policy.learn(*feedback)
@@ -355,16 +288,11 @@ class Loop(Stateful):
     ) -> list[Turn]:
         turns, left = [], np.arange(offer.arms)
         for slot, position in enumerate(played):
-            choice = Choice.checked(ranker(left, self.waiting), left.shape)
-            running = (probabilities := with_floor(choice.probabilities, self.explore)).cumsum()
-            arm = int(running.searchsorted(self.rng.random() * running[-1], side="right"))
-            arm = arm if position is None else int(left.searchsorted(position))
+            choice = self.floored(ranker(left, self.waiting), left.shape)
+            arm = self._drawn(choice, None if position is None else int(left.searchsorted(position)))
             example = slots.marked(self.problem, offer.example(left.item(arm), choice.note), slot)
-            self.waiting[0] += 1
-            turns.append(
-                Turn(example, self._tick(), arm, probabilities.tolist(), choice.exact, None, None, left.tolist())
-            )
-            left = np.delete(left, arm)
+            turns.append(self._played(example, arm, choice, None, None))
+            turns[-1].left, left = left.tolist(), np.delete(left, arm)
         return turns
 
     def _turn(self, offer: Offer, played: int | None, bought: list[int] | None) -> Turn:
@@ -373,20 +301,22 @@ class Loop(Stateful):
         if isinstance(choice, Probe):
             self.opening = None  # to start the policy again would orphan its probes
             example = Offer.of(np.asarray(choice.point, dtype=np.float64)[None]).example(0, choice.note)
-            return Turn(example, self._tick(), None, [0.0] * offer.arms, True, offer.reading, bought)
-        probabilities = self._probabilities(choice, offer)
-        running = list(itertools.accumulate(probabilities))
-        arm = bisect.bisect(running, self.rng.random() * running[-1])
-        arm = arm if played is None else played
-        example = offer.example(arm, choice.note)
+            return Turn(example, self.tick(), None, [0.0] * offer.arms, True, offer.reading, bought)
+        arm = self._drawn(choice := self.floored(choice, (offer.arms,)), played)
+        return self._played(offer.example(arm, choice.note), arm, choice, offer.reading, bought)
+
+    def _drawn(self, choice: Choice, played: int | None) -> int:
+        """A replay draws too, so that later draws are the same."""
+        running = choice.probabilities.cumsum()
+        arm = int(running.searchsorted(self.rng.random() * running.item(-1), "right"))
+        return arm if played is None else played
+
+    def _played(
+        self, example: Example, arm: int, choice: Choice, reading: Reading | None, bought: list[int] | None
+    ) -> Turn:
         self.waiting = lengthened(self.waiting, example.model + 2)
         self.waiting[example.model + 1] += 1
-        return Turn(example, self._tick(), arm, probabilities, choice.exact, offer.reading, bought)
-
-    def _probabilities(self, choice: Any, offer: Offer) -> list[float]:
-        probabilities = Choice.checked(choice, (offer.arms,)).probabilities
-        listed: list[float] = (with_floor(probabilities, self.explore) if self.explore else probabilities).tolist()
-        return listed
+        return Turn(example, self.tick(), arm, choice.probabilities.tolist(), choice.exact, reading, bought)
 
     def _as_logged(self, asked: Reading | None, logged: LoggedReading) -> Reading | None:
         """A note that could not be logged is taken from the policy, if it has asked for the same again."""
@@ -398,7 +328,7 @@ class Loop(Stateful):
                 reading.note = asked.note if is_same else None
         return reading
 
-    def _tick(self, decisions: int = 1) -> int:
+    def tick(self, decisions: int = 1) -> int:
         """Move the clock on, and return the last decision's time."""
         self.time += decisions
         if self.decay_every and (steps := self.time // self.decay_every - (self.time - decisions) // self.decay_every):
@@ -407,12 +337,3 @@ class Loop(Stateful):
             for example, _ in (*self.outliers.held, *(self.opening.feedbacks if self.opening else ())):
                 example.weight = max(example.weight * factor, _LEAST_WEIGHT)
         return self.time
-
-
-def _parts(count: int) -> list[slice]:
-    return [slice(first, first + _ROWS_AT_ONCE) for first in range(0, count, _ROWS_AT_ONCE)]
-
-
-def _played(offer: Offer, arms: Indices, notes: Any) -> Examples:
-    assert offer.models is not None
-    return Examples(offer.rows, offer.columns, offer.width, offer.models[arms], arms, notes, np.ones(len(arms)))

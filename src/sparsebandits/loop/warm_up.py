@@ -9,6 +9,7 @@ from sparsebandits.core.errors import InputError
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import Situation
+from sparsebandits.loop import many
 from sparsebandits.loop.loop import Loop
 from sparsebandits.numerics.threads import one_thread
 
@@ -30,7 +31,8 @@ def warm_up(policy: Policy, is_priced: bool) -> None:
             if situations is narrow and loop.takes_batches(["a", "b"]):
                 # A new arm is young, so the GLM learns its rewards whatever its weight.
                 contexts = Contexts({"x": rng.normal(size=_BATCH)}, _BATCH)
-                loop.teach_many(
+                many.teach_many(
+                    loop,
                     contexts,
                     ["a", "b", "c"],
                     np.where(np.arange(_BATCH) < _BATCH - 2, np.arange(_BATCH) % 2, 2),

@@ -15,8 +15,6 @@ from sparsebandits.core.records import Situation
 from sparsebandits.storage import objects
 from sparsebandits.storage.codec import Reader, Writer
 
-_ROWS_AT_ONCE = 4096
-
 
 def as_json(part: Any) -> str | None:
     """A context or the arms' features. A record with text for all its names is a plain JSON object."""
@@ -25,8 +23,7 @@ def as_json(part: Any) -> str | None:
 
 def each_as_json(contexts: Contexts) -> Iterator[str | None]:
     """What `as_json` would give for each context, made a column at a time."""
-    for first in range(0, len(contexts), _ROWS_AT_ONCE):
-        part = contexts.take(slice(first, first + _ROWS_AT_ONCE))
+    for part in map(contexts.take, contexts.parts()):
         if contexts.are_vectors or not contexts.columns:
             yield from (as_json(part[row]) for row in range(len(part)))
             continue

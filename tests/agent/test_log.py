@@ -213,3 +213,18 @@ def test_history_follows_reward_shares_and_spending(tmp_path):
     page = (tmp_path / "out" / "report.html").read_text()
     assert page.count("<polyline") == 4 and "<script" not in page and "&lt;script" in page
     assert "mean cost" in str(sb.inspect(path))
+
+
+def test_a_warm_start_from_a_database_is_one_from_its_log(tmp_path):
+    rng = np.random.default_rng(0)
+    with sb.Agent.open(tmp_path / "old.db", ["a", "b"], seed=0) as old:
+        old.warm_start({"x": [0.5, -0.5], "noise": [1, 2], "arm": ["a", "b"], "reward": [0.5, 0.5]})
+        for x, noise in rng.normal(size=(80, 2)).tolist():
+            decision = old.decide({"x": x, "noise": noise})
+            old.reward(decision.id, x if decision.arm == "a" else -x)
+        agents = [sb.Agent(["a", "b"], seed=1) for _ in range(2)]
+        agents[0].warm_start(tmp_path / "old.db", drop="noise")
+        agents[1].warm_start(old.log(), drop=["noise", "made_at"])
+    assert agents[0].predict({"x": 1}) == agents[1].predict({"x": 1})
+    assert agents[0].predict({"x": 1})["a"].mean == pytest.approx(1, abs=0.1)
+    assert list(agents[0].relevance()) == ["x"]

@@ -4,6 +4,7 @@ import datetime as dt
 import itertools
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -103,3 +104,13 @@ def test_a_rare_spelling_shares_what_is_known_of_its_level(teach):
     agent, cells = sb.Agent(["a"], seed=0), [*itertools.islice(itertools.cycle(["Red", "Blue", "Tan"]), 150), "red"]
     teach(agent, cells, [float(cell.lower() == "red") for cell in cells])
     assert means(agent, ["red", "RED ", "blue"]) == pytest.approx([1, 1, 0], abs=0.1)
+
+
+@pytest.mark.parametrize("as_frame", [lambda frame: frame, pl.from_pandas], ids=["pandas", "polars"])
+@pytest.mark.parametrize("kind", ["bins", "periods"])
+def test_pandas_own_types_mean_the_same_to_a_warm_start_and_a_batch(kind, as_frame):
+    steps = np.arange(200) % 4
+    cells = pd.cut(steps, 4) if kind == "bins" else pd.PeriodIndex([f"2024-0{1 + step}" for step in steps], freq="M")
+    agent, frame = sb.Agent(["a"], seed=0), pd.DataFrame({"x": cells})
+    agent.warm_start(as_frame(frame.assign(arm="a", reward=steps)))
+    assert agent.predict_many(as_frame(frame[:4]))["a"].to_list() == pytest.approx([0, 1, 2, 3], abs=0.2)

@@ -5,7 +5,7 @@ from sklearn.linear_model import Ridge as OutsideRidge
 import sparsebandits as sb
 from sparsebandits.models.confidence import ConfidenceSet
 from sparsebandits.models.ridge import Ridge
-from sparsebandits.models.sample import RowSample
+from sparsebandits.models.row_store import RowStore
 from sparsebandits.theses.feature_selection.dantzig import Dantzig
 from sparsebandits.theses.feature_selection.experts import Experts
 
@@ -89,8 +89,8 @@ def test_confidence_set_is_centred_on_the_predictions_and_holds_the_truth():
 
 
 def test_the_sample_of_rows_is_bounded_and_uniform():
-    sample = RowSample(500, np.random.default_rng(0))
+    store, rng = RowStore(), np.random.default_rng(0)
     for step in range(10_000):
-        sample.add(np.zeros(1), step, 1.0)
-    assert len(sample.rows) == 500
-    assert np.mean(sample.rewards) == pytest.approx(5000, abs=400)
+        store.add_to_sample(np.zeros(1), step, 1.0, 500, rng)
+    assert store.size == 500
+    assert np.mean(store.arrays()[1]) == pytest.approx(5000, abs=400)

@@ -41,7 +41,7 @@ def test_the_subspace_is_reported_in_the_features_own_units():
 def test_memory_is_bounded_while_the_sketch_goes_on_learning():
     short, long = (fed(SubspaceGP(memory=100, dictionary=30), count, 1) for count in (100, 3000))
     (model,) = long.models.values()
-    assert len(model.kept.rows) == 100
+    assert model.kept.size == 100
     assert long.gauges()["dictionary size"] <= 30
     rows = np.random.default_rng(1).uniform(-1, 1, (200, 4))
     errors = [np.abs(p.predict(Offer.of(rows))[0] - np.sin(rows[:, 0] + rows[:, 1])).mean() for p in (short, long)]

@@ -10,7 +10,6 @@ from sparsebandits.agent import checks, ledger_entries
 from sparsebandits.agent.answers import Status
 from sparsebandits.agent.inputs import clean_reward
 from sparsebandits.agent.transactions import Transactions
-from sparsebandits.core.policy import Policy
 from sparsebandits.core.types import Indices, Vector
 from sparsebandits.storage.events import Settled, SettledMany
 
@@ -111,7 +110,7 @@ def _settle(transactions: Transactions, settled: Settled, now: float) -> None:
 
 def _settle_many(transactions: Transactions, event: SettledMany, now: float) -> None:
     """A policy that learns only by rows is given them one at a time, so that those before a refusal stand."""
-    if type(transactions.state.loop.policy).learn_many is Policy.learn_many and not np.isnan(event.rewards).all():
+    if not transactions.state.loop.policy.learns_batches() and not np.isnan(event.rewards).all():
         for place in range(len(event.numbers)):
             _settle(transactions, event.one(place), now)
         return

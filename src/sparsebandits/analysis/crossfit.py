@@ -44,7 +44,8 @@ def cross_fit(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> list
         is_first = (stream(seed, "pages").permutation(pages[-1] + 1) % 2 == 0)[pages[order]]
         halves = order[is_first], order[~is_first]
     folds = [(halves[1 - i][:MOST_TRAINING_ROWS], halves[i]) for i in range(2)]
-    is_quick = log.contexts is not None and not any(isinstance(t, Learner) and t.label != "auto" for t in targets)
+    learners = [target.loop.policy for target in targets if isinstance(target, Learner)]
+    is_quick = log.contexts is not None and all(policy.learns_batches() for policy in learners)
     if jobs > 1 and len(log) >= _ROWS_WORTH_A_PROCESS and not is_quick:
         from joblib import Parallel, delayed
 

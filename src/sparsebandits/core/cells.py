@@ -129,7 +129,7 @@ def _single(value: Any, name: Name) -> float | str | None:
         return None
     if isinstance(value, enum.Enum):
         return value.name
-    if isinstance(value, str):
+    if isinstance(value, str) or type(value).__name__ == "Interval":  # as `pandas.cut` makes
         return str(value)
     if isinstance(value, np.datetime64):
         return _single(value.astype("datetime64[us]").item(), name)

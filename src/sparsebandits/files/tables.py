@@ -107,6 +107,8 @@ def _numbered(frame: pl.DataFrame, source: str) -> Table:
 
 def _leaves(column: pl.Series) -> list[pl.Series]:
     """The column, or one for each field that is nested in it."""
+    if isinstance(column.dtype, pl.BaseExtension):  # as pandas' periods and intervals become
+        return _leaves(column.ext.storage())
     if column.dtype == pl.Struct:
         fields = column.struct.unnest().get_columns()
         return [leaf for field in fields for leaf in _leaves(field.alias(f"{column.name}.{field.name}"))]

@@ -8,7 +8,7 @@ from sparsebandits.core.errors import InputError
 from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.types import Matrix, Random, Vector
-from sparsebandits.models.sample import RowSample
+from sparsebandits.models.row_store import RowStore
 from sparsebandits.numerics.schedule import Geometric
 
 _SAMPLE_ROWS = 5000
@@ -27,7 +27,7 @@ class ForeignRegressor(Model):
 
     def start(self, problem: Problem, rng: Random) -> None:
         super().start(problem, rng)
-        self.sample = RowSample(_SAMPLE_ROWS, rng)
+        self.sample = RowStore()
         self.schedule = Geometric(1.25)
         self.fitted: Any = None
         self.fitted_width = 0
@@ -38,7 +38,7 @@ class ForeignRegressor(Model):
         return np.asarray(self.fitted.predict(rows[:, : self.fitted_width]), dtype=np.float64).ravel()
 
     def update(self, row: Vector, reward: float, weight: float = 1.0) -> None:
-        self.sample.add(row, reward, weight)
+        self.sample.add_to_sample(row, reward, weight, _SAMPLE_ROWS, self.rng)
         incremental = self.fitted is not None and hasattr(self.fitted, "partial_fit")
         if self.schedule.tick() and not (incremental and self.fitted_width == self.width):
             self._refit()
@@ -46,7 +46,7 @@ class ForeignRegressor(Model):
             self.fitted.partial_fit(row[None, : self.fitted_width], [reward])
 
     def _refit(self) -> None:
-        rows, rewards, _ = self.sample.arrays(self.width)
+        rows, rewards, _ = map(np.array, self.sample.arrays())
         method = "partial_fit" if hasattr(self.regressor, "partial_fit") else "fit"
         if (fitted := fitted_clone(self.regressor, rows, rewards, self.rng, method)) is not None:
             self.fitted, self.fitted_width = fitted, self.width

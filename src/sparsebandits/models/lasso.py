@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.types import Matrix, Positive, Random, Vector
-from sparsebandits.models.sample import RowSample
+from sparsebandits.models.row_store import RowStore
 from sparsebandits.numerics.linear import lengthened
 from sparsebandits.numerics.schedule import Geometric
 
@@ -33,7 +33,7 @@ class Lasso(Model):
 
     def start(self, problem: Problem, rng: Random) -> None:
         super().start(problem, rng)
-        self.sample = RowSample(_SAMPLE_ROWS, rng)
+        self.sample = RowStore()
         self.schedule = Geometric(1.1)
         self.weights: Vector = np.zeros(0)
         self.intercept = 0.0
@@ -46,13 +46,14 @@ class Lasso(Model):
         return rows @ self.weights + self.intercept
 
     def update(self, row: Vector, reward: float, weight: float = 1.0) -> None:
-        self.sample.add(row, reward, weight)
+        self.sample.add_to_sample(row, reward, weight, _SAMPLE_ROWS, self.rng)
         if self.schedule.tick():
             self.refit()
 
     def refit(self) -> None:
         """Fit now, starting from the last weights."""
-        rows, rewards, weights = self.sample.arrays(self.width)
+        self.sample.widen(self.width)
+        rows, rewards, weights = map(np.array, self.sample.arrays())
         count, deviation = len(rows), float(rewards.std())
         if not (deviation > 0 and self.width):
             self.weights, self.intercept = np.zeros(self.width), float(rewards.mean())
@@ -62,7 +63,7 @@ class Lasso(Model):
         lasso.coef_ = self.weights.copy()
         with warnings.catch_warnings():  # an unfinished fit is carried on by the next one
             warnings.simplefilter("ignore", ConvergenceWarning)
-            lasso.fit(rows, rewards, sample_weight=np.maximum(weights, 1e-12))
+            lasso.fit(rows, rewards, sample_weight=weights)
         self.weights, self.intercept = np.ravel(lasso.coef_), float(lasso.intercept_)
 
     def fade(self, factor: float) -> None:

@@ -121,7 +121,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "model": ("core.model:Model", "rng width"),
     "ridge": ("models.ridge:Ridge", "ridge noise delta norm weights inverse count residual log_determinant imagined"),
     "lasso": ("models.lasso:Lasso", "penalty sample schedule weights intercept"),
-    "row-sample": ("models.sample:RowSample", "capacity rng rows rewards weights seen"),
+    "row-store": ("models.row_store:RowStore", "size table seen complete"),
     "dantzig": ("theses.feature_selection.dantzig:Dantzig", """relevant tolerance noise delta problem data weights share
         excess age due"""),
     "bayesian-selection": ("theses.feature_selection.bayesian:BayesianSelection", """spike slab inclusion noise
@@ -140,10 +140,8 @@ TYPES: dict[str, tuple[str, str]] = {
         schedule covariance origin units"""),
     "exact-gp": ("models.gp.exact_gp:ExactGP", ""),
     "sketched-gp": ("models.gp.sketched_gp:SketchedGP", "oversample resample dictionary members accumulated dimension"),
-    "history": ("models.gp.gaussian_process:History", "size table"),
     "subspace-model": ("models.gp.subspace_model:SubspaceModel", """memory dictionary kept schedule origin units metric
         lengths slopes"""),
-    "telling-rows": ("models.gp.subspace_model:TellingRows", "capacity rows rewards weights keys complete"),
     "metric": ("models.gp.metric:Metric", "columns weights linear ridge"),
     "kernel": ("models.gp.kernels:Kernel", "name nu alpha linear"),
     "scales": ("models.gp.marginal_likelihood:Scales", "length level signal ridge"),

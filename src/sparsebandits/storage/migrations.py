@@ -138,8 +138,24 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
             fields["table"] = np.hstack([table := fields["table"], table[:, 3:5], np.zeros((len(table), 1))])
         if part.type == "kernel-machine":
             fields["roots"] = None if (explained := fields.pop("explained")) is None else roots_of(explained)
+        if part.type in ("history", "row-sample", "telling-rows"):
+            part.type, part.fields = "row-store", _as_row_store(fields)
         if part.type == "draft":
             fields["ensemble"] = fields.pop("mixture").fields["ensemble"]
+
+
+def _as_row_store(old: Fields) -> Fields:
+    """One table of rewards, weights, keys and rows, where three kinds of model each had a store of their own."""
+    if "table" in old:
+        table = np.insert(old["table"][: old["size"]], 2, 0.0, axis=1)
+    else:
+        width = max(map(len, old["rows"]), default=np.shape(old["rows"][:0])[-1])
+        table = np.zeros((len(old["rewards"]), 3 + width))
+        table[:, 0], table[:, 1], table[:, 2] = old["rewards"], old["weights"], old.get("keys", 0.0)
+        for line, row in zip(table, old["rows"], strict=True):
+            line[3 : 3 + len(row)] = row
+    seen = float(old.get("seen", len(table)))
+    return {"size": len(table), "table": table, "seen": seen, "complete": old.get("complete", seen <= len(table))}
 
 
 def _give_guards(loop: Fields) -> None:

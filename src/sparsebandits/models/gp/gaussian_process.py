@@ -10,7 +10,6 @@ from annotated_types import Ge, Le
 from sparsebandits.core import limits
 from sparsebandits.core.model import Model
 from sparsebandits.core.problem import Problem
-from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Matrix, NonNegative, Positive, Probability, Random, Vector
 from sparsebandits.models.gp.kernels import Kernel, KernelName
 from sparsebandits.models.gp.marginal_likelihood import (
@@ -21,6 +20,7 @@ from sparsebandits.models.gp.marginal_likelihood import (
     telling_sample,
 )
 from sparsebandits.models.gp.posteriors import RESOLUTION, Posterior
+from sparsebandits.models.row_store import RowStore
 from sparsebandits.numerics.linear import lengthened, square_root
 from sparsebandits.numerics.schedule import Geometric
 
@@ -61,37 +61,6 @@ class GaussianProcess(Model):
         return self.scales.level + means + rng.standard_normal((count, len(rows))) @ root.T
 
 
-class History(Stateful):
-    """Every row that has not decayed away, with its reward and weight."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self.table: Matrix = np.zeros((0, 2))
-
-    def add(self, row: Vector, reward: float, weight: float) -> None:
-        """Keep one more row."""
-        if self.size == len(self.table):
-            self.table = lengthened(self.table, self.size + self.size // 4 + 8)
-        self.table[self.size, :2] = reward, weight
-        self.table[self.size, 2:] = row
-        self.size += 1
-
-    def widen(self, width: int) -> None:
-        """Fill out the rows with zeros."""
-        self.table = np.pad(self.table, ((0, 0), (0, width + 2 - self.table.shape[1])))
-
-    def decay(self, factor: float) -> None:
-        """Multiply every weight, and drop the rows that no longer count."""
-        self.table[:, 1] *= factor
-        self.table = self.table[self.table[:, 1] > _FORGOTTEN]
-        self.size = len(self.table)
-
-    def arrays(self) -> tuple[Matrix, Vector, Vector]:
-        """The rows, their rewards and their weights."""
-        held = self.table[: self.size]
-        return held[:, 2:], held[:, 0], held[:, 1]
-
-
 @dataclass
 class IsotropicGP(GaussianProcess):
     """A Gaussian process with one length scale, which keeps its rows and rebuilds when its scales change.
@@ -113,7 +82,7 @@ class IsotropicGP(GaussianProcess):
     def start(self, problem: Problem, rng: Random) -> None:
         super().start(problem, rng)
         self.count = 0.0
-        self.history = History()
+        self.history = RowStore()
         self.schedule = Geometric(_TUNING_GROWTH)
         self.covariance = Kernel(self.kernel, self.nu, self.alpha)
         self.origin: Vector = np.zeros(0)
@@ -157,7 +126,7 @@ class IsotropicGP(GaussianProcess):
     def fade(self, factor: float) -> None:
         if factor < 1 and self.history.size:
             self.count *= factor
-            self.history.decay(factor)
+            self.history.decay(factor, _FORGOTTEN)
             self.schedule.decay(factor)
             self.rebuild(*self.observations())
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from sparsebandits.core import limits
 from sparsebandits.core.problem import Problem
-from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Matrix, Random, Vector
 from sparsebandits.models.gp.gaussian_process import GaussianProcess
 from sparsebandits.models.gp.marginal_likelihood import Scales, column_ranges, imagined_signal, unvaried
@@ -23,6 +22,7 @@ from sparsebandits.models.gp.metric_search import (
 )
 from sparsebandits.models.gp.posteriors import NystromPosterior, redundancy
 from sparsebandits.models.ridge import check_dense
+from sparsebandits.models.row_store import RowStore
 from sparsebandits.numerics.cholesky import pivots
 from sparsebandits.numerics.linear import lengthened, relative_sizes
 from sparsebandits.numerics.schedule import Geometric
@@ -38,49 +38,6 @@ _LEAST_PRIORITY = 0.02
 _SHOWN_GRADIENT = 0.05
 
 
-class TellingRows(Stateful):
-    """At most `capacity` rows, by priority sampling.
-
-    A row's priority is how little was known of it when it came. A uniform sample would soon hold only
-    the favourite arms, and lose the early rows that ruled the others out.
-    """
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.rows: Matrix = np.zeros((0, 0))
-        self.rewards: Vector = np.zeros(0)
-        self.weights: Vector = np.zeros(0)
-        self.keys: Vector = np.zeros(0)
-        self.complete = True
-
-    def add(self, row: Vector, reward: float, weight: float, key: float) -> None:
-        """Keep the row if there is room, or in the place of one with a lower key."""
-        if len(self.keys) < self.capacity:
-            self.rows, self.rewards = np.vstack([self.rows, row]), np.append(self.rewards, reward)
-            self.weights, self.keys = np.append(self.weights, weight), np.append(self.keys, key)
-            return
-        self.complete = False
-        place = self.keys.argmin()
-        if key > self.keys[place]:
-            self.rows[place], self.rewards[place], self.weights[place], self.keys[place] = (
-                row,
-                reward,
-                weight,
-                key,
-            )
-
-    def decay(self, factor: float) -> None:
-        """Multiply every weight and key."""
-        self.weights = np.maximum(self.weights * factor, 1e-12)
-        self.keys *= factor
-
-    def leading(self, count: int) -> tuple[Matrix, Vector]:
-        """The rows with the highest keys among those that have not decayed far, and their rewards."""
-        current = np.flatnonzero(self.weights >= self.weights.max() / 10)
-        chosen = current[np.argsort(-self.keys[current], kind="stable")[:count]]
-        return self.rows[chosen], self.rewards[chosen]
-
-
 @dataclass
 class SubspaceModel(GaussianProcess):
     """Refits its metric on a geometric schedule, and between refits sketches every reward."""
@@ -94,7 +51,7 @@ class SubspaceModel(GaussianProcess):
         super().start(problem, rng)
         check_dense(problem.width)
         self.count = 0.0
-        self.kept = TellingRows(self.memory)
+        self.kept = RowStore()
         self.schedule = Geometric(_EARLY_GROWTH)
         self.origin: Vector = np.zeros(0)
         self.units: Vector = np.zeros(0)
@@ -109,7 +66,8 @@ class SubspaceModel(GaussianProcess):
         more = ((0, 0), (0, width - self.width))
         super().widen(width)
         self.origin, self.units = lengthened(self.origin, width), lengthened(self.units, width, 1.0)
-        self.kept.rows, self.slopes = np.pad(self.kept.rows, more), np.pad(self.slopes, more)
+        self.kept.widen(width)
+        self.slopes = np.pad(self.slopes, more)
 
     def placed(self, rows: Matrix) -> Matrix:
         return self.metric.mapped((rows - self.origin) / self.units)
@@ -121,8 +79,9 @@ class SubspaceModel(GaussianProcess):
         point = self.placed(row[None])[0]
         self.posterior.add(point, reward - self.scales.level, weight, self._tolerance() if room else math.inf)
         novelty = -math.expm1(2 * (known - self.posterior.information_gain))
+        # A uniform sample would soon hold only the favourite arms, and lose the early rows that ruled the others out.
         priority = novelty + weight * (_LEAST_PRIORITY + 1 / math.sqrt(max(self.count, 1)))
-        self.kept.add(row, reward, weight, priority / (1 - self.rng.random()))
+        self.kept.add_by_key(row, reward, weight, self.memory, priority / (1 - self.rng.random()))
         self.schedule.growth = _EARLY_GROWTH if self.count < _SEARCH_ROWS else _LATE_GROWTH
         if self.schedule.tick():
             self._refit()
@@ -142,7 +101,7 @@ class SubspaceModel(GaussianProcess):
 
     def _refit(self) -> None:
         rows, rewards = self.kept.leading(_POLISH_ROWS)
-        origin, units = rows.mean(axis=0), column_ranges(self.kept.rows) / math.sqrt(12)
+        origin, units = rows.mean(axis=0), column_ranges(self.kept.arrays()[0]) / math.sqrt(12)
         points = (rows - origin) / units
         metric = Metric.isotropic(np.arange(self.width))
         if unvaried(rewards):
@@ -195,10 +154,9 @@ class SubspaceModel(GaussianProcess):
         return redundancy(self.scales.ridge, self.count)
 
     def _rebuild(self) -> None:
-        kernel, points = self.metric.kernel(), self.placed(self.kept.rows)
+        rows, rewards, weights = self.kept.arrays()
+        kernel, points = self.metric.kernel(), self.placed(rows)
         # A fifth of the dictionary is left for rows to come.
         spanning = pivots(kernel(points, points), self._tolerance())[: math.ceil(0.8 * self.dictionary)]
-        targets = self.kept.rewards - self.scales.level
-        self.posterior = NystromPosterior(
-            kernel, self.scales.ridge, points[spanning], points, targets, self.kept.weights
-        )
+        targets = rewards - self.scales.level
+        self.posterior = NystromPosterior(kernel, self.scales.ridge, points[spanning], points, targets, weights.copy())

@@ -228,3 +228,25 @@ def test_a_warm_start_from_a_database_is_one_from_its_log(tmp_path):
     assert agents[0].predict({"x": 1}) == agents[1].predict({"x": 1})
     assert agents[0].predict({"x": 1})["a"].mean == pytest.approx(1, abs=0.1)
     assert list(agents[0].relevance()) == ["x"]
+
+
+def test_what_is_dropped_from_a_log_is_neither_read_nor_learned(tmp_path):
+    with sb.Agent.open(tmp_path / "old.db", ["a", "b"], policy="linucb", seed=0) as old:
+        for x, cost in np.random.default_rng(0).normal(size=(40, 2)).tolist():
+            old.reward(old.decide({"x": x, "Cost": cost}).id, cost)
+        log = old.log()
+    agent = sb.Agent(["a", "b"], "linucb")
+    agent.warm_start(log.with_columns(ratio=pl.col("x") / 0), drop=["ratio", "cost"])
+    assert list(agent.relevance()) == ["x"]
+    dropped, without = (
+        sb.evaluate(log, drop="cost", policies="linucb"),
+        sb.evaluate(log.drop("Cost"), policies="linucb"),
+    )
+    assert dropped.estimates.equals(without.estimates)
+
+
+def test_a_log_that_is_wider_than_the_priced_features_is_refused(tmp_path):
+    with sb.Agent.open(tmp_path / "old.db", policy="linucb") as old:
+        old.reward(old.decide([1.0, 2.0], np.eye(2)).id, 1)
+        with pytest.raises(sb.InputError, match="has 3 features"):
+            sb.Agent(features=3, budget=3).warm_start(old.log())

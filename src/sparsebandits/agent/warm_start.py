@@ -41,6 +41,8 @@ class History:
         log = read_log(source, layout, [state], encoding, format or (None if arms is None else "vw"), arms)
         self.state, self.log, self.is_vector = state, log, False
         self.items: Any = None
+        #: A blank in a table is missing, and not unread.
+        self.always_read = list(log.named.values()) if isinstance(log, TableLog) else []
         for remark in log.remarks:
             notices.warning(remark)
         if isinstance(log, TableLog) and items:
@@ -63,7 +65,7 @@ class History:
                 context = np.array([*cells.values()], np.float64) if self.is_vector else cells
                 situation = Situation(context, situation.arms, self.items[played : played + 1])
             if state.loop.problem.is_priced:  # only what is there was read
-                read = state.names_given(situation) if read is None else read
+                read = [*dict.fromkeys(self.always_read + state.names_given(situation))] if read is None else read
                 self._leave_out_unsold(situation)
             yield HistoryRow(situation, reward, read, slot)
 
@@ -99,6 +101,10 @@ class History:
         rows: Any = [by_arm.get(arm, {} if isinstance(given, list) else given[0] * np.nan) for arm in log.arms]
         self.items = rows if isinstance(given, list) else np.array(rows)
         self.is_vector = log.is_numeric_array and not isinstance(given, list)
+        if isinstance(given, list):
+            self.always_read += [name for record in rows for name in record]
+        else:
+            self.always_read += (declared or [])[: len(log.named) * self.is_vector + given.shape[1]]
 
     def _leave_out_unsold(self, situation: Situation) -> None:
         """Only a policy that buys can take what is not for sale."""
@@ -114,10 +120,12 @@ class History:
         for name, kind in log.kinds.items():
             if loop.encoder.has_guessed(name) or loop.encoder.kinds.get(name, kind) != kind:
                 raise InputError(f"{quoted(name)} has been met, so its kind is settled. Give `kinds` to a new agent.")
+        if isinstance(log, AgentLog) and not columns:
+            check_widths(state, (row.situation for row in log.as_played(self.order)))
         tried = list(itertools.islice(self, 1 if columns else _QUICK_ROWS))
         if isinstance(log, WabbitLog) and tried[0].situation.arm_features is None:
             _check_knows_arms(state, log)
-        check_widths(state, (past.situation for past in (self if isinstance(log, AgentLog) and not columns else tried)))
+        check_widths(state, (past.situation for past in tried))
         if columns:
             plays = dict[Any, int](zip(columns.arms, np.bincount(columns.played).tolist(), strict=True))
         else:

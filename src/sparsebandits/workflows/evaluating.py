@@ -136,7 +136,7 @@ def evaluate(
         _check_free(Path(out))
     is_file = isinstance(log, str | os.PathLike)
     judged = [(given, state_of(given)) for given in several(policies) or ("auto", "uniform")]
-    layout = Layout.checked(arm, reward, probability, drop, kinds, decimal, dates)
+    layout = Layout.checked(arm, reward, checked("probability", probability, Name), drop, kinds, decimal, dates)
     layout = layout._replace(keeps_typed=any(is_rule(given) for given, _ in judged))
     slot = checked("slot", slot, Annotated[int, Ge(0)] | None)
     rows = read_log(log, layout, [state for _, state in judged if state], encoding, format, arms, slot)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.agent.logs.frame import entries_in, feature_of, notations_in
+from sparsebandits.agent.logs.frame import entries_in, feature_of, headings_in, notations_in
 from sparsebandits.agent.logs.log import Log, Logged, unsettled
 from sparsebandits.agent.logs.table_log import Layout
 from sparsebandits.agent.restore import replayed
@@ -82,18 +82,20 @@ class AgentLog(Log):
     @classmethod
     def of_table(cls, table: Table, layout: Layout, slot: int | None) -> "AgentLog":
         """From what `Agent.log` gave."""
-        entries, features = entries_in(table, layout.reward)
-        # A feature may be named by its column, and to drop one of the log's own columns changes nothing.
-        named: dict[Name, Name] = {column: feature_of(column) for column in table.frame.columns}
+        named: dict[Name, Name] = {column: feature_of(column) for column in headings_in(table, layout.reward)}
         drop, kinds = [named.get(n, n) for n in layout.drop], {named.get(n, n): k for n, k in layout.kinds.items()}
-        known, layout = dict.fromkeys([*features, *named.values()]), layout._replace(drop=drop, kinds=kinds)
+        dropped = set(matched(drop, list(named.values())).values())
+        entries, features = entries_in(table.without(c for c, name in named.items() if name in dropped), layout.reward)
+        known = dict.fromkeys([*features, *named.values()])
         for entry in entries if layout.drop or layout.kinds else ():
             situation = entry.offered()[0]
             known.update(dict.fromkeys(name for record in records_in(situation) for name in record))
             known.update(
                 dict.fromkeys(n for span in spans_of(situation) if span and not features for n in range(*span))
             )
-        log = cls(table.source, entries, features, list(known), layout, slot)
+        # To drop one of the log's own columns changes nothing, unless a feature has that name.
+        drop = [n for n, found in matched(drop, list(known)).items() if found in known or n not in table.frame.columns]
+        log = cls(table.source, entries, features, list(known), layout._replace(drop=drop, kinds=kinds), slot)
         log.reward_per_cost = json.loads(table.frame["offer"][-1]).get("reward_per_cost")
         log.notations = notations_in(table)
         return log

@@ -108,11 +108,16 @@ def notations_in(table: Table) -> dict[Name, Notation]:
     return notation.from_lists(json.loads(table.frame["offer"][-1]).get("notations", ()))
 
 
+def headings_in(table: Table, reward: Name) -> list[str]:
+    """The columns of such a table that hold features."""
+    own = _OWN.keys() if '"has_units"' in str(table.frame["offer"][0]) else _OWN.keys() - {"unit"}
+    return [name for name in table.frame.columns if name not in {*own, table.find(reward)}]
+
+
 def entries_in(table: Table, reward: Name) -> tuple[list[Entry], list[Name]]:
     """The rows of such a table; and the names of the positions in its arrays, if they have any."""
     frame, parser, reward = table.frame, ColumnParser(table, "point"), table.find(reward)
-    own = _OWN.keys() if '"has_units"' in str(frame["offer"][0]) else _OWN.keys() - {"unit"}
-    headings = [name for name in frame.columns if name not in {*own, reward}]
+    headings = headings_in(table, reward)
     is_text, absent = table.separator is not None, [None] * len(frame)
     marked = "".join(frame["offer"].str.extract(_TEXT, 0).drop_nulls().unique()) if is_text else ""
     numeric = {name: _numbers_in(frame[name]) for name in headings if is_text and json.dumps(name) not in marked}

@@ -12,7 +12,7 @@ from sparsebandits.agent.logs.log import Log
 from sparsebandits.agent.logs.table_log import Layout, TableLog
 from sparsebandits.agent.logs.wabbit_log import WabbitLog
 from sparsebandits.agent.state import AgentState
-from sparsebandits.core.errors import InputError
+from sparsebandits.core.errors import InputError, unknown
 from sparsebandits.files.tables import read_table
 from sparsebandits.files.vw.log import Arms, VwLog, hinted
 from sparsebandits.registry import checked
@@ -37,7 +37,10 @@ def read_log(
         if has_roles or layout.reward != "reward" or slot is not None:
             others = "--reward or --slot" if is_judged else "`reward`"
             raise InputError(f"Vowpal Wabbit's logs take no {roles}, nor {others}.")
-        return WabbitLog(VwLog(source, format, checked("arms", arms, Arms | None), layout.drop, encoding), layout.kinds)
+        events = VwLog(source, format, checked("arms", arms, Arms | None), layout.drop, encoding)
+        for name in layout.kinds.keys() - events.names if is_judged else ():  # an agent keeps them for later features
+            raise unknown("feature", name, events.names)
+        return WabbitLog(events, layout.kinds)
     if arms is not None:
         raise InputError("--arms is the number of actions in a log of --format vw. Give that too, or neither.")
     if path and is_database(path):

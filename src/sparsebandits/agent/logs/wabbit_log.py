@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 from sparsebandits.agent.logs.log import Log, Logged
-from sparsebandits.core.errors import unknown
 from sparsebandits.core.types import Indices, Name
 from sparsebandits.files.vw.log import VwLog
 
@@ -12,8 +11,6 @@ class WabbitLog(Log):
     """Its labelled events."""
 
     def __init__(self, events: VwLog, kinds: Mapping[Name, str]) -> None:
-        for name in kinds.keys() - events.names:
-            raise unknown("feature", name, events.names)
         self.events, self.kinds, self.arms, self.remarks = events, dict(kinds), events.arms, events.remarks
         self.played, self.probabilities, self.rewards = events.played, events.probabilities, events.rewards
         self.names, self.counts = events.names, events.counts if (events.counts != 1).any() else None

@@ -13,6 +13,7 @@ import pytest
 
 from sparsebandits import registry
 from sparsebandits.core.problem import Problem
+from sparsebandits.experiments.post import Reporting
 from sparsebandits.experiments.trial import Arena, play
 
 ROOT = Path(__file__).parents[1]
@@ -86,7 +87,12 @@ def small(**changes):
 
 def outcome(policy, horizon=300, trial=0, budget=None, delay=0, **environment):
     built = registry.build("environment", {"type": "sparse-linear", **environment})
-    return play(Arena(built, horizon, Problem(budget=budget), delay=delay), registry.build("policy", policy), 7, trial)
+    return play(
+        Arena(built, horizon, Problem(budget=budget), reporting=Reporting(delay)),
+        registry.build("policy", policy),
+        7,
+        trial,
+    )
 
 
 def patient(step):

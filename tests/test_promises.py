@@ -69,7 +69,10 @@ def test_pages_combined_rewards_changed_settings_and_a_log_open_whole(release, t
         found = state_of(agent)
         assert found["pending"] == expected["pending"]
         assert found["predicted"] == pytest.approx(expected["predicted"], abs=slack(release))
-        assert_frame_equal(agent.log().select(log.columns), log)
+        found = agent.log().select(log.columns)
+        assert_frame_equal(found.drop("offer"), log.drop("offer"))
+        for now, then in zip(map(json.loads, found["offer"]), map(json.loads, log["offer"]), strict=True):
+            assert now.items() >= (then | {"version": now["version"]}).items()
     (moved := sb.Agent()).warm_start(release / "log.parquet")
     assert moved._transactions.state.warmed == log["reward"].count() == 28
 

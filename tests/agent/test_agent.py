@@ -64,7 +64,9 @@ def test_a_second_reward_says_so_and_a_foreign_id_is_an_error():
     twin.decide({"x": 1})
     assert agent.reward(decision.id, 1) == "applied"
     before = pack(agent._transactions.state)
-    assert agent.reward(decision.id, 0) == "duplicate" and pack(agent._transactions.state) == before
+    assert agent.reward(decision.id, True) == "duplicate" and pack(agent._transactions.state) == before
+    predicted = agent.predict({"x": 1})
+    assert agent.reward(decision.id, 0) == "conflict" and agent.predict({"x": 1}) == predicted
     with pytest.raises(sb.InputError, match="issued no decision"):
         twin.reward(decision.id, 1)
 
@@ -138,11 +140,10 @@ def test_expiry_by_the_clock(monkeypatch):
 
 def test_the_pending_set_is_bounded():
     agent = sb.Agent(["a"], max_pending=2)
-    first, _ = agent.decide_many([{}, {}])
-    with pytest.raises(sb.InputError, match="max_pending"):
-        agent.decide()
-    agent.reward(first.id, 1)
-    assert agent.decide().arm == "a"
+    batch = agent.decide_many([{}] * 4)
+    assert agent.reward(batch[0].id, 1) == "applied"  # a call closes none of its own
+    last = agent.decide()
+    assert agent.pending() == [batch[3].id, last.id] and agent.reward(batch[1].id, 1) == "expired"
 
 
 def test_requests_are_independent_and_unread_features_are_ignored():
@@ -279,9 +280,7 @@ def test_a_full_gaussian_process_refuses_before_anything_changes(policy, monkeyp
     monkeypatch.setattr(exact_gp, "MOST_ROWS", 5)
     agent = sb.Agent(["a"], policy, expire_after=1, default_reward=0)
     never_copied(agent)
-    with pytest.raises(sb.InputError, match="limited to 5"):
-        agent.decide_many([{"x": n} for n in range(7)])
-    last = agent.decide_many([{"x": n} for n in range(6)])[-1]
+    last = [agent.decide({"x": n}) for n in range(6)][-1]
     before = pack(agent._transactions.state)
     for call in (
         agent.decide,

@@ -143,13 +143,13 @@ def test_each_reward_gets_its_status_and_counts_once():
     single, ids = agent.decide({"x": 1}).id, agent.decide_many([{"x": n} for n in range(120)]).ids
     assert agent.reward(ids[50], 1) == "applied"
     statuses = agent.reward_many([single, *ids, ids[-1]], 2)
-    assert statuses == ["expired"] * 21 + ["applied"] * 30 + ["duplicate"] + ["applied"] * 69 + ["duplicate"]
+    assert statuses == ["expired"] + ["applied"] * 50 + ["conflict"] + ["applied"] * 69 + ["duplicate"]
     assert agent.pending() == [] and agent.reward_many([], []) == []
-    assert np.sum([*agent._transactions.state.tallies.values()], axis=0).tolist() == [121, 100, 199]
+    assert np.sum([*agent._transactions.state.tallies.values()], axis=0).tolist() == [121, 120, 239]
 
 
 def test_combined_rewards_add_up_within_a_batch(tmp_path):
-    with sb.Agent.open(tmp_path / "a.db", ARMS, combine="sum", expire_after=40) as agent:
+    with sb.Agent.open(tmp_path / "a.db", ARMS, combine="sum", expire_after=40, default_reward=None) as agent:
         ids = agent.decide_many([{"x": n} for n in range(40)]).ids
         assert set(agent.reward_many(ids[:20] * 2, [1] * 20 + [2] * 20)) == {"applied"}
         assert agent.log()["reward_so_far"].to_list() == [3] * 20 + [None] * 20
@@ -210,7 +210,7 @@ def test_the_same_id_gets_the_same_decision_for_good(tmp_path, arms):
         for agent in (crashed, reopened, pickle.loads(pickle.dumps(crashed))):
             again = agent.decide_many([{"send": 10}, {"send": "9"}, {"send": "one"}], id="send")
             assert again[1:] == [sends[2], single] and agent.decide({"x": 5}, id=7) == sends[0]
-            assert agent.pending() == ["one", "10"] and agent.reward(7, 0) == "duplicate"
+            assert agent.pending() == ["one", "10"] and agent.reward(7, 1) == "duplicate"
         taught_from_log = sb.Agent(ARMS)
         taught_from_log.warm_start(reopened.log())
         assert "unit" not in taught_from_log.relevance()
@@ -251,11 +251,12 @@ def test_a_replay_of_batches_gives_the_same_agent(tmp_path, settings):
 def test_a_backlog_of_overdue_decisions_is_shared_among_calls_and_none_takes_a_reward():
     agent = sb.Agent(ARMS, "spike-slab", expire_after=10**6, default_reward=0)
     ids = agent.decide_many(np.zeros((7000, 1))).ids
+    agent.decide([0])
     agent.configure(expire_after=10)
-    assert agent.reward(ids[6900], 1) == "expired" and 4000 < len(agent.pending()) < 6000
+    assert agent.reward(ids[6900], 1) == "expired" and 4000 < agent._transactions.state.ledger.waiting < 6000
     for _ in range(3):
         agent.decide([0])
-    assert len(agent.pending()) == 10
+    assert agent._transactions.state.ledger.waiting == 10
 
 
 def test_an_outlier_in_a_batch_is_set_aside():

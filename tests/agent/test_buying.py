@@ -180,10 +180,8 @@ def test_deciding_before_a_step_is_answered_does_not_buy_it():
 
 
 def test_nothing_is_bought_for_a_decision_that_would_be_refused():
-    agent = priced(max_pending=1)
-    agent.decide(read=case(0)[0].get)
-    with pytest.raises(sb.InputError, match="max_pending"):
-        agent.decide(read=pytest.fail)
+    with pytest.raises(sb.InputError, match="slots"):
+        priced().rank(arms=range(101), read=pytest.fail)
     with pytest.raises(sb.InputError, match="no arms"):
         sb.Agent(costs=PRICES, budget=5).decide(read=pytest.fail)
 

@@ -123,7 +123,7 @@ def test_a_damaged_log_is_refused_by_its_row(tmp_path):
         log = agent.log()
     for column, cell, message in (
         ("offer", "{", "not as `log"),
-        ("offer", log["offer"][2].replace('"version":1', '"version":9'), "newer"),
+        ("offer", log["offer"][2].replace('"version":2', '"version":9'), "newer"),
         ("arm", "z", "not the one"),
         ("probability", 0.0, "above 0"),
         ("x", float("inf"), "within"),

@@ -45,12 +45,11 @@ def test_a_slots_probability_is_true_given_the_slots_above():
 
 
 def test_a_page_is_as_long_as_the_offer_allows_and_a_bad_one_changes_nothing():
-    agent = sb.Agent(["a", "b"], max_pending=5)
+    agent = sb.Agent(["a", "b"])
     assert len(agent.rank(top=3)) == len(agent.rank()) == 2
     for top, arms, message in (
         (0, None, "top"),
         (1.5, None, "top"),
-        (2, None, "max_pending"),
         (None, range(101), "slots"),
     ):
         with pytest.raises(sb.InputError, match=message):

@@ -87,7 +87,7 @@ def test_a_new_half_life_lets_the_past_go():
         ("auto", {"explore": 2}, "explore"),
         ("auto", {"explore": 0.5, "exlpore": 0.1}, "Did you mean"),
         ("auto", {"policy": "linucb"}, "cannot be changed"),
-        ("auto", {"explore": 0.5, "default_reward": 0}, "expire_after"),
+        ("auto", {"explore": 0.5, "default_reward": "zero"}, "default_reward"),
         ("auto", {"costs": {"x": 1}}, "no effect"),
         ("auto", {"costs": {"y": 1}, "budget": 1}, "Unknown feature"),
         ("linucb", {"explore": 0.5, "half_life": 9, "budget": 1}, "reads all 3 features"),

@@ -5,6 +5,7 @@ from sparsebandits import registry
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import Situation
 from sparsebandits.environments.embedded import Embedded
+from sparsebandits.experiments.post import Reporting
 from sparsebandits.experiments.trial import Arena, play
 from sparsebandits.loop.loop import Loop
 
@@ -26,7 +27,7 @@ def test_with_no_data_every_arm_is_as_likely(spec):
 
 @pytest.mark.parametrize("spec", OPTIMISTS + COMPOSED, ids=str)
 def test_branin_is_learned(spec):
-    arena = Arena(Embedded(features=4, arms=20, contexts="fresh"), 200, delay=3)
+    arena = Arena(Embedded(features=4, arms=20, contexts="fresh"), 200, reporting=Reporting(3))
     regret = play(arena, registry.build("policy", spec)).rounds["regret"]
     uniform = play(arena, registry.build("policy", "uniform")).rounds["regret"]
     assert regret[100:].mean() < 0.3 * uniform.mean()

@@ -127,7 +127,7 @@ def test_killed_processes_lose_nothing_that_was_acknowledged(tmp_path):
     last = {id: kind for kind, id in map(str.split, lines)}
     with sb.Agent.open(tmp_path / "a.db") as agent:
         statuses = {id: agent.reward(id, 0) for id in last}
-    assert all(statuses[id] == "duplicate" for id in last if last[id] == "rewarded")
+    assert all(statuses[id] in ("duplicate", "conflict") for id in last if last[id] == "rewarded")
     # Only a reward that was committed just before a kill, and not yet printed, may be there unasked.
     assert sum(statuses[id] != "applied" for id in last if last[id] == "decided") <= 5
 

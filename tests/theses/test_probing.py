@@ -5,13 +5,16 @@ from sparsebandits import registry
 from sparsebandits.core.errors import InputError
 from sparsebandits.environments.embedded import Embedded
 from sparsebandits.environments.sparse_linear import SparseLinear
+from sparsebandits.experiments.post import Reporting
 from sparsebandits.experiments.trial import PROBE, Arena, play
 
 THESIS = {"estimator": "summed", "rank": 2, "centres": 30, "directions": 5, "step": 0.001, "noise": 0.1}
 
 
 def played(environment, horizon, delay=0, **keys):
-    return play(Arena(environment, horizon, delay=delay), registry.build("policy", {"type": "si", **keys}))
+    return play(
+        Arena(environment, horizon, reporting=Reporting(delay)), registry.build("policy", {"type": "si", **keys})
+    )
 
 
 def alignment(outcome):

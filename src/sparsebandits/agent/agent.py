@@ -9,18 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from sparsebandits import registry
-from sparsebandits.agent import batches, checks, deciding, ordering, pruning, rewarding
+from sparsebandits.agent import batches, checks, deciding, looking, ordering, pruning, relearning, revising, rewarding
 from sparsebandits.agent.answers import Decision, Decisions, Prediction, Request, Status
 from sparsebandits.agent.explaining import Explainer
-from sparsebandits.agent.inputs import clean_id, clean_reward, spelled_out
+from sparsebandits.agent.inputs import clean_id, clean_moment, clean_reward, spelled_out
 from sparsebandits.agent.looking_up import buy_and_decide
-from sparsebandits.agent.restore import read_state
 from sparsebandits.agent.settings import Combine, Settings
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.policy import Policy
-from sparsebandits.core.types import Count, Name
+from sparsebandits.core.types import Count, DefaultReward, Name
 from sparsebandits.files.atomic import write_atomically
 from sparsebandits.files.dates import Dates
 from sparsebandits.files.numerals import Decimal
@@ -54,8 +53,9 @@ class Agent:
         explore: The share of probability that is spread evenly, so that the log can be evaluated. It costs that share
             of uniform play's regret.
         expire_after: A decision expires after this many further decisions, or this timedelta. By default none does.
-        default_reward: What an expired decision earns. By default it is dropped.
-        max_pending: `decide` refuses while this many decisions wait. Past as many open requests, the oldest lapses.
+        default_reward: What a decision earns if it stays silent; None if its outcome is then unknown. With "auto" it is
+            0 where only successes are reported, and unknown where failures are too, or nearly every decision is.
+        max_pending: Past this many waiting decisions, the oldest expire. Past as many open requests, the oldest lapses.
         half_life: A reward's weight halves for every this many decisions since its own. A scikit-learn regressor cannot
             forget, and `estc` stays committed.
         kinds: Overrules the guess of what a feature holds. "number" takes text as a number or else as missing;
@@ -78,7 +78,7 @@ class Agent:
         reward_per_cost: float | None = None,
         explore: float = 0.0,
         expire_after: int | dt.timedelta | None = None,
-        default_reward: float | None = None,
+        default_reward: DefaultReward = "auto",
         max_pending: int = 100_000,
         half_life: float | None = None,
         kinds: Mapping[Any, str] | None = None,
@@ -100,12 +100,12 @@ class Agent:
             kinds=kinds,
             combine=combine,
         )
-        self._transactions = Transactions(AgentState(settings))
+        self._transactions = _warmed(Transactions(AgentState(settings)))
 
     @classmethod
     def _around(cls, transactions: Transactions) -> Self:
         agent = cls.__new__(cls)
-        agent._transactions = transactions
+        agent._transactions = _warmed(transactions)
         return agent
 
     @classmethod
@@ -115,7 +115,7 @@ class Agent:
         Args:
             path: A saved agent, or a database, which may be in use.
         """
-        state = read_state(path := Path(path))
+        state = relearning.loaded(path := Path(path))
         return cls._around(Transactions(state, source=path.absolute() if database.is_database(path) else None))
 
     @classmethod
@@ -253,7 +253,9 @@ class Agent:
             return batches.decide(self._transactions, contexts, arms, requests, id, unit)
 
     def reward(self, id: str | int, reward: float) -> Status:
-        """Credit a decision, at any time and in any order. It answers "applied", "duplicate" or "expired".
+        """Credit a decision, at any time and in any order. It answers "applied", or why it was not.
+
+        That is "duplicate" for the same reward again, "conflict" for another, and "expired".
 
         Args:
             id: The decision's.
@@ -272,6 +274,49 @@ class Agent:
         """
         with self._transactions as state:
             return rewarding.reward_many(self._transactions, *batches.rewards_for(state, ids, rewards))
+
+    def settle(self, ids: Any = None, *, before: dt.date | dt.timedelta | float | None = None) -> int:
+        """Close decisions for which no more will come, and say how many were waiting.
+
+        A silent one earns 0, or `default_reward` if that is a number. Give `ids` or `before`.
+
+        Args:
+            ids: One id, or a list or a column of them.
+            before: All that were made before this date, datetime or Unix time, or this timedelta ago.
+        """
+        if (ids is None) == (before is None):
+            raise InputError("Give `ids` or `before`: one of the two.")
+        with self._transactions as state:
+            if ids is None:
+                return rewarding.settle(self._transactions, state.ledger.made_before(clean_moment(before, "before")))
+            numbers = batches.rewards_for(state, [ids] if isinstance(ids, str | int) else ids, 0)[0]
+            return rewarding.settle(self._transactions, numbers.tolist())
+
+    def correct(self, id: str | int, reward: float) -> None:
+        """Replace a reward of a durable agent, as if the first had never been sent. It may have expired.
+
+        The policy then learns afresh from the log, once for all the corrections before it is next used.
+
+        Parameters are as in `Agent.reward`.
+        """
+        with self._transactions:
+            revising.correct(self._transactions, id, reward)
+
+    def retract(
+        self, since: dt.date | dt.timedelta | float, until: dt.date | dt.timedelta | float | None = None
+    ) -> int:
+        """Unlearn the rewards that came to a durable agent in a span of time, and say how many.
+
+        The policy learns afresh from the log, which keeps those rewards and marks them.
+
+        Args:
+            since: A date, a datetime or a Unix time, or this timedelta ago.
+            until: The same; by default now.
+        """
+        with self._transactions:
+            count = revising.retract(self._transactions, since, until)
+            relearning.if_due(self._transactions)
+            return count
 
     def configure(self, **settings: Any) -> None:
         """Change settings from now on, and keep what was learned.
@@ -316,7 +361,7 @@ class Agent:
 
         layout = Layout.checked(arm, reward, None, drop, kinds, decimal, dates)
         with self._transactions as state:
-            history = History(state, table, layout, arm_features, encoding, format, arms)
+            history = History.read(state, table, layout, arm_features, encoding, format, arms)
             self._transactions.teach(history.taught(), len(history), undoable=not history.is_sure_to_finish())
 
     def predict(self, context: Any = None, arms: Any = None) -> dict[Name, Prediction]:
@@ -325,7 +370,7 @@ class Agent:
         Parameters are as in `Agent.decide`.
         """
         with self._transactions.lock, one_thread:
-            state = self._transactions.current(writing=False)
+            state = looking.as_of_now(self._transactions)
             return state.predict(batches.looked_at(state, context, arms))
 
     def predict_many(self, contexts: Any, arms: Any = None) -> "pl.DataFrame":
@@ -334,7 +379,7 @@ class Agent:
         Parameters are as in `Agent.decide_many`.
         """
         with self._transactions.lock, one_thread:
-            return batches.predict(self._transactions.current(writing=False), contexts, arms)
+            return batches.predict(looking.as_of_now(self._transactions), contexts, arms)
 
     def explain(self, context: Any = None, arms: Any = None) -> dict[Name, dict[Name, float]]:
         """For each arm, how far each feature moves its predicted reward, against that feature's usual values.
@@ -347,11 +392,11 @@ class Agent:
         """
         transactions, by_feature = self._transactions, {}
         with transactions.lock, one_thread:
-            state = transactions.current(writing=False)
+            state = looking.as_of_now(transactions)
             explainer = Explainer(state, batches.looked_at(state, context, arms))
         for name in explainer.features:
             with transactions.lock, one_thread:  # other threads get a turn between features
-                if (effects := explainer.effects(transactions.current(writing=False), name)) is not None:
+                if (effects := explainer.effects(looking.as_of_now(transactions), name)) is not None:
                     by_feature[name] = effects.tolist()
             time.sleep(0)
         return {
@@ -362,12 +407,12 @@ class Agent:
     def relevance(self) -> dict[Name, float]:
         """How much each feature matters, from 0 to 1, the highest first. For `auto` it is a probability."""
         with self._transactions.lock:
-            return self._transactions.current(writing=False).relevance()
+            return looking.as_of_now(self._transactions).relevance()
 
     def experts(self) -> dict[str, float]:
         """The experts that `auto` blends for this agent's problem, each with its weight now. The weights sum to 1."""
         with self._transactions.lock:
-            state = self._transactions.current(writing=False)
+            state = looking.as_of_now(self._transactions)
             if (weights := getattr(state.loop.policy, "expert_weights", None)) is None:
                 raise InputError(f"The policy {quoted(state.policy_name())} is one model. Only `auto` has experts.")
             return dict(weights())
@@ -375,7 +420,7 @@ class Agent:
     def pending(self) -> list[str]:
         """The ids of the decisions that wait for a reward, oldest first."""
         with self._transactions.lock:
-            state = self._transactions.current(writing=False)
+            state = looking.settled(self._transactions)
             return list(map(state.id_of, state.ledger.numbers()))
 
     def log(self) -> "pl.DataFrame":
@@ -387,13 +432,10 @@ class Agent:
 
         if self._transactions.source is None:
             raise InputError("Only an agent from `Agent.open` keeps a log.")
-        with self._transactions.lock:
-            state = self._transactions.current(writing=False)
-            ledger, due = state.ledger, state.ledger.overdue(state.settings.expire_after, time.time())
-            so_far = {state.id_of(number): reward for number, reward in ledger.combined().items()}
-            notations = dict(state.loop.encoder.notations)
-            expired = {state.id_of(number): state.on_expiry(number) for number in due}
-        return log_of(self._transactions.source, state.settings, notations, so_far, expired)
+        transactions = self._transactions
+        with transactions.lock:
+            live = looking.settled(transactions) if transactions.writer().journal else None
+        return log_of(self._transactions.source, live, transactions.lock)
 
     def prune(self, before: dt.date | dt.timedelta | float) -> int:
         """Drop from the log the decisions made before this time, or this long ago, and say how many.
@@ -416,6 +458,8 @@ class Agent:
         """
         if Path(path).is_file() and database.is_database(Path(path)):
             raise InputError(f"{path} is a database, and saving over it would lose its log. Choose another name.")
+        with self._transactions.lock:
+            relearning.if_due(self._transactions)
         write_atomically(Path(path), self._transactions.packed(), durable=True, private=True)
 
     def backup(self, path: str | os.PathLike[str]) -> None:
@@ -452,9 +496,16 @@ class Agent:
 
     def __setstate__(self, held: dict[str, Any]) -> None:
         stored = held.pop("_stored")
-        vars(self).update(held, _transactions=Transactions(unpack(stored) if isinstance(stored, bytes) else stored))
+        vars(self).update(
+            held, _transactions=_warmed(Transactions(unpack(stored) if isinstance(stored, bytes) else stored))
+        )
 
     def __repr__(self) -> str:
         state = self._transactions.state
         counts = f"{state.ledger.issued:,} decisions, {state.ledger.waiting:,} pending"
         return f"<Agent {quoted(state.policy_name())}: {counts}>"
+
+
+def _warmed(transactions: Transactions) -> Transactions:
+    transactions.warm_up(transactions.state.loop.buyer() is not None)
+    return transactions

@@ -14,7 +14,7 @@ from sparsebandits.core.types import Name
 if TYPE_CHECKING:
     import polars as pl
 
-Status = Literal["applied", "duplicate", "expired"]
+Status = Literal["applied", "duplicate", "conflict", "expired"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 def decide(transactions: Transactions, given: Any, arms: Any, requests: Any, id: Any, unit: Any) -> Decisions:
     """Rows whose ids have been answered, here or before, get those answers again."""
     state = transactions.state
-    frame = Frame(given, "decisions at once (see max_pending)", checks.most_decisions(state), state.settings.features)
+    frame = Frame(given, "decisions at once", limits.HORIZON, state.settings.features)
     if requests is not None and (
         isinstance(requests, Request | str) or not hasattr(requests, "__len__") or len(requests) != len(frame)
     ):

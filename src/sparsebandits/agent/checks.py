@@ -1,14 +1,14 @@
 """Whether an agent can take a call, asked before anything is changed."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from sparsebandits.agent.answers import Decision, Request
 from sparsebandits.agent.state import AgentState, Call
-from sparsebandits.core import limits
 from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.errors import InputError, listed, quoted
-from sparsebandits.core.records import JOINT_MODEL, Situation, records_in, spans_of
+from sparsebandits.core.records import Situation, records_in, spans_of
 
 # One call learns from no more overdue decisions than this, and two for each of its own.
 _MOST_EXPIRED = 2048
@@ -51,31 +51,22 @@ def _what_became_of(state: AgentState, id: str) -> str:
     return "Each serves one decision: ask for a new one."
 
 
-def most_decisions(state: AgentState) -> int:
-    """How many decisions one call may make. Those that expire by count make room for each other."""
-    settings = state.settings
-    return limits.HORIZON if isinstance(settings.expire_after, int) else settings.max_pending
-
-
 def check_decisions(state: AgentState, calls: list[Call], now: float, contexts: Contexts | None = None) -> None:
     """Refuse these decisions unless all can be made, and all that they expire can be learned."""
     loop, count = state.loop, sum(call.top for call in calls)
     check_widths(state, [call.situation for call in calls])
-    if state.ledger.waiting + count > state.settings.max_pending:
-        _check_pending(state, count, now)
     if loop.policy.has_limits():
         rounds = [(call.situation, None if call.order else state.requests.get(call.request or "")) for call in calls]
         rewards = _by_model(state, _with_rewards(state, overdue_before(state, count, now)))
-        rule = state.settings.expire_after
-        if state.settings.default_reward is not None and isinstance(rule, int) and count > rule:
-            # Some of these will expire too, and any model may get them.
-            rewards.update(dict.fromkeys(range(JOINT_MODEL, len(loop.encoder.arm_numbers) + 1), count - rule))
         loop.check_room(rounds, rewards, contexts)
 
 
 def overdue_before(state: AgentState, decisions: int, now: float) -> list[int]:
     """What is to be expired before so many decisions are made. A large backlog is shared among the next calls."""
-    return state.ledger.overdue(state.settings.expire_after, now, decisions, _MOST_EXPIRED + 2 * decisions)
+    ledger, most = state.ledger, _MOST_EXPIRED + 2 * decisions
+    overdue = ledger.overdue(state.settings.expire_after, now, decisions, most)
+    excess = min(ledger.waiting + decisions - state.settings.max_pending, most)
+    return overdue if excess <= len(overdue) else list(itertools.islice(ledger.numbers(), excess))
 
 
 def overdue_for(state: AgentState, numbers: list[int], now: float) -> list[int]:
@@ -99,8 +90,8 @@ def _with_rewards(state: AgentState, overdue: list[int]) -> list[int]:
 
 
 def _by_model(state: AgentState, numbers: list[int]) -> Counter[int]:
-    """How many of these pending decisions each model would learn from."""
-    return Counter(state.ledger.entry(number).example.model for number in numbers)
+    """How many of these pending decisions, and of the rewards that are held, each model would learn from."""
+    return Counter(state.ledger.entry(number).example.model for number in numbers) + state.held.by_model()
 
 
 def check_widths(state: AgentState, situations: Iterable[Situation]) -> None:
@@ -126,21 +117,6 @@ def check_widths(state: AgentState, situations: Iterable[Situation]) -> None:
             if width is not None and not declared and known[side] not in (None, width):
                 raise InputError(f"The {what} has {width} features, but earlier ones had {known[side]}.")
             known[side] = known[side] if width is None else width
-
-
-def _check_pending(state: AgentState, count: int, now: float) -> None:
-    settings, ledger = state.settings, state.ledger
-    excess = ledger.waiting + count - settings.max_pending
-    waiting = ledger.waiting + count - len(ledger.overdue(settings.expire_after, now, count, excess))
-    if isinstance(settings.expire_after, int):
-        waiting = min(waiting, settings.expire_after)
-    if min(waiting, count) > settings.max_pending:
-        raise InputError(f"This call makes {count:,} decisions, but max_pending is {settings.max_pending:,}.")
-    if waiting > settings.max_pending:
-        raise InputError(
-            f"{ledger.waiting:,} decisions are waiting for rewards, and max_pending is "
-            f"{settings.max_pending:,}. Send their rewards, or `configure` its `expire_after` or `max_pending`."
-        )
 
 
 def check_own_ids(state: AgentState, ids: list[str]) -> None:

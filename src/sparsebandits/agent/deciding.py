@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparsebandits.acquisition.order import Order
-from sparsebandits.agent import checks, ledger_entries, requesting, rewarding
+from sparsebandits.agent import checks, ledger_entries, relearning, requesting, rewarding
 from sparsebandits.agent.answers import Decision, Request
 from sparsebandits.agent.receipts import Receipt
 from sparsebandits.agent.state import Call
@@ -20,6 +20,7 @@ from sparsebandits.storage.events import Decided, DecidedMany
 
 def request(transactions: Transactions, order: Order | None = None, stepwise: bool = False) -> Request:
     """Open a request: a plain one, or the next step of an order."""
+    relearning.if_due(transactions)
     return transactions.change(_request, transactions, order, stepwise)
 
 
@@ -31,6 +32,7 @@ def spare_request(transactions: Transactions) -> str:
 
 def check(transactions: Transactions, calls: list[Call], now: float, contexts: Contexts | None = None) -> None:
     """Refuse these decisions unless all can be made. With `contexts`, one call stands for them all."""
+    relearning.if_due(transactions)
     if transactions.ceilings:
         transactions.ceilings.check(transactions.state.loop.encoder, [call.situation for call in calls], contexts)
     checks.check_decisions(transactions.state, calls, now, contexts)
@@ -68,14 +70,14 @@ def _request(transactions: Transactions, order: Order | None, stepwise: bool) ->
 
 
 def _decide(transactions: Transactions, calls: list[Call], now: float) -> list[Decision]:
-    rewarding.make_room(transactions, count := sum(call.top for call in calls), now)
+    rewarding.catch_up(transactions, sum(call.top for call in calls), now)
     # The policy answers for every row before any is issued, so that a refusal issues nothing.
-    pages, decisions = [_page(transactions, call, now) for call in calls], []
+    pages, decisions = [_page(transactions, call, now) for call in calls], list[Decision]()
     for call, (page, turns) in zip(calls, pages, strict=True):
+        page = page._replace(is_same_call=True) if decisions else page
         if transactions.journal:
             transactions.journal.note_page(transactions.state.ledger.issued + 1, page, turns, call.unit)
         decisions += ledger_entries.issue(transactions.state, page, turns)
-    rewarding.expire_own(transactions, count, now)
     return decisions
 
 
@@ -90,10 +92,8 @@ def _page(transactions: Transactions, call: Call, now: float) -> tuple[Decided, 
 
 
 def _decide_many(transactions: Transactions, batch: DecidedMany, units: list[str | None] | None) -> list[Receipt]:
-    rewarding.make_room(transactions, len(batch.contexts), batch.made_at)
+    rewarding.catch_up(transactions, len(batch.contexts), batch.made_at)
     turns = many.decide_many(transactions.state.loop, batch.contexts, batch.arms)
     if transactions.journal:
         transactions.journal.note_batch(transactions.state.ledger.issued + 1, batch, turns, units)
-    receipts = ledger_entries.issue_many(transactions.state, batch, turns)
-    rewarding.expire_own(transactions, len(batch.contexts), batch.made_at)
-    return receipts
+    return ledger_entries.issue_many(transactions.state, batch, turns)

@@ -1,10 +1,12 @@
 """A caller's contexts, arms and rewards, checked before anything is changed."""
 
 import contextlib
+import datetime as dt
 import decimal
 import difflib
 import numbers
 import re
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
@@ -16,7 +18,7 @@ from sparsebandits.core.cells import are_clean, clean_cell, clean_name, clean_re
 from sparsebandits.core.contexts import EXACT
 from sparsebandits.core.errors import InputError, quoted, warn_once
 from sparsebandits.core.records import Situation
-from sparsebandits.core.types import Matrix, Name, Record, Sparse, Vector
+from sparsebandits.core.types import DefaultReward, Matrix, Name, Record, Sparse, Vector
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 NO_ARMS = "There are no arms. Give `arms` here, or a default to the Agent."
@@ -31,6 +33,25 @@ def clean_reward(reward: Any) -> float:
             if abs(number := float(reward)) <= limits.MAGNITUDE:
                 return number
     raise InputError(f"A reward must be a finite number, not the {type(reward).__name__} {quoted(reward)}.")
+
+
+def clean_default(given: Any) -> DefaultReward:
+    """What a silent decision earns."""
+    if isinstance(given, str) and given != "auto":
+        raise InputError(f'`default_reward` must be a number, None or "auto", not {quoted(given)}.')
+    return "auto" if isinstance(given, str) else None if given is None else clean_reward(given)
+
+
+def clean_moment(when: Any, what: str) -> float:
+    """Unix seconds. A time with no zone is local, and a timedelta is so long ago. A slip must not empty a log."""
+    if isinstance(when, dt.timedelta) and when >= dt.timedelta(0):
+        return time.time() - when.total_seconds()
+    if isinstance(when, int | float) and not isinstance(when, bool) and (when == 0 or 1e6 < when < 1e11):
+        return float(when)
+    if isinstance(when, str | dt.date):
+        with contextlib.suppress(ValueError, OverflowError, OSError):
+            return (when if isinstance(when, dt.datetime) else dt.datetime.fromisoformat(str(when))).timestamp()
+    raise InputError(f"`{what}` must be a date or a time, an age, or seconds since 1970, not {quoted(when)}.")
 
 
 def clean_rewards(given: Any, count: int) -> Vector:

@@ -2,6 +2,7 @@
 
 import bisect
 import operator
+import struct
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from sparsebandits.core.examples import Examples
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Mask, Name, Vector
 from sparsebandits.loop.turns import Played
+
+_MARKS, _PRIME = 2**19, 65_521
 
 
 @dataclass(eq=False)
@@ -79,7 +82,11 @@ class Ledger(Stateful):
         self.first_numbers: list[int] = []
         self.tokens: list[str] = []
         self.expired_bits = bytearray()
-        self.expired = 0
+        self.expired = self.conflicts = 0
+        #: The number of the last decision before the latest call. A batch is one moment, so it expires none of its own.
+        self.before_call = 0
+        #: Two bytes for each of the latest rewards, by its number in a ring, to tell it from another. 0 is unknown.
+        self.marks = bytearray()
 
     def issue(self, token: str, held: Pending | Block) -> int:
         """Enter a decision or a block of them, and return the first number."""
@@ -170,6 +177,32 @@ class Ledger(Stateful):
         issued = list(map(operator.add, map(starts.__getitem__, places), map(str, numbers.tolist())))
         return numbers if issued == ids else numbers * np.array(list(map(operator.eq, issued, ids)))
 
+    def mark(self, number: int, reward: float) -> None:
+        """Remember a decision's reward."""
+        if number > self.issued - _MARKS:
+            if (place := 2 * (number % _MARKS)) >= len(self.marks):
+                self.marks += bytes(place + 2 - len(self.marks))
+            self.marks[place : place + 2] = _mark_of(reward).to_bytes(2, "little")
+
+    def mark_many(self, numbers: Indices, rewards: Vector) -> None:
+        """The same for many."""
+        if (is_late := numbers > self.issued - _MARKS).any():
+            places = numbers[is_late] % _MARKS
+            self.marks += bytes(max(2 * int(places.max()) + 2 - len(self.marks), 0))
+            np.frombuffer(self.marks, "<u2")[places] = (rewards[is_late] + 0.0).view(np.uint64) % _PRIME + 1
+
+    def differs(self, number: int, reward: float) -> bool:
+        """Whether a decision is known to have had another reward than this."""
+        place = 2 * (number % _MARKS)
+        mark = int.from_bytes(self.marks[place : place + 2], "little")
+        return number > self.issued - _MARKS and mark not in (0, _mark_of(reward))
+
+    def clear_expiry(self, number: int) -> None:
+        """Count a settled decision as rewarded."""
+        if self.has_expired(number):
+            self.expired_bits[number // 8] ^= 1 << number % 8
+            self.expired -= 1
+
     def has_expired(self, number: int) -> bool:
         """Whether a settled decision expired, rather than got its reward."""
         return number // 8 < len(self.expired_bits) and bool(self.expired_bits[number // 8] >> number % 8 & 1)
@@ -205,18 +238,30 @@ class Ledger(Stateful):
         """Whether the rule expires a decision, now or once `ahead` more are made."""
         if rule is None:
             return False
-        return self.issued + ahead - number >= rule if isinstance(rule, int) else now - made_at >= rule[0]
+        return number <= self._last_counted_out(rule, ahead) if isinstance(rule, int) else now - made_at >= rule[0]
 
     def overdue(self, rule: Expiry, now: float, ahead: int = 0, most: int | None = None) -> list[int]:
         """The waiting numbers that it expires, or the `most` oldest of them."""
         return [] if rule is None else list(islice(self._overdue(rule, now, ahead), most))
 
+    def _last_counted_out(self, rule: int, ahead: int) -> int:
+        return self.issued + ahead - rule if ahead else min(self.issued - rule, self.before_call)
+
+    def made_before(self, moment: float) -> list[int]:
+        """The waiting numbers from before a time."""
+        older = (item for item in self.pending.items() if item[1].made_at < moment)
+        return [number for item in older for number in _waiting_in(*item)]
+
     def _overdue(self, rule: Expiry, now: float, ahead: int) -> Iterator[int]:
         for first, held in self.pending.items():
             if not self.is_overdue(first, held.made_at, rule, now, ahead):
                 return
-            last = self.issued + ahead - rule if isinstance(rule, int) else self.issued
+            last = self._last_counted_out(rule, ahead) if isinstance(rule, int) else self.issued
             yield from _waiting_in(first, held, last)
+
+
+def _mark_of(reward: float) -> int:
+    return int.from_bytes(struct.pack("<d", reward + 0.0), "little") % _PRIME + 1
 
 
 def _waiting_in(first: int, held: Pending | Block, last: int | None = None) -> list[int]:

@@ -1,7 +1,6 @@
-"""Entering decisions and their rewards in an agent's ledger and tallies."""
+"""Entering decisions and warm starts in an agent's ledger and tallies."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
@@ -11,16 +10,13 @@ from sparsebandits.agent.ledger import Block, Pending
 from sparsebandits.agent.receipts import Receipt
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core.contexts import Contexts
-from sparsebandits.core.examples import Examples, joined
 from sparsebandits.core.records import Situation, spans_of
-from sparsebandits.core.types import Name
 from sparsebandits.loop import many
 from sparsebandits.loop.turns import Turn, Turns
 from sparsebandits.storage.events import (
     Decided,
     DecidedMany,
     HistoryColumns,
-    SettledMany,
     Taught,
 )
 
@@ -31,6 +27,8 @@ def issue(state: AgentState, page: Decided, turns: list[Turn]) -> list[Decision]
     if page.request is not None:
         requesting.close(state, page.request)
     _note_input(state, situation)
+    if not page.is_same_call:
+        state.ledger.before_call = state.ledger.issued
     offered = range(len(turns[0].probabilities)) if situation.arms is None else situation.arms
     for slot, (turn, position) in enumerate(zip(turns, page.positions, strict=True)):
         arm, arms = offered[position], offered if turn.left is None else map(offered.__getitem__, turn.left)
@@ -38,6 +36,7 @@ def issue(state: AgentState, page: Decided, turns: list[Turn]) -> list[Decision]
         state.tallies.setdefault(named, [0, 0, 0.0])[0] += 1
         state.timeline.note_decision(page.made_at, named, cost)
         number = state.ledger.issue(page.token, Pending(turn.example, turn.time, named, page.made_at))
+        state.silence.decided(state.silence.column_of(named), page.made_at, page.is_same_call or slot > 0)
         id = page.own_id or f"{page.token}-{number}"
         probabilities = dict(zip(arms, turn.probabilities, strict=True))
         decisions.append(Decision(id, arm, probabilities[arm], probabilities, turn.exact, tuple(bought), cost, slot))
@@ -51,12 +50,14 @@ def issue_many(state: AgentState, batch: DecidedMany, turns: list[Turns]) -> lis
     """The same for a batch."""
     ledger, arms, receipts, before = state.ledger, list(batch.arms), [], state.ledger.issued
     _note_inputs(state, batch.contexts)
+    ledger.before_call, columns = before, np.array([*map(state.silence.column_of, arms)])
     for examples, times, probabilities, exact in turns:
         first, count = ledger.issued + 1, len(times)
         none, waiting = np.full(count, np.nan), np.ones(count, dtype=bool)
         ledger.issue(batch.token, Block(first + np.arange(count), examples, times, arms, batch.made_at, none, waiting))
         for position, plays in Counter(examples.arms.tolist()).items():
             state.tallies.setdefault(arms[position], [0, 0, 0.0])[0] += plays
+        state.silence.decided_many(columns[examples.arms], batch.made_at, first > before + 1)
         state.timeline.note_decisions(batch.made_at, arms, examples.arms)
         if batch.own_ids is None:
             ids = [f"{batch.token}-{number}" for number in range(first, first + count)]
@@ -68,51 +69,26 @@ def issue_many(state: AgentState, batch: DecidedMany, turns: list[Turns]) -> lis
     return receipts
 
 
-def settle(state: AgentState, number: int, reward: float | None, expired: bool) -> None:
-    """Settle a pending decision. It stays pending if the policy refuses the reward."""
-    pending = state.ledger.entry(number)
-    state.loop.learn(pending, reward)
-    _close_one(state, pending, number, reward, expired)
-
-
-def settle_many(state: AgentState, event: SettledMany) -> None:
-    """Settle pending decisions, and learn their rewards together where they can be held as arrays."""
-    numbers, rewards, expired = event
-    parts, contexts = list[Any](), state.loop.encoder.contexts
-    for held, rows, places in state.ledger.located(numbers):
-        if isinstance(held, Block):
-            parts.append((held, rows, places, held.examples.take(rows), held.times[rows]))
-        elif contexts and (one := Examples.of(held.example, contexts.columns)) is not None:
-            parts.append((held, rows, places, one, np.array([held.time])))
-        else:
-            settle(state, *event.one(places[0]))
-    if not parts:
-        return
-    _, _, chosen, examples, times = zip(*parts, strict=True)
-    many.learn_many(state.loop, joined(examples), np.concatenate(times), rewards[np.concatenate(chosen)])
-    for held, rows, places, own, _ in parts:
-        if isinstance(held, Pending):
-            _close_one(state, held, *event.one(places[0]))
-            continue
-        is_paid = rewards[places] == rewards[places]
-        state.ledger.close_rows(held, rows, expired[places] | ~is_paid)
-        played, paid = own.arms[is_paid], rewards[places[is_paid]]
-        counts, totals = np.bincount(played), np.bincount(played, paid)
-        for position in counts.nonzero()[0].tolist():
-            _tally(state, held.arms[position], counts.item(position), totals.item(position))
-        state.timeline.note_rewards(numbers[places[is_paid]], paid)
-
-
 def teach(state: AgentState, history: Taught) -> None:
-    """Learn the rows of a warm start, in their order."""
+    """Learn the rows of a warm start, and count them."""
+    learn(state, history)
+    if isinstance(past := history.rows, HistoryColumns):
+        _note_inputs(state, past.contexts)
+        state.warmed += len(past.rewards)
+        return
+    for row in past:  # last, since only the loop is put back if a row is refused
+        _note_input(state, row.situation)
+        state.warmed += 1
+
+
+def learn(state: AgentState, history: Taught) -> None:
+    """Have the loop learn past rows, in their order."""
     loop, rewards = state.loop, []
     loop.encoder.kinds.update(history.kinds)
     loop.encoder.notations.update(history.notations)
     if isinstance(past := history.rows, HistoryColumns):
         loop.outliers.expect(past.rewards.tolist())
         many.teach_many(loop, past.contexts, past.arms, past.played, past.rewards)
-        _note_inputs(state, past.contexts)
-        state.warmed += len(past.rewards)
         return
     for situation, reward, read, _ in past:
         rewards.append(reward)
@@ -121,21 +97,6 @@ def teach(state: AgentState, history: Taught) -> None:
     loop.outliers.expect(rewards)
     for situation, reward, read, slot in past:
         loop.teach(situation, 0, reward, read, slot, isinstance(situation.arm_features, list))
-    for row in past:  # last, since only the loop is put back if a row is refused
-        _note_input(state, row.situation)
-    state.warmed += len(rewards)
-
-
-def _close_one(state: AgentState, pending: Pending, number: int, reward: float | None, expired: bool) -> None:
-    state.ledger.close(number, expired or reward is None)
-    if reward is not None:
-        _tally(state, pending.arm, 1, reward)
-        state.timeline.note_reward(number, reward)
-
-
-def _tally(state: AgentState, arm: Name | None, rewards: int, total: float) -> None:
-    state.tallies[arm][1] += rewards
-    state.tallies[arm][2] += total
 
 
 def _note_inputs(state: AgentState, contexts: Contexts) -> None:

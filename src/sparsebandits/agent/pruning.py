@@ -1,16 +1,16 @@
 """Pruning a durable agent in short turns, so that other threads go on."""
 
 import contextlib
-import datetime as dt
 import threading
 import time
 import weakref
 from pathlib import Path
 from typing import Any
 
+from sparsebandits.agent.inputs import clean_moment
 from sparsebandits.agent.masking import masked_order
 from sparsebandits.agent.transactions import Transactions
-from sparsebandits.core.errors import InputError, notices, quoted
+from sparsebandits.core.errors import InputError, notices
 from sparsebandits.storage.journal import empty_closed_wal
 from sparsebandits.storage.pruning import dropping, old_requests
 
@@ -21,7 +21,7 @@ _PATIENCE, _PAUSE = 2.0, 0.05
 
 def prune(transactions: Transactions, before: Any) -> int:
     """Drop the decisions from before a moment, and say how many. A snapshot first takes their place."""
-    moment, journal, count = _seconds(before), transactions.journal, 0
+    moment, journal, count = clean_moment(before, "before"), transactions.journal, 0
     if journal is None:
         raise InputError("Only an agent from `Agent.open` has a log to prune.")
     with transactions as state:
@@ -78,15 +78,3 @@ def _keep_trying(held: "weakref.ref[Transactions]", path: Path) -> None:
         with contextlib.suppress(OSError, InputError):  # the agent's own calls report a failing disk
             if _is_emptied(held, path):
                 return
-
-
-def _seconds(when: Any) -> float:
-    """A time with no zone is on the local clock, and a timedelta is so long ago. A slip must not empty the log."""
-    if isinstance(when, dt.timedelta) and when >= dt.timedelta(0):
-        return time.time() - when.total_seconds()
-    if isinstance(when, int | float) and not isinstance(when, bool) and (when == 0 or 1e6 < when < 1e11):
-        return float(when)
-    if isinstance(when, str | dt.date):
-        with contextlib.suppress(ValueError, OverflowError, OSError):
-            return (when if isinstance(when, dt.datetime) else dt.datetime.fromisoformat(str(when))).timestamp()
-    raise InputError(f"`before` must be a date or a time, an age, or seconds since 1970, not {quoted(when)}.")

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from pathlib import Path
 
-from sparsebandits.agent import ledger_entries, requesting
+from sparsebandits.agent import ledger_entries, requesting, settling
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.timeline import Timeline
 from sparsebandits.agent.usual_values import SAMPLE, UsualValues
@@ -17,10 +17,13 @@ from sparsebandits.storage import archive, database, replay, schema
 from sparsebandits.storage.events import (
     Combined,
     Configured,
+    Conflicted,
     Decided,
     DecidedMany,
     Event,
     Requested,
+    Reviewed,
+    Revised,
     Settled,
     SettledMany,
     Taught,
@@ -29,10 +32,7 @@ from sparsebandits.storage.history import decisions_in
 
 
 def read_state(path: Path) -> AgentState:
-    """The state in either kind of file, which is not changed."""
-    if database.is_database(path):
-        with database.reading(path) as connection:
-            return replayed(connection, path)
+    """The state in a saved agent."""
     try:
         limits.at_most(f"bytes in {path}", path.stat().st_size, limits.FILE_BYTES)
         return _unpacked(path.read_bytes(), path)
@@ -80,14 +80,20 @@ def _apply(state: AgentState, event: Event) -> None:
         case Decided(_, _, positions, situation, request, logged):
             asked = state.requests[request] if request else UNASKED
             ledger_entries.issue(state, event, state.loop.fill_page(situation, asked, positions, logged))
-        case Combined(number, reward):
-            state.ledger.combine(number, reward)
+        case Combined():
+            settling.combine(state, event)
         case DecidedMany(_, _, contexts, arms, _, played):
             ledger_entries.issue_many(state, event, many.decide_many(state.loop, contexts, arms, played))
         case SettledMany():
-            ledger_entries.settle_many(state, event)
-        case Settled(number, reward, expired):
-            ledger_entries.settle(state, number, reward, expired)
+            settling.settle_many(state, event)
+        case Settled():
+            settling.settle(state, event)
+        case Reviewed():
+            settling.review(state, event)
+        case Revised():
+            settling.revise(state, event)
+        case Conflicted(count):
+            state.ledger.conflicts += count
         case Taught():
             ledger_entries.teach(state, event)
         case Configured(changes):

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.agent import checks, ledger_entries
+from sparsebandits.agent import checks, settling
 from sparsebandits.agent.answers import Status
 from sparsebandits.agent.inputs import clean_reward
 from sparsebandits.agent.transactions import Transactions
+from sparsebandits.core.errors import notices, warn_once
 from sparsebandits.core.types import Indices, Vector
-from sparsebandits.storage.events import Settled, SettledMany
+from sparsebandits.loop.feedback import FEWEST_TOGETHER
+from sparsebandits.loop.silence import zero_of
+from sparsebandits.storage.events import Combined, Reviewed, Settled, SettledMany
 
-# Fewer rewards than this are learned sooner one at a time.
-_FEWEST_TOGETHER = 16
+# A backlog of zeros is shared among the next calls, so that no single decision stalls.
+_ZEROS_A_DECISION = 2048
 
 
 def reward(transactions: Transactions, id: Any, reward: float) -> Status:
@@ -40,82 +43,133 @@ def reward_many(transactions: Transactions, numbers: Indices, rewards: Vector) -
     return transactions.change(_reward_many, transactions, numbers, rewards, overdue, now)
 
 
-def expire_own(transactions: Transactions, decisions: int, now: float) -> None:
-    """Where they expire by count, the last of many decisions can expire the first."""
-    if isinstance(rule := transactions.state.settings.expire_after, int) and decisions > rule:
-        _expire(transactions, transactions.state.ledger.overdue(rule, now, 0, decisions), now)
-
-
-def make_room(transactions: Transactions, decisions: int, now: float) -> None:
-    """What these decisions will expire is learned before they are made."""
-    if transactions.state.settings.expire_after is not None:
-        _expire(transactions, checks.overdue_before(transactions.state, decisions, now), now)
-
-
-def _expire(transactions: Transactions, numbers: list[int], now: float) -> None:
+def settle(transactions: Transactions, numbers: list[int]) -> int:
+    """Close those of these decisions that wait, and say how many. Silence earns 0, unless a number is set."""
     state = transactions.state
-    if len(numbers) < _FEWEST_TOGETHER:
-        for number in numbers:
-            _settle(transactions, state.on_expiry(number), now)
-        return
+    waiting = [number for number in sorted(set(numbers)) if state.ledger.holder(number)]
+    checks.check_rewards(state, waiting, [])
+    transactions.change(_close, transactions, waiting, zero_of(state.settings.default_reward), time.time())
+    return len(waiting)
+
+
+def catch_up(transactions: Transactions, decisions: int, now: float) -> None:
+    """Before so many decisions: learn what the waiting ones say by now, and expire what these will."""
+    state, ledger = transactions.state, transactions.state.ledger
+    if overdue := checks.overdue_before(state, decisions, now) if ledger.waiting else []:
+        if ledger.waiting + decisions > state.settings.max_pending and not state.silence.is_zero:
+            warn_once("More decisions wait than `max_pending`, so the oldest are closed, and take no reward.")
+        expire(transactions, overdue, now, decisions)
+    _review_if_due(transactions, now, decisions, is_final=not ledger.waiting)
+
+
+def expire(transactions: Transactions, numbers: list[int], now: float, decisions: int = 1) -> None:
+    """Close these pending decisions, whose time is up. What their silence means has to be settled first."""
+    state = transactions.state
+    if numbers:
+        _review_if_due(transactions, now, decisions, is_final=True)
+        _close(transactions, numbers, state.silence.earns(state.settings.default_reward), now)
+
+
+def _review_if_due(transactions: Transactions, now: float, decisions: int, is_final: bool) -> None:
+    state, silence = transactions.state, transactions.state.silence
+    if silence.is_due(state.settings.default_reward, now, bool(state.ledger.waiting or state.held)):
+        before, event = silence.is_zero, Reviewed(now, _ZEROS_A_DECISION * decisions, is_final)
+        settling.review(state, event)
+        if transactions.journal:
+            transactions.journal.note_review(event, state.ledger.issued)
+        if state.settings.default_reward == "auto" and silence.is_zero not in (before, None):
+            announce(bool(silence.is_zero))
+
+
+def announce(is_zero: bool) -> None:
+    """Say what silence has been taken for."""
+    if is_zero:
+        warn_once(
+            "Only successes are reported, so a decision that stays silent counts as 0. "
+            "If its outcome is unknown instead, set default_reward=None."
+        )
+    else:
+        notices.info(
+            "Failures are reported too, or nearly every decision is, so the outcome of a silent one is unknown. "
+            "If it earned 0, set default_reward=0."
+        )
+
+
+def _close(transactions: Transactions, numbers: list[int], silent: float | None, now: float) -> None:
+    state = transactions.state
     is_combined = state.settings.combine != "first"
     so_far = np.array([*map(state.ledger.so_far, numbers)] if is_combined else [None] * len(numbers), dtype=float)
-    default = math.nan if state.settings.default_reward is None else state.settings.default_reward
-    _settle_many(
-        transactions, SettledMany(np.array(numbers), np.nan_to_num(so_far, nan=default), np.isnan(so_far)), now
-    )
+    rewards = np.nan_to_num(so_far, nan=math.nan if silent is None else silent)
+    _settle_many(transactions, SettledMany(np.array(numbers, dtype=np.intp), rewards, np.isnan(so_far), now))
 
 
 def _reward(transactions: Transactions, number: int, reward: float, overdue: list[int], now: float) -> Status:
-    ledger, is_combined = transactions.state.ledger, transactions.state.settings.combine != "first"
+    state, ledger = transactions.state, transactions.state.ledger
     if overdue:
-        _expire(transactions, overdue, now)
+        expire(transactions, overdue, now)
     if (held := ledger.holder(number)) is None:
-        return "expired" if is_combined or ledger.has_expired(number) else "duplicate"
-    if is_combined:
-        transactions.kept(held)
-        ledger.combine(number, reward)
-        if transactions.journal:
-            transactions.journal.note_combined(number, reward)
+        return _refused(transactions, [(number, reward)], now)[0]
+    if state.settings.combine == "first":
+        _settle(transactions, Settled(number, reward, False, now))
     else:
-        _settle(transactions, Settled(number, reward, False), now)
+        transactions.kept(held)
+        settling.combine(state, event := Combined(number, reward, now))
+        if transactions.journal:
+            transactions.journal.note_combined(event)
     return "applied"
 
 
 def _reward_many(
     transactions: Transactions, numbers: Indices, rewards: Vector, overdue: list[int], now: float
 ) -> list[Status]:
-    _expire(transactions, overdue, now)
+    expire(transactions, overdue, now, len(numbers))
     ledger = transactions.state.ledger
-    if len(numbers) < _FEWEST_TOGETHER or transactions.state.settings.combine != "first":
+    if transactions.state.settings.combine != "first":
         return [_reward(transactions, *pair, [], now) for pair in zip(numbers.tolist(), rewards.tolist(), strict=True)]
-    # They are learned in the order of their decisions, since a list of rewards is often sorted by its outcome.
     distinct, firsts = np.unique(numbers, return_index=True)
     rows = firsts[np.sort(np.concatenate([firsts[:0], *(places for _, _, places in ledger.located(distinct))]))]
-    if len(rows):
-        _settle_many(transactions, SettledMany(numbers[rows], rewards[rows], np.zeros(len(rows), dtype=bool)), now)
+    _settle_many(transactions, SettledMany(numbers[rows], rewards[rows], np.zeros(len(rows), dtype=bool), now))
     statuses: list[Status] = ["applied"] * len(numbers)
-    for row in np.setdiff1d(np.arange(len(numbers)), rows, assume_unique=True).tolist():
-        statuses[row] = "expired" if ledger.has_expired(numbers.item(row)) else "duplicate"
+    late = np.setdiff1d(np.arange(len(numbers)), rows, assume_unique=True).tolist()
+    for row, status in zip(
+        late, _refused(transactions, [(numbers.item(n), rewards.item(n)) for n in late], now), strict=True
+    ):
+        statuses[row] = status
     return statuses
 
 
-def _settle(transactions: Transactions, settled: Settled, now: float) -> None:
+def _refused(transactions: Transactions, rewards: list[tuple[int, float]], now: float) -> list[Status]:
+    """What becomes of rewards for decisions that are settled."""
+    ledger, is_combined = transactions.state.ledger, transactions.state.settings.combine != "first"
+    statuses: list[Status] = [
+        "expired" if is_combined or ledger.has_expired(n) else "conflict" if ledger.differs(n, reward) else "duplicate"
+        for n, reward in rewards
+    ]
+    if conflicts := [pair for pair, status in zip(rewards, statuses, strict=True) if status == "conflict"]:
+        ledger.conflicts += len(conflicts)
+        if transactions.journal:
+            transactions.journal.note_conflicts(conflicts, now)
+    return statuses
+
+
+def _settle(transactions: Transactions, settled: Settled) -> None:
     if transactions.snapshots:
         transactions.kept(transactions.state.ledger.holder(settled.number))
-    ledger_entries.settle(transactions.state, *settled)
+    settling.settle(transactions.state, settled)
     if transactions.journal:
-        transactions.journal.note_reward(*settled, now)
+        transactions.journal.note_reward(*settled)
 
 
-def _settle_many(transactions: Transactions, event: SettledMany, now: float) -> None:
+def _settle_many(transactions: Transactions, event: SettledMany) -> None:
     """A policy that learns only by rows is given them one at a time, so that those before a refusal stand."""
-    if not transactions.state.loop.policy.learns_batches() and not np.isnan(event.rewards).all():
+    state = transactions.state
+    is_by_rows = not (state.loop.policy.learns_batches() or np.isnan(event.rewards).all())
+    if is_by_rows or len(event.numbers) < FEWEST_TOGETHER:
         for place in range(len(event.numbers)):
-            _settle(transactions, event.one(place), now)
+            _settle(transactions, event.one(place))
         return
-    for held, _, _ in transactions.state.ledger.located(event.numbers) if transactions.snapshots else ():
+    for held, _, _ in state.ledger.located(event.numbers) if transactions.snapshots else ():
         transactions.kept(held)
-    ledger_entries.settle_many(transactions.state, event)
+    settling.settle_many(state, event)
     if transactions.journal:
-        transactions.journal.note_rewards(event, now)
+        transactions.journal.note_rewards(event)

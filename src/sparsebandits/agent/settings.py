@@ -10,13 +10,13 @@ from annotated_types import Ge, Gt
 from sparsebandits import registry
 from sparsebandits.acquisition.budget import feature_names
 from sparsebandits.acquisition.prices import PriceList, priced
-from sparsebandits.agent.inputs import clean_names, clean_reward
+from sparsebandits.agent.inputs import clean_default, clean_names
 from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_kinds, matched
 from sparsebandits.core.errors import InputError, quoted, unknown
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Count, Name, NonNegative, Positive, Seed, Share
+from sparsebandits.core.types import Count, DefaultReward, Name, NonNegative, Positive, Seed, Share
 from sparsebandits.registry import checked
 from sparsebandits.storage.archive import pack
 
@@ -42,7 +42,7 @@ class Settings(Stateful):
     costs: dict[Name, float] | None
     explore: float
     expire_after: int | tuple[float] | None
-    default_reward: float | None
+    default_reward: DefaultReward
     max_pending: int
     half_life: float | None
     kinds: dict[Name, str] | None
@@ -125,8 +125,6 @@ class Settings(Stateful):
         if self.features is None and self.is_priced():
             what = "`reward_per_cost`" if self.budget is None else "A budget"
             raise InputError(f"{what} needs `features`: the names of all that could be read, or their number.")
-        if self.default_reward is not None and self.expire_after is None:
-            raise InputError("`default_reward` is what an expired decision earns, so it needs `expire_after`.")
         if self.combine != "first" and self.expire_after is None:
             raise InputError("Rewards are combined until their decision expires, so `combine` needs `expire_after`.")
 
@@ -179,7 +177,7 @@ def _plain(key: str, value: Any) -> Any:
     if key == "kinds":
         return clean_kinds(value) or None
     if key == "default_reward":
-        return clean_reward(value)
+        return clean_default(value)
     if key == "expire_after" and isinstance(value, dt.timedelta):
         return (checked(key, value.total_seconds(), Annotated[float, Gt(0)]),)
     hints = {"seed": Seed, "explore": Share, "half_life": Annotated[Positive, Ge(1)]}

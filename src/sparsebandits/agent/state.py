@@ -22,7 +22,9 @@ from sparsebandits.core.errors import InputError, quoted, refusal
 from sparsebandits.core.records import Reading, Situation, records_in
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Mask, Name
+from sparsebandits.loop.feedback import Feedbacks
 from sparsebandits.loop.loop import Loop
+from sparsebandits.loop.silence import Silence
 from sparsebandits.numerics import background
 from sparsebandits.storage.archive import Snapshot
 from sparsebandits.storage.events import (
@@ -55,6 +57,12 @@ class AgentState(Stateful):
         except InputError as error:
             raise refusal(f"The policy {quoted(self.policy_name())}", error) from None
         self.ledger, self.receipts = Ledger(), Receipts()
+        #: What the decisions that wait say, and the rewards that wait to be learned with them.
+        self.silence, self.held = Silence(), Feedbacks()
+        #: The numbers of the decisions before and at the end of each retraction.
+        self.retracted: list[tuple[int, int]] = []
+        #: Whether the policy has learned rewards that have since been corrected or retracted.
+        self.must_relearn = False
         self.requests: OrderedDict[str, Reading | None] = OrderedDict()
         #: For those open requests that had values in hand, or go by steps.
         self.orders: dict[str, Order] = {}
@@ -139,7 +147,12 @@ class AgentState(Stateful):
     def on_expiry(self, number: int) -> Settled:
         """What becomes of a pending decision when its time is up."""
         combined = self.ledger.so_far(number)
-        return Settled(number, self.settings.default_reward if combined is None else combined, combined is None)
+        reward = self.silence.earns(self.settings.default_reward) if combined is None else combined
+        return Settled(number, reward, combined is None)
+
+    def holds_rewards(self) -> bool:
+        """Whether rewards wait for the next review. Those that are combined come with their zeros anyway."""
+        return self.settings.combine == "first" and self.silence.holds(self.settings.default_reward)
 
     def predict(self, situation: Situation) -> dict[Name, Prediction]:
         """Each arm's prediction. Under prices, a feature that is not given counts as unread."""

@@ -72,9 +72,9 @@ class Timeline(Stateful):
         for period, count, total in zip(self.periods, np.bincount(places), np.bincount(places, rewards), strict=False):
             period.rewards, period.total = period.rewards + int(count), period.total + float(total)
 
-    def note_reward(self, number: int, reward: float) -> None:
-        """Count a reward in the period of its decision."""
+    def note_reward(self, number: int, reward: float, count: int = 1) -> None:
+        """Count a reward in the period of its decision, or a change in so many."""
         if number >= self.first:
             period = self.periods[(number - self.first) // self.span]
-            period.rewards += 1
+            period.rewards += count
             period.total += reward

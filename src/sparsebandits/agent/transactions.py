@@ -51,8 +51,9 @@ class Transactions:
         self.snapshots: weakref.WeakSet[Snapshot] = weakref.WeakSet()
         #: Requests that were made for a decision whose look-up failed. The next takes one, so that none is wasted.
         self.spare: list[str] = []
+        #: A copy of the state that has looked ahead, and what it was made from.
+        self.view: tuple[object, AgentState] | None = None
         _alive.add(self)
-        self.warm_up(state.loop.buyer() is not None)
 
     @classmethod
     def open(
@@ -88,15 +89,20 @@ class Transactions:
         journal = None if self.depth else self.journal
         try:
             if journal and journal.accepted:
-                was_stale, self.stale = self.stale, True
-                journal.commit()
-                self.stale = was_stale
-                if not was_stale:
+                self.commit()
+                if not self.stale:
                     journal.advance_snapshot(self.snapshot)
         finally:
             self.lock.release()
         if journal and journal.flusher:  # outside the lock, so that one wait serves many threads
             journal.flusher.flush()
+
+    def commit(self) -> None:
+        """Write the calls so far, for a call that reads them back."""
+        if self.journal and self.journal.accepted:
+            was_stale, self.stale = self.stale, True
+            self.journal.commit()
+            self.stale = was_stale
 
     def current(self, writing: bool = True) -> AgentState:
         """The state, brought back into line with the database if a change failed half-way."""
@@ -114,6 +120,11 @@ class Transactions:
                 self.journal.rewind()
                 self.state, self.stale = replayed(self.journal.connection, self.journal.path), False
         return self.state
+
+    def writer(self) -> "Transactions":
+        """What may change the state. Once the database is out of reach, that is in memory only."""
+        is_writable = self.journal is None or not (self.closed or self.journal.process != os.getpid())
+        return self if is_writable else Transactions(self.state, source=self.source)
 
     def warm_up(self, is_priced: bool) -> None:
         """Pay for compiling and importing before any decision has to."""

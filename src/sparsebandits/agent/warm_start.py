@@ -30,15 +30,23 @@ _QUICK_ROWS = 1000
 class History:
     """Past decisions, checked in full before any of them is learned. `items` are the features of a table's arms."""
 
-    def __init__(
-        self, state: AgentState, source: Any, layout: Layout, items: Any, encoding: str | None, format: Any, arms: Any
-    ) -> None:
+    @classmethod
+    def read(
+        cls, state: AgentState, source: Any, layout: Layout, items: Any, encoding: str | None, format: Any, arms: Any
+    ) -> "History":
+        """From a caller's arguments. A blank reward means what silence does to the agent."""
         if not isinstance(items := by_index(items), Mapping | None):
             raise InputError(
                 "`arm_features` must map each arm to its features, or be a frame whose index names the arms."
             )
-        layout = layout._replace(offered=clean_names(items, "arm", limits.ARMS) if items else ())
+        layout = layout._replace(
+            default_reward=state.settings.default_reward,
+            offered=clean_names(items, "arm", limits.ARMS) if items else (),
+        )
         log = read_log(source, layout, [state], encoding, format or (None if arms is None else "vw"), arms)
+        return cls(state, log, items)
+
+    def __init__(self, state: AgentState, log: Log, items: Any = None) -> None:
         self.state, self.log, self.is_vector = state, log, False
         self.items: Any = None
         #: A blank in a table is missing, and not unread.

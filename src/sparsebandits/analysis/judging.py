@@ -100,6 +100,9 @@ def judge(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> tuple[li
                 judged.caveats, judged.advice = [*judged.caveats, lack], "Judge it on a log that has read those."
             else:
                 warnings.append(f"{label}: {lack}. Its dr interval allows for any reward there.")
+        if log.too_early:
+            judged.caveats.append("rewards are still coming for even the oldest decisions, so quick arms may look best")
+            judged.advice = "Judge it again once more of the rewards have come."
         if judged.caveats:
             warnings.append(f"The log cannot support a conclusion on {label}: {'; '.join(judged.caveats)}.")
     return judgements, warnings

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsebandits import registry
+from sparsebandits.agent import looking, relearning
 from sparsebandits.agent.agent import Agent
 from sparsebandits.agent.logs.log import Log, Logged
 from sparsebandits.agent.logs.table_log import TableLog
-from sparsebandits.agent.restore import read_state
 from sparsebandits.agent.state import AgentState
+from sparsebandits.agent.transactions import Transactions
 from sparsebandits.analysis.wants import wants
 from sparsebandits.core.cells import level_of, matched
 from sparsebandits.core.contexts import Contexts
@@ -260,10 +261,11 @@ def is_rule(given: Any) -> bool:
 def state_of(given: Any) -> AgentState | None:
     """A copy of an agent's state, where this is an agent or its file."""
     if isinstance(given, Agent):
-        return given._transactions.copied()
+        with given._transactions.lock:
+            return Transactions(looking.as_of_now(given._transactions)).copied()
     is_name = not isinstance(given, str) or given.startswith(_FIXED) or given in registry.names("policy")
     if isinstance(given, os.PathLike) or (not is_name and (Path(given).exists() or "." in given)):
-        return read_state(Path(given))
+        return looking.as_of_now(Transactions(relearning.loaded(Path(given))))
     return None
 
 

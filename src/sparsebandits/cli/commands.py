@@ -3,7 +3,7 @@
 import json
 import textwrap
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option, Typer
 
@@ -193,6 +193,9 @@ def evaluate(
     reward_per_cost: Annotated[
         float | None, Option(metavar="X", help="The reward that a unit of cost is worth. By default the logger's.")
     ] = None,
+    default_reward: Annotated[
+        str, Option(metavar="X", help="What a blank reward earned: a number, none if that is unknown, or auto.")
+    ] = "auto",
     decimal: Decimal = None,
     dates: Dates = None,
     kinds: Kinds = None,
@@ -215,6 +218,7 @@ def evaluate(
         format=format,
         arms=arms,
         reward_per_cost=reward_per_cost,
+        default_reward=_default_reward(default_reward),
         decimal=decimal,
         dates=dates,
         kinds=_by_column(kinds),
@@ -286,3 +290,10 @@ def list_parts(plugins: Plugins = None) -> None:
         for text in filter(None, (part.summary, defaults)):
             print(textwrap.fill(printable(text), 100, initial_indent=" " * 6, subsequent_indent=" " * 6))
         print()
+
+
+def _default_reward(text: str) -> Any:
+    try:
+        return None if text.lower() == "none" else float(text)
+    except ValueError:  # the library says what it may be
+        return text

@@ -1,7 +1,7 @@
 """Names for arrays and for the ranges that parameters may take."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 from annotated_types import Ge, Gt, Le, Lt
@@ -29,3 +29,5 @@ Share: TypeAlias = Annotated[float, Ge(0), Le(1)]
 Probability: TypeAlias = Annotated[float, Gt(0), Lt(1)]
 Seed: TypeAlias = Annotated[int, Ge(0), Lt(2**64)]
 Count: TypeAlias = Annotated[int, Ge(1), Le(10_000_000)]
+#: What a silent decision earns: a number, None if that is unknown, or whichever the caller's reports suggest.
+DefaultReward: TypeAlias = float | Literal["auto"] | None

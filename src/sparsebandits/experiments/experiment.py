@@ -25,6 +25,7 @@ from sparsebandits.core.types import NonNegative, Seed
 from sparsebandits.environments.table import LabelledTable
 from sparsebandits.experiments import identity
 from sparsebandits.experiments.grammar import Variant, at, variants
+from sparsebandits.experiments.post import Reporting
 from sparsebandits.experiments.revisions import (
     HAVE_TEXTBOOKS,
     Revision,
@@ -42,9 +43,20 @@ from sparsebandits.registry import checked
 FORMAT = 2
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
-_KEYS = ("name", "horizon", "trials", "seed", "delay", "environments", "policies", "format", "fingerprint", "warnings")
+_KEYS = (
+    "name",
+    "horizon",
+    "trials",
+    "seed",
+    *Reporting._fields,
+    "environments",
+    "policies",
+    "format",
+    "fingerprint",
+    "warnings",
+)
 _PRICES = ("budget", "costs", "reward_per_cost")
-_TERMS = ("horizon", *_PRICES, "delay")
+_TERMS = ("horizon", *_PRICES, *Reporting._fields)
 #: Parameters that format 1 did not have, and their defaults. While at those they are no part of a fingerprint.
 _LATER_PARAMETERS: dict[str, dict[str, Any]] = {
     "auto": {"without": None, "regressors": None},
@@ -53,6 +65,7 @@ _LATER_PARAMETERS: dict[str, dict[str, Any]] = {
 _DEFAULT_HORIZON, _DEFAULT_TRIALS = 1000, 10
 _Horizon = Annotated[int, Ge(1), Le(limits.HORIZON)]
 _Delay = Annotated[int, Ge(0), Le(limits.HORIZON)]
+_MeanDelay = Annotated[float, Ge(0), Le(limits.HORIZON)]
 
 
 @dataclass(eq=False)
@@ -147,7 +160,10 @@ class _Builder:
             if key not in _KEYS:
                 raise unknown("key", key, _KEYS)
         self.folder, self.placed = folder, placed
-        self.shared = {"horizon": given.get("horizon"), "delay": given.get("delay", 0)}
+        self.shared = {
+            "horizon": given.get("horizon"),
+            **{key: given.get(key, usual) for key, usual in Reporting._field_defaults.items()},
+        }
         self.document = {
             "format": FORMAT,
             "name": checked("name", given.get("name", name), str),
@@ -231,12 +247,16 @@ class _Builder:
         if isinstance(environment, LabelledTable) and isinstance(costs, Mapping):
             costs = {name: price for name, price in costs.items() if level_of(str(name)) not in environment.dropped}
         prices = None if costs is None else PriceList.of(costs)
-        delay = checked("delay", terms["delay"], _Delay)
+        hints = {"delay": _Delay, "mean_delay": _MeanDelay | list[_MeanDelay], "drop_zeros": bool}
+        reporting = Reporting(**{key: checked(key, terms[key], hint) for key, hint in hints.items()})
+        if isinstance(reporting.mean_delay, list) and len(reporting.mean_delay) != environment.arms:
+            raise InputError(f'"mean_delay" must be one number, or one for each of the {environment.arms} arms.')
         problem = priced(prices, feature_names(environment.features), budget, rate)
         kinds = environment.kinds if isinstance(environment, LabelledTable) else None
-        self.experiment.arenas.append(Arena(environment, horizon, problem, delay, kinds))
+        self.experiment.arenas.append(Arena(environment, horizon, problem, reporting, kinds))
         costs = identity.as_plain_data(prices and prices.as_mapping())
-        terms = {"horizon": horizon, "budget": budget, "costs": costs, "delay": delay}
+        terms = {"horizon": horizon, "budget": budget, "costs": costs, "delay": reporting.delay}
+        terms |= {key: value for key, value in reporting._asdict().items() if value}
         terms |= {} if rate is None else {"reward_per_cost": rate}  # so that the fingerprints of format 1 stand
         self.document["environments"].append({"label": setting.label, **plain, **terms})
 

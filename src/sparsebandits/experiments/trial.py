@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import time
-from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +17,7 @@ from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.seeds import stream
 from sparsebandits.experiments.diagnostics import checkpoints, final_beliefs, progress
+from sparsebandits.experiments.post import Post, Reporting
 from sparsebandits.loop.loop import Loop
 from sparsebandits.loop.turns import Turn
 from sparsebandits.numerics import jit
@@ -33,7 +33,7 @@ class Arena:
     horizon: int
     #: The budget and the prices, of which each trial gets a copy.
     terms: Problem = field(default_factory=Problem)
-    delay: int = 0
+    reporting: Reporting = field(default_factory=Reporting)
     kinds: Mapping[Any, str] | None = None
 
     def seat(self, policy: Policy, seed: int, trial: int) -> tuple[Environment, Loop]:
@@ -60,7 +60,7 @@ def play(arena: Arena, policy: Policy, seed: int = 0, trial: int = 0) -> Outcome
     environment, loop = arena.seat(policy, seed, trial)
     horizon, problem = arena.horizon, loop.problem
     played = np.empty((horizon, 7))
-    waiting: deque[tuple[Turn, float]] = deque()
+    post = Post(arena.reporting, loop, stream(seed, "delay", trial))
     totals = np.zeros(environment.arms)
     reads = np.zeros(problem.features)
     pauses, trace = checkpoints(horizon), []
@@ -75,9 +75,7 @@ def play(arena: Arena, policy: Policy, seed: int = 0, trial: int = 0) -> Outcome
         began = time.thread_time()
         turn = loop.decide(offered)
         mean, reward = _payoff(environment, offered, turn)
-        waiting.append((turn, reward))
-        if len(waiting) > arena.delay:
-            loop.learn(*waiting.popleft())
+        post.send(turn, reward)
         seconds += time.thread_time() - began
 
         if turn.reading is None:

@@ -52,23 +52,26 @@ class Loop(Stateful):
         kinds: Mapping[Name, str] | None = None,
     ) -> None:
         self.problem = problem
-        self.offsets = Offsets()
         problem.for_sale = len(names) if problem.is_priced else None
         # Under prices rows are dense, since a zero that was read must differ from one that was not.
         is_sparse = policy.is_sparse and not problem.is_priced
         self.encoder = Encoder(problem, names, policy.standardised, is_sparse)
         self.encoder.kinds.update(kinds or {})
-        self.outliers = Outliers()
-        self.opening: Opening | None = Opening(policy)
         #: For each model + 1, the decisions whose rewards have yet to come.
         self.waiting: Vector = np.zeros(1)
         self.rng = stream(seed, "arm", trial)
         self.explore = explore
         self.time = 0
 
-        self.policy = copy.deepcopy(policy)
         self.policy_rng: Random = stream(seed, "policy", trial)
-        self.policy.start(problem, self.policy_rng)
+        self.restart(policy, half_life)
+
+    def restart(self, policy: Policy, half_life: float | None) -> None:
+        """Go on with a copy of this policy, which has learned nothing. The columns and what waits stay as they are."""
+        self.offsets, self.outliers = Offsets(), Outliers()
+        self.opening: Opening | None = Opening(policy)
+        self.policy = copy.deepcopy(policy)
+        self.policy.start(self.problem, self.policy_rng)
         self.set_half_life(half_life)
         self._check_keeps_to_budget()
 
@@ -153,6 +156,11 @@ class Loop(Stateful):
             self.credit(played, reward)
         if line < len(self.waiting):  # a probe is not counted
             self.waiting[line] = max(self.waiting[line] - 1, 0)
+
+    def wait_again(self, models: Indices) -> None:
+        """Count decisions of these models as waiting, which were learned as zeros and now have rewards after all."""
+        counts = np.bincount(models + 1, minlength=len(self.waiting))
+        self.waiting = lengthened(self.waiting, len(counts)) + counts
 
     def teach(
         self,

@@ -1,7 +1,7 @@
 """What the loop takes from a log, and gives back of a decision."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sparsebandits.core.examples import Examples
@@ -32,6 +32,10 @@ class Played(Stateful):
 
     example: Example
     time: int
+
+    def copied(self) -> "Played":
+        """A copy to be learned while the decision goes on waiting, since a policy may change what it is given."""
+        return Played(replace(self.example, values=self.example.values.copy()), self.time)
 
 
 @dataclass(eq=False)

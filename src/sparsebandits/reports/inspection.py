@@ -12,6 +12,12 @@ from sparsebandits.core.types import Name
 from sparsebandits.reports.text_table import TextTable, number
 
 SHOWN_FEATURES, SHOWN_ARMS, _ARMS_OVER_TIME = 15, 50, 4
+_SILENCES = {
+    "zero": "A decision that stays silent counts as 0",
+    "default reward": "A decision that stays silent earns the default reward",
+    "unknown": "A decision that stays silent is not learned, since its outcome is unknown",
+    "undecided": "Too few rewards have come to tell what silence means",
+}
 _SETTINGS = ("budget", "reward_per_cost", "explore", "half_life", "expire_after", "default_reward", "combine")
 
 
@@ -30,8 +36,11 @@ class Inspection:
         relevance: Each feature's, from 0 to 1.
         rewarded: How many decisions were given a reward.
         history: A mapping for each of up to 32 equal runs of decisions: when it `began_at`, its `first` decision's
-            number, its `decisions`, `rewards`, `mean_reward` and `mean_cost`, and the arms' `shares`. The default
-            rewards of expired decisions count as rewards.
+            number, its `decisions`, `rewards`, `mean_reward` and `mean_cost`, and the arms' `shares`. Silent
+            decisions that have been learned count as rewards, here and in `arms`.
+        silence: What a decision without a reward is taken to have earned: "zero", "unknown", or the "default reward".
+            It is "undecided" until enough rewards have come to tell.
+        conflicts: How many rewards came for decisions that had had others.
     """
 
     policy: str
@@ -44,6 +53,8 @@ class Inspection:
     relevance: dict[Name, float]
     rewarded: int = 0
     history: list[dict[str, Any]] = field(default_factory=list)
+    silence: str = "undecided"
+    conflicts: int = 0
 
     def as_json(self) -> dict[str, Any]:
         """The same as plain data, with `pending` as a count. Arms stand in lists, so that they keep their types."""
@@ -82,7 +93,7 @@ _ARM_KEYS = ("arm", "decisions", "rewards", "mean_reward")
 def inspection_of(state: AgentState, most_pending: int | None = None) -> Inspection:
     """An agent as it is now, with at most so many of its pending ids."""
     ledger, settings, timeline = state.ledger, state.settings, state.timeline
-    shown = {key: value for key in _SETTINGS if (value := getattr(settings, key)) not in (None, "first")}
+    shown = {key: value for key in _SETTINGS if (value := getattr(settings, key)) not in (None, "first", "auto")}
     if isinstance(settings.expire_after, tuple):
         shown["expire_after"] = f"{settings.expire_after[0]:g} s"
     tallies: dict[Name | None, list[float]] = {arm: [0, 0, 0.0] for arm in settings.arms or ()}
@@ -110,6 +121,8 @@ def inspection_of(state: AgentState, most_pending: int | None = None) -> Inspect
         state.relevance(),
         ledger.issued - ledger.expired - ledger.waiting,
         history,
+        state.silence.meaning(settings.default_reward),
+        ledger.conflicts,
     )
 
 
@@ -120,7 +133,11 @@ def headlines(found: Inspection) -> list[str]:
         f"{found.decisions:,} decisions: {found.rewarded:,} rewarded, {waiting:,} pending, {found.expired:,} expired"
     )
     counts += f"; and {found.warm_start_rows:,} rows of warm start" if found.warm_start_rows else ""
-    return [f"Policy {found.policy}" + "".join(f", {key} {value}" for key, value in found.settings.items()), counts]
+    policy = f"Policy {found.policy}" + "".join(f", {key} {value}" for key, value in found.settings.items())
+    lines = [policy, counts, *[_SILENCES[found.silence]] * bool(waiting or found.expired)]
+    return lines + [f"{found.conflicts:,} rewards conflicted with earlier ones, and were not learned"] * bool(
+        found.conflicts
+    )
 
 
 def tables(found: Inspection) -> tuple[TextTable, TextTable]:

@@ -19,6 +19,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
 from sparsebandits import registry
+from sparsebandits.agent import looking
 from sparsebandits.agent.agent import Agent
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, notices, quoted, unknown
@@ -39,6 +40,7 @@ T = TypeVar("T")
 _JSON = "application/json"
 _MOST_BESIDE, _KEY_LENGTH, _BODY_SECONDS = 8, 256, 10
 _QUICK_BYTES = 2**15
+_QUICK = ROUTES.keys() - {"configure", "settle", "retract"}
 _PAGE_HEADERS = {
     "Refresh": "10",
     "Cache-Control": "no-store",
@@ -156,7 +158,7 @@ class Service:
             return _dumped(answer(self.agent, self.backups, method, body, self.most_arms))
 
         if not ROUTES[method].is_long:
-            is_quick = self.is_built_in and method != "configure" and size < _QUICK_BYTES
+            is_quick = self.is_built_in and method in _QUICK and size < _QUICK_BYTES
             return await self.writer.call(work, keyed, is_quick)
         if keyed is None:
             return await self._beside(work)
@@ -185,7 +187,7 @@ class Service:
     def _look(self) -> Inspection:
         transactions = self.writer.transactions
         with transactions.lock:
-            return inspection_of(transactions.current(writing=False), most_pending=0)
+            return inspection_of(looking.as_of_now(transactions), most_pending=0)
 
 
 async def _with_body(scope: Scope, receive: Receive, route: Route) -> Receive:

@@ -24,7 +24,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 class Route(NamedTuple):
     """A method of the agent. One that `is_long` takes the agent's lock in turns, and so runs beside the writer.
 
-    One that deletes, copies or reconfigures `is_privileged`, and always needs a key.
+    One that deletes, unlearns, copies or reconfigures `is_privileged`, and always needs a key.
     """
 
     body: type[BaseModel]
@@ -75,6 +75,9 @@ ROUTES = {
     "reward_many": Route(
         schema.RewardMany, schema.RewardedMany, lambda found: {"statuses": found}, most_bytes=limits.SERVED_BATCH_BYTES
     ),
+    "settle": Route(schema.Settle, schema.Closed, lambda n: {"settled": n}, most_bytes=limits.SERVED_BATCH_BYTES),
+    "correct": Route(schema.Reward, schema.Done, lambda _: {"status": "corrected"}, is_privileged=True),
+    "retract": Route(schema.Retract, schema.Retracted, lambda count: {"retracted": count}, is_privileged=True),
     "request": Route(schema.Ask, schema.Request, lambda request: {"id": request.id, "features": request.features}),
     "predict": Route(schema.Situation, schema.Predictions, _predictions),
     "explain": Route(schema.Situation, schema.Explanations, _explanations, is_long=True),
@@ -102,7 +105,7 @@ def answer(agent: Agent, backups: Backups, method: str, body: Json, most_arms: i
 def with_durations(given: Mapping[str, Any]) -> Json:
     """Arguments with a timedelta for each length of time, which JSON and TOML spell as {hours = 2}."""
     arguments = dict(given)
-    for key in ("expire_after", "before"):
+    for key in ("expire_after", "before", "since", "until"):
         if isinstance(parts := given.get(key), dict) or (key == "expire_after" and isinstance(parts, str)):
             if not parts or isinstance(parts, str) or parts.keys() - schema.Duration.model_fields.keys():
                 raise InputError(

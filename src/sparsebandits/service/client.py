@@ -33,8 +33,8 @@ def connect(url: str, key: str | None = None, *, timeout: float = 20.0) -> "Remo
 
     Args:
         url: Such as http://127.0.0.1:8080.
-        key: The service's SPARSEBANDITS_KEY. If it has none, `configure`, `prune` and `backup` need the key in the
-            .key file beside its database.
+        key: The service's SPARSEBANDITS_KEY. If it has none, the calls that delete, unlearn, copy or reconfigure
+            need the key in the .key file beside its database.
         timeout: For how many seconds a call is sent again.
     """
     return RemoteAgent(url, key, timeout)
@@ -118,6 +118,22 @@ class RemoteAgent:
         body = {"ids": list(map(str, listed)), "rewards": clean_rewards(rewards, len(listed)).tolist()}
         return list(self._call("reward_many", body)["statuses"])
 
+    def settle(self, ids: Any = None, *, before: dt.date | dt.timedelta | float | None = None) -> int:
+        """Close decisions for which no more will come, and say how many were waiting."""
+        ids = ids.ids if isinstance(ids, Decisions) else [ids] if isinstance(ids, str | int) else ids
+        listed = None if ids is None else list(map(str, listed_items(ids, "`ids` must be a list of decisions' ids")))
+        return int(self._call("settle", {"ids": listed, "before": wire.moment(before)})["settled"])
+
+    def correct(self, id: str | int, reward: float) -> None:
+        """Replace a reward, as if the first had never been sent."""
+        self._call("correct", {"id": str(id), "reward": clean_reward(reward)})
+
+    def retract(
+        self, since: dt.date | dt.timedelta | float, until: dt.date | dt.timedelta | float | None = None
+    ) -> int:
+        """Unlearn the rewards that came in a span of time, and say how many."""
+        return int(self._call("retract", {"since": wire.moment(since), "until": wire.moment(until)})["retracted"])
+
     def predict(self, context: Any = None, arms: Any = None) -> dict[Name, Prediction]:
         """Each arm's expected reward and its uncertainty."""
         rows = self._call("predict", wire.situation(context, arms), changes=False)["predictions"]
@@ -180,7 +196,9 @@ class RemoteAgent:
         data = (
             None
             if body is None
-            else wire.dumped(body, limits.SERVED_BATCH_BYTES if "many" in method else limits.SERVED_BYTES)
+            else wire.dumped(
+                body, limits.SERVED_BATCH_BYTES if method.endswith(("many", "settle")) else limits.SERVED_BYTES
+            )
         )
         headers = self._headers | {"Content-Type": b"application/json"}
         if changes:

@@ -42,6 +42,7 @@ class Metrics(Collector):
         found = self.look()
         for name, count in (("decisions", found.decisions), ("rewarded", found.rewarded), ("expired", found.expired)):
             yield CounterMetricFamily(f"sparsebandits_{name}", f"The agent's count: {name}.", count)
+        yield CounterMetricFamily("sparsebandits_conflicts", "Rewards that conflicted with others.", found.conflicts)
         waiting = found.decisions - found.rewarded - found.expired
         yield GaugeMetricFamily("sparsebandits_pending", "Decisions that wait for a reward.", waiting)
         # Labels are few, since each is a series for good; and distinct, though the arms 7 and "7" are spelled alike.

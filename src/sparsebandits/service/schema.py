@@ -1,6 +1,6 @@
 """The bodies and replies of the routes. FastAPI checks their shapes and types, and the agent their values."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -107,7 +107,7 @@ class Configure(Body):
     arms: list[Name] | None = None
     explore: Share = Field(0.02, examples=[0.1])
     expire_after: Count | Duration | None = Field(None, description=f"Give a count of decisions or a time. {_LENGTH}")
-    default_reward: float | bool | None = None
+    default_reward: float | bool | Literal["auto"] | None = "auto"
     max_pending: Count = 100_000
     half_life: Annotated[float, Field(ge=1)] | None = None
     budget: NonNegative | None = None
@@ -119,6 +119,23 @@ class Prune(Body):
     """An ISO time, Unix seconds, or so long ago."""
 
     before: str | float | Duration = Field(description=f"Give a time or an age. {_LENGTH}", examples=[{"days": 90}])
+
+
+When = Annotated[str | float | Duration, Field(description=f"Give a time or an age. {_LENGTH}")]
+
+
+class Settle(Body):
+    """Either `ids`, or all decisions from `before` an ISO time, Unix seconds, or so long ago."""
+
+    ids: list[Name] | None = None
+    before: When | None = Field(None, examples=[{"days": 14}])
+
+
+class Retract(Body):
+    """The rewards that came `since` an ISO time, Unix seconds, or so long ago; `until` another, or now."""
+
+    since: When = Field(examples=[{"hours": 24}])
+    until: When | None = None
 
 
 class Backup(Body):
@@ -214,6 +231,18 @@ class Pruned(BaseModel):
     """How many decisions were dropped."""
 
     dropped: int
+
+
+class Closed(BaseModel):
+    """How many of the decisions were waiting."""
+
+    settled: int
+
+
+class Retracted(BaseModel):
+    """How many rewards were unlearned."""
+
+    retracted: int
 
 
 class BackedUp(BaseModel):

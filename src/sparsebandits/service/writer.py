@@ -81,7 +81,8 @@ class Writer:
         while self.waiting:
             await self._gather()
             began = time.monotonic()
-            is_quick = not (self.was_slow or self.transactions.stale) and all(job.is_quick for job in self.waiting)
+            is_due_work = self.transactions.stale or self.transactions.state.must_relearn
+            is_quick = not (self.was_slow or is_due_work) and all(job.is_quick for job in self.waiting)
             if is_quick and lock.acquire(blocking=False):
                 try:
                     done = self._group()

@@ -7,10 +7,11 @@ is `stored=attribute` where the two differ. docs/formats.md says what each kind 
 # fmt: off
 TYPES: dict[str, tuple[str, str]] = {
     "agent": ("agent.state:AgentState", """settings loop ledger requests orders requested warmed widths matrix_offset
-        tallies created timeline usual receipts"""),
+        tallies created timeline usual receipts silence held retracted must_relearn"""),
     "settings": ("agent.settings:Settings", """arms policy policy_given seed features budget costs explore expire_after
         default_reward max_pending half_life kinds reward_per_cost discounts combine"""),
-    "ledger": ("agent.ledger:Ledger", "issued waiting pending blocks first_numbers tokens expired_bits expired"),
+    "ledger": ("agent.ledger:Ledger", """issued waiting pending blocks first_numbers tokens expired_bits expired
+        conflicts before_call marks"""),
     "pending": ("agent.ledger:Pending", "arm made_at reward"),
     "block": ("agent.ledger:Block", "numbers examples times arms made_at rewards is_waiting"),
     "receipts": ("agent.receipts:Receipts", "runs"),
@@ -23,6 +24,14 @@ TYPES: dict[str, tuple[str, str]] = {
         policy policy_rng offsets outliers opening waiting"""),
     "opening": ("loop.opening:Opening", "policy lessons=feedbacks"),
     "outliers": ("features.outliers:Outliers", "low high count held"),
+    "silence": ("loop.silence:Silence", """cohorts waits stops arms calls made closed queue queue_arms rows earlier
+        decisions reports reviewed_reports arrivals before_run at_run run failures low high reviewed heard is_zero
+        presumes has_presumed is_behind"""),
+    "jottings": ("loop.silence:Jottings", "cells blocks"),
+    "cohorts": ("loop.cohorts:Cohorts", "marks counts"),
+    "waits": ("loop.waits:Waits", "ages rewards zeros"),
+    "stops": ("loop.stops:Stops", "lost doubtful silent lacked expected came spans is_stopped"),
+    "feedbacks": ("loop.feedback:Feedbacks", "singles blocks"),
     "played": ("loop.turns:Played", "example time"),
     "offsets": ("loop.offsets:Offsets", "rewarded carry_level blank"),
     "problem": ("core.problem:Problem", """features arms horizon budget costs box owners reward_per_cost groups

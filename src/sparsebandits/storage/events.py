@@ -36,6 +36,8 @@ class Decided(NamedTuple):
     bought: list[Name] | None = None
     #: The caller's id for it.
     own_id: str | None = None
+    #: Whether the last page was made in the same call.
+    is_same_call: bool = False
 
 
 class DecidedMany(NamedTuple):
@@ -54,6 +56,7 @@ class Combined(NamedTuple):
 
     number: int
     reward: float
+    time: float = 0.0
 
 
 class Settled(NamedTuple):
@@ -62,6 +65,7 @@ class Settled(NamedTuple):
     number: int
     reward: float | None
     expired: bool
+    time: float = 0.0
 
 
 class SettledMany(NamedTuple):
@@ -70,11 +74,37 @@ class SettledMany(NamedTuple):
     numbers: Indices
     rewards: Vector
     expired: Mask
+    time: float
 
     def one(self, place: int) -> Settled:
         """What became of one of them."""
         reward = self.rewards.item(place)
-        return Settled(self.numbers.item(place), None if math.isnan(reward) else reward, self.expired.item(place))
+        number, expired = self.numbers.item(place), self.expired.item(place)
+        return Settled(number, None if math.isnan(reward) else reward, expired, self.time)
+
+
+class Reviewed(NamedTuple):
+    """The waiting decisions were weighed, and at most so many were learned as zeros."""
+
+    time: float
+    most: float
+    is_final: bool
+
+
+class Revised(NamedTuple):
+    """Rewards were corrected or retracted: for each, its decision, its arm, and what it was and is. None is no reward.
+
+    A retraction also has the `span` of the decisions that were made meanwhile, whose silence is then unknown.
+    """
+
+    changes: list[tuple[int, Name | None, float | None, float | None]]
+    span: tuple[int, int] | None = None
+
+
+class Conflicted(NamedTuple):
+    """So many rewards came for decisions that had had others."""
+
+    rewards: int
 
 
 class HistoryRow(NamedTuple):
@@ -119,4 +149,16 @@ class Configured(NamedTuple):
     changes: dict[str, Any]
 
 
-Event = Requested | Decided | DecidedMany | Combined | Settled | SettledMany | Taught | Configured
+Event = (
+    Requested
+    | Decided
+    | DecidedMany
+    | Combined
+    | Settled
+    | SettledMany
+    | Taught
+    | Configured
+    | Reviewed
+    | Revised
+    | Conflicted
+)

@@ -34,6 +34,11 @@ class Entry(NamedTuple):
     position: int
     above: tuple[int, ...] = ()
     unit: str | None = None
+    settled_at: float | None = None
+    #: Whether its reward, or its silence, has been taken back; and how many rewards conflicted with it.
+    retracted: bool = False
+    conflicts: int = 0
+    number: int = 0
 
     def offered(self) -> tuple[Situation, int]:
         """The arms that were left for its slot, and the position among them of the one that was played."""
@@ -56,8 +61,9 @@ def entries_of(connection: sqlite3.Connection) -> list[Entry]:
 def decisions_in(connection: sqlite3.Connection) -> Iterator[Entry]:
     """The decisions, in order. Only the first row of a page holds its input."""
     query = f"""SELECT coalesce(own_id, id), made_at, probability, exact, reward, expired, slot, cost, bought,
-        features_read, context, {schema.OFFER}, position, NULL, unit FROM decisions
-        LEFT JOIN rewards USING (number) ORDER BY number"""
+        features_read, context, {schema.OFFER}, position, NULL, unit, settled_at, coalesce(retracted, 0),
+        (SELECT count(*) FROM revisions WHERE number = decisions.number AND kind = 'conflict'), number
+        FROM decisions LEFT JOIN rewards USING (number) ORDER BY number"""
     first = Entry(*[None] * 14)  # type: ignore[arg-type]
     for row in schema.select(connection, query):
         entry = Entry(*row)._replace(above=())

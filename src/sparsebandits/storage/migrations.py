@@ -108,7 +108,9 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
     for mixture in [part for part in objects if part.type == "mixture"]:
         _name_experts(mixture)
     ledger = agent.fields["ledger"].fields
-    ledger |= {"waiting": len(ledger["pending"]), "blocks": []}
+    ledger |= {"waiting": len(ledger["pending"]), "blocks": [], "conflicts": 0, "marks": bytearray()}
+    ledger["before_call"] = ledger["issued"]
+    _hear_silence(agent.fields)
     agent.fields["receipts"] = Stored("receipts", {"runs": OrderedDict()})
     for loop in [part for part in objects if part.type == "loop"]:
         _give_guards(loop.fields)
@@ -142,6 +144,39 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
             part.type, part.fields = "row-store", _as_row_store(fields)
         if part.type == "draft":
             fields["ensemble"] = fields.pop("mixture").fields["ensemble"]
+
+
+def _hear_silence(agent: Fields) -> None:
+    """The decisions that wait become evidence. An agent that had no rule for them gets the new default."""
+    settings, ledger = agent["settings"], agent["ledger"].fields
+    if (settings.fields["expire_after"], settings.fields["default_reward"]) == (None, None):
+        agent["settings"] = Stored("settings", settings.fields | {"default_reward": "auto"})
+    arms = {arm: place for place, arm in enumerate(dict.fromkeys([None, *agent["tallies"]])) if place < 256}
+    waiting = [(number, held.fields) for number, held in ledger["pending"].items()]
+    calls = {held["made_at"]: number for number, held in waiting}
+    earlier = np.zeros(len(arms))
+    for arm, (_, rewards, _) in agent["tallies"].items():
+        earlier[arms.get(arm, 0)] += rewards
+    jotted = {
+        "calls": [cell for time, number in sorted(calls.items(), key=lambda call: call[1]) for cell in (number, time)],
+        "made": [cell for number, held in waiting for cell in (number, arms.get(held["arm"], 0))],
+        "closed": [],
+    }
+    silence: Fields = {name: Stored("jottings", {"cells": cells, "blocks": []}) for name, cells in jotted.items()}
+    none, no_numbers = np.zeros(0), np.zeros(0, dtype=np.int64)
+    stops = dict.fromkeys(("lost", "doubtful", "silent"), none) | dict.fromkeys(("lacked", "expected", "came"), 0.0)
+    silence |= {
+        "cohorts": Stored("cohorts", {"marks": np.zeros((1, 3)), "counts": np.zeros((1, 1))}),
+        "waits": Stored("waits", {"ages": none, "rewards": np.zeros((0, 1)), "zeros": none}),
+        "stops": Stored("stops", stops | {"spans": [], "is_stopped": False}),
+    }
+    silence |= {"arms": arms, "queue": no_numbers, "queue_arms": no_numbers, "rows": none, "earlier": earlier}
+    silence |= {"decisions": ledger["issued"], "before_run": ledger["issued"], "at_run": ledger["issued"]}
+    silence |= dict.fromkeys(("reports", "reviewed_reports", "arrivals", "run"), 0)
+    silence |= {"failures": 0.0, "low": np.inf, "high": -np.inf, "reviewed": (0, 0.0), "heard": (ledger["issued"], 0.0)}
+    silence |= {"is_zero": None, "presumes": False, "has_presumed": False, "is_behind": False}
+    agent |= {"silence": Stored("silence", silence), "held": Stored("feedbacks", {"singles": [], "blocks": []})}
+    agent |= {"retracted": [], "must_relearn": False}
 
 
 def _as_row_store(old: Fields) -> Fields:

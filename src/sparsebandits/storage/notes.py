@@ -13,7 +13,17 @@ from sparsebandits.core.records import Situation
 from sparsebandits.files import notation
 from sparsebandits.loop.turns import LoggedReading, Turn, Turns
 from sparsebandits.storage import schema
-from sparsebandits.storage.events import Decided, DecidedMany, HistoryColumns, HistoryRow, SettledMany, Taught
+from sparsebandits.storage.events import (
+    Combined,
+    Decided,
+    DecidedMany,
+    HistoryColumns,
+    HistoryRow,
+    Reviewed,
+    Revised,
+    SettledMany,
+    Taught,
+)
 from sparsebandits.storage.situations import as_json, each_as_json, order_cells, pack_note
 
 # An offer of more arms is logged once for as long as it stands, and only the played arm's probability is.
@@ -23,7 +33,8 @@ _ROWS_AN_EVENT = 8
 _NEW_DECISION = """INSERT INTO decisions (number, id, made_at, arm, position, slot, probability, exact, probabilities,
     features_read, request, context, arms, arm_features, offer, bought, cost, own_id, unit)
     VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
-_NEW_REWARD = "INSERT INTO rewards VALUES (?,?,?,?)"
+_NEW_REVISION = "INSERT INTO revisions VALUES (?,?,?,?,?)"
+_NEW_REWARD = "INSERT INTO rewards (number, reward, expired, settled_at) VALUES (?,?,?,?)"
 
 
 class Notes:
@@ -58,7 +69,9 @@ class Notes:
             once = (None,) * 6 + (0.0, None, unit)
         self.noted.append((_NEW_DECISION, rows))
         note = None if event.request else pack_note(reading.note)
-        self._note_event("decide", first + len(rows) - 1, features, note, len(rows))
+        self._note_event(
+            "decide too" if event.is_same_call else "decide", first + len(rows) - 1, features, note, len(rows)
+        )
 
     def note_reward(self, number: int, reward: float | None, expired: bool, now: float) -> None:
         """This decision was settled."""
@@ -92,15 +105,34 @@ class Notes:
         self.noted.append((statement, zip(*columns.values(), strict=False)))
         self._note_event("decide many", first, None, pack_note(len(numbers)), len(numbers))
 
-    def note_rewards(self, event: SettledMany, now: float) -> None:
+    def note_rewards(self, event: SettledMany) -> None:
         """These decisions were settled. SQLite stores NaN as NULL."""
         columns = event.numbers.tolist(), event.rewards.tolist(), event.expired.astype(int).tolist()
-        self.noted.append((_NEW_REWARD, zip(*columns, itertools.repeat(now), strict=False)))
+        self.noted.append((_NEW_REWARD, zip(*columns, itertools.repeat(event.time), strict=False)))
         self._note_event("settle many", event.numbers.item(0), None, pack_note((*event,)), len(event.numbers))
 
-    def note_combined(self, number: int, reward: float) -> None:
+    def note_combined(self, event: Combined) -> None:
         """The rewards of this decision now come to so much."""
-        self._note_event("combine", number, None, pack_note(reward))
+        self._note_event("combine at", event.number, None, pack_note(event[1:]))
+
+    def note_review(self, event: Reviewed, decisions: int) -> None:
+        """The waiting decisions were weighed, after this many decisions."""
+        self._note_event("review", decisions, None, pack_note((*event,)), 0)
+
+    def note_conflicts(self, rewards: list[tuple[int, float]], now: float) -> None:
+        """These decisions were sent rewards that differ from those that they had had."""
+        self.noted.append((_NEW_REVISION, [(number, "conflict", reward, 0, now) for number, reward in rewards]))
+        self._note_event("conflict", len(rewards))
+
+    def note_revision(self, event: Revised, now: float) -> None:
+        """A retracted reward stays in its row. One that is replaced moves to `revisions`."""
+        kind = "corrected" if event.span is None else "retracted"
+        moved = f"INSERT INTO revisions SELECT number, '{kind}', reward, expired, ? FROM rewards WHERE number = ?"
+        self.noted.append((moved, [(now, number) for number, *_ in event.changes]))
+        change = "reward = coalesce(?1, reward), expired = 0, retracted = ?1 IS NULL"
+        rows = [(reward, number) for number, _, _, reward in event.changes]
+        self.noted.append((f"UPDATE rewards SET {change} WHERE number = ?2", rows))
+        self._note_event("revise", 0, None, pack_note((*event,)))
 
     def note_changes(self, changes: dict[str, Any], decisions: int) -> None:
         """Settings were changed, after this many decisions."""

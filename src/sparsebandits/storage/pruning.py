@@ -16,10 +16,11 @@ _BLANK_ROWS, _PAGE_OVERHEAD = 8, 39
 _OLD = {
     "decisions": f"""number < :end + {limits.SLOTS} AND number - slot >= :start AND number - slot < :end
         AND made_at < :before AND number - slot NOT IN (
-            SELECT number - slot FROM events JOIN decisions USING (number) WHERE kind = 'decide')
+            SELECT number - slot FROM events JOIN decisions USING (number) WHERE kind IN ('decide', 'decide too'))
         AND number < coalesce((SELECT min(number) FROM events WHERE kind = 'decide many'), number + 1)""",
     "rewards": """number < :end AND NOT EXISTS (SELECT 1 FROM decisions WHERE number = rewards.number)
         AND number NOT IN (SELECT number FROM events WHERE kind IN ('reward', 'expire'))""",
+    "revisions": "rowid < :end AND NOT EXISTS (SELECT 1 FROM rewards WHERE number = revisions.number)",
     "offers": """first < :end AND NOT EXISTS (SELECT 1 FROM decisions WHERE offer = first AND number >= first
         AND number < coalesce((SELECT min(first) FROM offers AS later WHERE later.first > offers.first), 1e18))""",
     "requests": """number < :end AND coalesce(made_at, 0) < :before
@@ -39,7 +40,7 @@ def dropping(connection: sqlite3.Connection, before: float) -> Iterator[int]:
             bounds = {"start": start, "end": end, "before": before}
             count = connection.execute(f"DELETE FROM {table} WHERE rowid >= :start AND {is_old}", bounds).rowcount
             yield count if table == "decisions" else 0
-    for table in (*_OLD, "snapshots"):
+    for table in (*_OLD.keys() - {"revisions"}, "snapshots"):
         _overwrite_first_pages(connection, table)
     for _ in range(0, connection.execute("PRAGMA freelist_count").fetchone()[0], _PAGES_A_STEP):
         for _ in range(_PAGES_A_STEP):  # Python's driver frees only one page for each statement

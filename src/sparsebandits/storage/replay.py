@@ -13,12 +13,15 @@ from sparsebandits.loop.turns import LoggedReading
 from sparsebandits.storage.events import (
     Combined,
     Configured,
+    Conflicted,
     Decided,
     DecidedMany,
     Event,
     HistoryColumns,
     HistoryRow,
     Requested,
+    Reviewed,
+    Revised,
     Settled,
     SettledMany,
     Taught,
@@ -45,8 +48,9 @@ def events_since(connection: sqlite3.Connection) -> Iterator[Event]:
                 columns = "id, features, progress, context, arms, arm_features"
                 id, features, *order = _row(connection, columns, "requests", number)
                 yield Requested(_token(id), _reading(features, note), order_from(*order))
-            case "decide" | "bare decide":
-                yield _page(connection, number, _reading(text, note) if kind == "decide" else None)
+            case "decide" | "decide too" | "bare decide":
+                page = _page(connection, number, None if kind == "bare decide" else _reading(text, note))
+                yield page._replace(is_same_call=kind == "decide too")
             case "warm start":
                 yield _warm_start(connection, number, *(note_from(note) or (False, [])))
             case "decide many":
@@ -55,11 +59,26 @@ def events_since(connection: sqlite3.Connection) -> Iterator[Event]:
                 yield SettledMany(*note_from(note))
             case "combine":
                 yield Combined(number, note_from(note))
+            case "combine at":
+                yield Combined(number, *note_from(note))
+            case "review":
+                yield Reviewed(*note_from(note))
+            case "revise":
+                yield Revised(*note_from(note))
+            case "conflict":
+                yield Conflicted(number)
             case "configure":
                 yield Configured(note_from(note))
             case _:
-                reward, expired = _row(connection, "reward, expired", "rewards", number)
-                yield Settled(number, reward, bool(expired))
+                yield _settled(connection, number)
+
+
+def _settled(connection: sqlite3.Connection, number: int) -> Settled:
+    """As it was before any correction, which is a later event."""
+    *now, time = _row(connection, "reward, expired, settled_at", "rewards", number)
+    query = "SELECT reward, expired FROM revisions WHERE number = ? AND kind = 'corrected' ORDER BY rowid"
+    reward, expired = select(connection, query, (number,)).fetchone() or now
+    return Settled(number, reward, bool(expired), time)
 
 
 def _page(connection: sqlite3.Connection, last: int, reading: LoggedReading | None) -> Decided:

@@ -48,13 +48,19 @@ _STEPS = (
         "ALTER TABLE decisions ADD COLUMN unit TEXT",
         "ALTER TABLE decisions ADD COLUMN offer INTEGER",
         "CREATE TABLE offers (first INTEGER PRIMARY KEY, its_arms TEXT, its_features TEXT)",
+        "ALTER TABLE rewards ADD COLUMN retracted INTEGER NOT NULL DEFAULT 0",
+        """CREATE TABLE revisions (number INTEGER NOT NULL, kind TEXT NOT NULL, reward REAL, expired INTEGER NOT NULL,
+            made_at REAL NOT NULL)""",
+        "CREATE INDEX revisions_by_number ON revisions (number)",
     ),
 )
 FORMAT = len(_STEPS)
-_NO_OFFERS = "offers (first, its_arms, its_features) AS (SELECT 0, NULL, NULL WHERE 0)"
+_BEFORE_3 = """offers (first, its_arms, its_features) AS (SELECT 0, NULL, NULL WHERE 0),
+    revisions (rowid, number, kind, reward, expired) AS (SELECT 0, 0, 0, 0, 0 WHERE 0),
+    rewards AS (SELECT *, 0 retracted FROM main.rewards)"""
 #: A reader leaves a database as it is, so it sees an earlier format through these.
 _AS_TODAY = {
-    1: f"""WITH {_NO_OFFERS},
+    1: f"""WITH {_BEFORE_3},
         decisions AS (
             SELECT *, NULL bought, NULL cost, 0 slot, NULL own_id, NULL unit, NULL offer FROM main.decisions),
         snapshots (number, part, data) AS (SELECT 1, 0, state FROM snapshot),
@@ -63,7 +69,7 @@ _AS_TODAY = {
         warm_starts (number, made_at) AS (SELECT 0, 0 WHERE 0),
         warm_start_rows (warm_start, row, arm, reward, context, arm_features, features_read, slot) AS (
             SELECT 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0) """,
-    2: f"WITH {_NO_OFFERS}, decisions AS (SELECT *, NULL own_id, NULL unit, NULL offer FROM main.decisions) ",
+    2: f"WITH {_BEFORE_3}, decisions AS (SELECT *, NULL own_id, NULL unit, NULL offer FROM main.decisions) ",
 }
 #: A decision's arms and their features. A long offer has a row of its own.
 OFFER = """coalesce(arms, (SELECT its_arms FROM offers WHERE first = offer)),

@@ -8,12 +8,13 @@ from typing import Annotated, Any
 import polars as pl
 from annotated_types import Ge
 
+from sparsebandits.agent.inputs import clean_default
 from sparsebandits.agent.logs.reading import read_log
 from sparsebandits.agent.logs.table_log import Layout
 from sparsebandits.analysis.judging import Baseline, Judgement, judge
 from sparsebandits.analysis.targets import is_rule, state_of, target_for
 from sparsebandits.core.errors import InputError, notices, printable, quoted
-from sparsebandits.core.types import Name, NonNegative, Seed
+from sparsebandits.core.types import DefaultReward, Name, NonNegative, Seed
 from sparsebandits.experiments.folder import DOCUMENT
 from sparsebandits.experiments.identity import frame_digest
 from sparsebandits.experiments.runner import Jobs
@@ -107,6 +108,7 @@ def evaluate(
     format: Format | None = None,
     arms: int | None = None,
     reward_per_cost: float | None = None,
+    default_reward: DefaultReward = "auto",
     out: Place | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -126,6 +128,8 @@ def evaluate(
         format: "vw" for Vowpal Wabbit's text, or "dsjson" for its JSON.
         arms: The number of arms of a --cb log; by default the highest that was played.
         reward_per_cost: The reward that a unit of cost is worth; by default the logger's.
+        default_reward: What a decision with no reward earned: a number, or None if that is unknown. With "auto" it is
+            as the logging agent had it, or else 0 where only successes are reported.
         out: The folder for a report, a plot and estimates.csv.
         seed: The seed of all randomness.
     """
@@ -137,7 +141,9 @@ def evaluate(
     is_file = isinstance(log, str | os.PathLike)
     judged = [(given, state_of(given)) for given in several(policies) or ("auto", "uniform")]
     layout = Layout.checked(arm, reward, checked("probability", probability, Name), drop, kinds, decimal, dates)
-    layout = layout._replace(keeps_typed=any(is_rule(given) for given, _ in judged))
+    layout = layout._replace(
+        default_reward=clean_default(default_reward), keeps_typed=any(is_rule(given) for given, _ in judged)
+    )
     slot = checked("slot", slot, Annotated[int, Ge(0)] | None)
     rows = read_log(log, layout, [state for _, state in judged if state], encoding, format, arms, slot)
     if reward_per_cost is not None:

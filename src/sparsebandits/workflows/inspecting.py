@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from sparsebandits.agent.restore import read_state
+from sparsebandits.agent import looking, relearning
+from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import InputError, notices
 from sparsebandits.reports.inspection import Inspection, inspection_of
 
@@ -17,7 +18,7 @@ def inspect(path: str | os.PathLike[str], *, out: str | os.PathLike[str] | None 
         path: The saved agent or the database.
         out: A folder for report.html.
     """
-    found = inspection_of(read_state(Path(path)))
+    found = inspection_of(looking.as_of_now(Transactions(relearning.loaded(Path(path)))))
     if out is not None:
         from sparsebandits.reports.agent_report import agent_page  # spares Matplotlib's import until it is needed
 

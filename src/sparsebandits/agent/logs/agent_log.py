@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.agent.logs.frame import entries_in, feature_of, headings_in, notations_in
-from sparsebandits.agent.logs.log import Log, Logged, unsettled
+from sparsebandits.agent.logs import outcomes
+from sparsebandits.agent.logs.frame import entries_in, feature_of, headings_in, last_offer, logged_by, notations_in
+from sparsebandits.agent.logs.log import Log, Logged
 from sparsebandits.agent.logs.table_log import Layout
 from sparsebandits.agent.restore import replayed
 from sparsebandits.core.cells import matched
 from sparsebandits.core.errors import InputError, unknown
 from sparsebandits.core.records import records_in, spans_of
-from sparsebandits.core.types import Indices, Name
+from sparsebandits.core.types import DefaultReward, Indices, Name
 from sparsebandits.files.tables import Table
 from sparsebandits.storage import database
-from sparsebandits.storage.history import Entry, entries_of
+from sparsebandits.storage.history import Entry
 
 _RANKED = (
     "These are ranked pages. An estimate is for one slot, given the arms that the logger put above it, "
@@ -39,8 +40,10 @@ class AgentLog(Log):
         slot: int | None,
     ) -> None:
         drop, kinds, is_judged = layout.drop, layout.kinds, layout.probability is not None
-        decided = [e for e in entries if (e.probability is not None or not is_judged) and slot in (None, e.slot)]
-        self.entries = [entry for entry in decided if entry.reward is not None]
+        decided = [e for e in entries if (e.probability is not None or not is_judged) and not e.retracted]
+        rewards, self.remarks, self.too_early = _outcomes(decided, layout.default_reward, is_judged)
+        found = zip(decided, rewards.tolist(), strict=True)
+        self.entries = [e._replace(reward=reward) for e, reward in found if reward == reward and slot in (None, e.slot)]
         if not self.entries:
             where = "yet" if slot is None else f"in slot {slot}"
             why = " A warm start's rows cannot be judged." * is_judged
@@ -55,7 +58,6 @@ class AgentLog(Log):
         self.kinds = {named[name]: kind for name, kind in kinds.items()}
         for name in {*self.drop, *named.values()} - set(known):
             raise unknown("feature", name, known)
-        self.remarks = unsettled(len(decided) - len(self), len(decided))
         if not is_judged:
             return
         if not all(columns["exact"]):
@@ -74,7 +76,9 @@ class AgentLog(Log):
         with database.reading(path) as connection:
             state = replayed(connection, path)
             encoder, features = state.loop.encoder, state.settings.features or ()
-            log = cls(str(path), entries_of(connection), features, encoder.names, layout, slot)
+            entries, own = logged_by(state, connection), state.settings.default_reward
+            layout = layout._replace(default_reward=own) if layout.default_reward == "auto" else layout
+            log = cls(str(path), entries, features, encoder.names, layout, slot)
         log.kinds, log.reward_per_cost = encoder.kinds | log.kinds, state.settings.reward_per_cost
         log.notations = encoder.notations
         return log
@@ -95,8 +99,14 @@ class AgentLog(Log):
             )
         # To drop one of the log's own columns changes nothing, unless a feature has that name.
         drop = [n for n, found in matched(drop, list(known)).items() if found in known or n not in table.frame.columns]
-        log = cls(table.source, entries, features, list(known), layout._replace(drop=drop, kinds=kinds), slot)
-        log.reward_per_cost = json.loads(table.frame["offer"][-1]).get("reward_per_cost")
+        default = (
+            last_offer(table).get("default_reward", "auto")
+            if layout.default_reward == "auto"
+            else layout.default_reward
+        )
+        layout = layout._replace(drop=drop, kinds=kinds, default_reward=default)
+        log = cls(table.source, entries, features, list(known), layout, slot)
+        log.reward_per_cost = last_offer(table).get("reward_per_cost")
         log.notations = notations_in(table)
         return log
 
@@ -126,3 +136,19 @@ class AgentLog(Log):
         names = (self.features or range(first + part.shape[-1]))[first : first + part.shape[-1]]
         kept = np.array([name not in self.drop for name in names])
         return np.where(kept, part, 0.0) if isinstance(part, np.ndarray) else part.multiply(kept).tocsr()
+
+
+def _outcomes(entries: list[Entry], default: DefaultReward, is_judged: bool) -> outcomes.Outcomes:
+    """A warm start's rows stand as they are. A policy is taught no scaled rewards, since their values have meaning."""
+    facts = np.array([(e.reward, e.made_at, e.settled_at, bool(e.expired)) for e in entries], float).reshape(-1, 4)
+    rows = np.flatnonzero([entry.id is not None or entry.probability is not None for entry in entries])
+    rows = rows[facts[rows, 1].argsort(kind="stable")]
+    given, made_at, settled_at, expired = facts[rows].T
+    if np.isnan(made_at + np.where((given == given) & (expired == 0), settled_at, 0)).any():  # as in a log of version 1
+        found = outcomes.without_times(given, expired > 0, default)
+    else:
+        offers = {text: json.loads(text) for text in {entry.arms for entry in entries} if text}
+        arms = [offers[e.arms][e.position] if e.arms else None for e in map(entries.__getitem__, rows)]
+        found = outcomes.of_agent(given, expired > 0, made_at, settled_at, arms, default)
+    facts[rows, 0] = np.where(is_judged | np.isnan(given + found.rewards), found.rewards, given)
+    return found._replace(rewards=facts[:, 0])

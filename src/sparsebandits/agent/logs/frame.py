@@ -3,9 +3,14 @@
 A context's features are the frame's columns and stand nowhere else, so that dropping one, or a row, removes its values.
 """
 
+import contextlib
+import datetime as dt
 import json
 import re
-from collections.abc import Mapping, Sequence
+import sqlite3
+import time
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +18,8 @@ import numpy as np
 import polars as pl
 
 from sparsebandits.agent.inputs import InputParser
-from sparsebandits.agent.settings import Settings
+from sparsebandits.agent.restore import replayed
+from sparsebandits.agent.state import AgentState
 from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_record
 from sparsebandits.core.errors import InputError, notices
@@ -23,11 +29,10 @@ from sparsebandits.files.columns import ColumnParser
 from sparsebandits.files.notation import Notation
 from sparsebandits.files.tables import Table
 from sparsebandits.storage import database
-from sparsebandits.storage.events import Settled
 from sparsebandits.storage.history import Entry, entries_of
 from sparsebandits.storage.situations import as_json, situation_from
 
-VERSION = 1
+VERSION = 2
 _OWN: dict[str, Any] = {
     "id": pl.String,
     "made_at": pl.Float64,
@@ -42,28 +47,44 @@ _OWN: dict[str, Any] = {
     "bought": pl.String,
     "features_read": pl.String,
     "offer": pl.String,
+    "settled_at": pl.Float64,
     "unit": pl.String,
+    "retracted": pl.Boolean,
+    "conflicts": pl.Int64,
 }
+#: A log has these columns only if its offers list them. In any other, such a column is a feature.
+_OPTIONAL = ("settled_at", "unit", "retracted", "conflicts")
+_LISTED = r'"columns":\[[a-z_",]*\]'
 _PREFIX = "context."
 _TEXT = r'"text":\[("([^"\\]|\\.)*",?)+\]'
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 
-def log_of(
-    path: Path,
-    settings: Settings,
-    notations: Mapping[Name, Notation],
-    so_far: Mapping[str, float],
-    due: Mapping[str, Settled],
-) -> pl.DataFrame:
-    """All that a database has logged, oldest first. `so_far` has the rewards of decisions that are still open.
+def logged_by(state: AgentState, connection: sqlite3.Connection) -> list[Entry]:
+    """All that an agent has logged. The silence of decisions that were made in a retracted span is marked too."""
+    entries = entries_of(connection)
+    for row, entry in enumerate(entries if state.retracted and state.silence.has_presumed else ()):
+        if entry.expired != 0 and any(before < entry.number <= last for before, last in state.retracted):
+            entries[row] = entry._replace(retracted=True)
+    return entries
 
-    Those that are `due` are shown as settled, since an idle agent gets no call in which to expire them.
+
+def log_of(path: Path, live: AgentState | None, lock: AbstractContextManager[object]) -> pl.DataFrame:
+    """All that a database has logged, oldest first. `live` is the state of its writer, which has this lock.
+
+    Decisions whose time is up are shown as settled, though the database may not have them so yet.
     """
     with database.reading(path) as connection:
-        entries = entries_of(connection)
+        state = live or replayed(connection, path)
+        with lock:
+            settings, ledger, notations = state.settings, state.ledger, dict(state.loop.encoder.notations)
+            so_far, due = (
+                ledger.combined(),
+                {n: state.on_expiry(n) for n in ledger.overdue(settings.expire_after, time.time())},
+            )
+        entries = logged_by(state, connection)
     for row, entry in enumerate(entries):
-        if entry.expired is None and (settled := due.get(entry.id or "")):
+        if entry.expired is None and (settled := due.get(entry.number)):
             entries[row] = entry._replace(reward=settled.reward, expired=settled.expired)
     declared = settings.features or []
     names = declared if declared != list(range(len(declared))) else []
@@ -74,23 +95,24 @@ def log_of(
         offer["reward_per_cost"] = settings.reward_per_cost
     for offer in offers if notations else ():  # a warm start's rows hold numbers, where decisions' hold their text
         offer["notations"] = notation.as_lists(notations)
-    has_units = any(entry.unit is not None for entry in entries)
-    for offer in offers if has_units else ():
-        offer["has_units"] = True  # in other logs, a column of that name is a feature
+    optional = [name for name in _OPTIONAL if name != "unit" or any(entry.unit for entry in entries)]
+    types = {name: kind for name, kind in _OWN.items() if name in optional or name not in _OPTIONAL}
+    for offer in offers:
+        offer |= {"columns": optional} | (
+            {} if settings.default_reward == "auto" else {"default_reward": settings.default_reward}
+        )
     features = dict.fromkeys(name for record in records for name in record)
     limits.at_most("cells in the log", len(entries) * len(features), limits.TABLE_CELLS, "Prune it first.")
-    columns = [
-        _column(_heading(name, has_units), [record.get(name) for record in records], offers) for name in features
-    ]
+    columns = [_column(_heading(name, types), [record.get(name) for record in records], offers) for name in features]
     own = {field: [getattr(entry, field) for entry in entries] for field in _OWN if field in Entry._fields}
-    own["reward_so_far"] = [so_far.get(entry.id or "") if entry.expired is None else None for entry in entries]
+    own["reward_so_far"] = [so_far.get(entry.number) if entry.expired is None else None for entry in entries]
     own["offer"] = [_offer(entry, offer) for entry, offer in zip(entries, offers, strict=True)]
     is_numbered = bool(arms) and str not in map(type, arms)
     own["arm"] = list(arms if is_numbered else map(str, arms))
-    types = _OWN | {"arm": pl.Int64} if is_numbered else _OWN
-    types = {name: kind for name, kind in types.items() if name != "unit" or has_units}
+    types |= {"arm": pl.Int64} if is_numbered else {}
     frame = pl.DataFrame([pl.Series(name, own[name], kind, strict=False) for name, kind in types.items()] + columns)
-    frame = frame.with_columns((pl.col("made_at") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
+    times = pl.col(*types.keys() & {"made_at", "settled_at"})
+    frame = frame.with_columns((times * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
     return frame.drop("reward_so_far") if settings.combine == "first" else frame
 
 
@@ -105,12 +127,20 @@ def is_log(table: Table) -> bool:
 
 def notations_in(table: Table) -> dict[Name, Notation]:
     """How the agent that made such a table knew its features to be written."""
-    return notation.from_lists(json.loads(table.frame["offer"][-1]).get("notations", ()))
+    return notation.from_lists(last_offer(table).get("notations", ()))
+
+
+def last_offer(table: Table) -> dict[str, Any]:
+    """What the agent that made such a table noted of itself."""
+    with contextlib.suppress(ValueError, TypeError):  # `entries_in` says what is wrong with it
+        return dict(json.loads(table.frame["offer"][-1]))
+    return {}
 
 
 def headings_in(table: Table, reward: Name) -> list[str]:
     """The columns of such a table that hold features."""
-    own = _OWN.keys() if '"has_units"' in str(table.frame["offer"][0]) else _OWN.keys() - {"unit"}
+    listed = "".join(table.frame["offer"].str.extract(_LISTED, 0).drop_nulls().unique())
+    own = [name for name in _OWN if name not in _OPTIONAL or f'"{name}"' in listed]
     return [name for name in table.frame.columns if name not in {*own, table.find(reward)}]
 
 
@@ -123,8 +153,11 @@ def entries_in(table: Table, reward: Name) -> tuple[list[Entry], list[Name]]:
     numeric = {name: _numbers_in(frame[name]) for name in headings if is_text and json.dumps(name) not in marked}
     cells = [(frame[name] if (found := numeric.get(name)) is None else found).to_list() for name in headings]
     numbers = [
-        parser.numbers(name).to_list() if name in frame.columns else absent
-        for name in ("probability", "exact", reward, "slot", "cost")
+        parser.numbers(name).to_list() if name in frame.columns and name not in headings else absent
+        for name in ("probability", "exact", reward, "slot", "cost", "expired", "retracted")
+    ]
+    times = [
+        _seconds_in(frame[n]) if n in frame.columns and n not in headings else absent for n in ("made_at", "settled_at")
     ]
     labels = [
         [cell if cell and isinstance(cell, str) else None for cell in frame[name]] if name in frame.columns else absent
@@ -132,8 +165,9 @@ def entries_in(table: Table, reward: Name) -> tuple[list[Entry], list[Name]]:
     ]
     features = list(map(feature_of, headings))
     entries, names, played = [], list[Name](), frame[table.find("arm")].cast(pl.String)
-    rows = zip(frame["offer"], played, *numbers, *labels, *cells, strict=True)
-    for row, (text, arm, probability, exact, paid, slot, cost, id, bought, read, *values) in enumerate(rows):
+    rows = zip(frame["offer"], played, zip(*numbers, *times, *labels, strict=True), *cells, strict=True)
+    for row, (text, arm, own, *values) in enumerate(rows):
+        probability, exact, paid, slot, cost, expired, retracted, made_at, settled_at, id, bought, read = own
         try:
             offer = json.loads(text)
             if offer["version"] > VERSION:
@@ -147,20 +181,12 @@ def entries_in(table: Table, reward: Name) -> tuple[list[Entry], list[Name]]:
                 None if offer.get(key) is None else json.dumps(offer[key]) for key in ("context", "arms", "features")
             ]
             parts[0] = parts[0] or as_json(clean_record(record))
-            read = read and json.dumps([*json.loads(read)])
-            facts = (
-                id,
-                None,
-                probability,
-                exact != 0,
-                paid,
-                None,
-                int(slot or 0),
-                cost,
-                bought and json.dumps([*json.loads(bought)]),
-                read,
+            bought, read = (text and json.dumps([*json.loads(text)]) for text in (bought, read))
+            facts = id, made_at, probability, exact != 0, paid, bool(expired), int(slot or 0), cost, bought, read
+            above = tuple(offer["above"])
+            entries.append(
+                Entry(*facts, parts[0], parts[1], parts[2], offer["position"], above, None, settled_at, bool(retracted))
             )
-            entries.append(Entry(*facts, parts[0], parts[1], parts[2], offer["position"], tuple(offer["above"])))
             names = offer.get("names", names)
             _check(entries[-1], arm)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -169,6 +195,13 @@ def entries_in(table: Table, reward: Name) -> tuple[list[Entry], list[Name]]:
             )
             raise InputError(f"{table.source}, row {table.rows[row]}: {cause}") from None
     return _once_each(entries), names
+
+
+def _seconds_in(column: pl.Series) -> list[float | None]:
+    """Times in Unix seconds; or none at all, if a program has changed how they are written."""
+    with contextlib.suppress(ValueError):
+        return [cell and dt.datetime.fromisoformat(str(cell)).timestamp() for cell in column.to_list()]
+    return [None] * len(column)
 
 
 def _once_each(entries: list[Entry]) -> list[Entry]:
@@ -187,16 +220,11 @@ def feature_of(heading: str) -> Name:
     return int(heading) if _INTEGER.fullmatch(heading) else heading.removeprefix(_PREFIX)
 
 
-def _heading(name: Name, has_units: bool) -> str:
+def _heading(name: Name, own: Collection[str]) -> str:
     """A feature's name, unless that would be taken for a number, a column of our own, or a pattern of Polars'."""
     if isinstance(name, int):
         return str(name)
-    is_taken = (
-        (name in _OWN and (name != "unit" or has_units))
-        or name in ("", "*")
-        or name.startswith((_PREFIX, "^"))
-        or _INTEGER.fullmatch(name)
-    )
+    is_taken = name in own or name in ("", "*") or name.startswith((_PREFIX, "^")) or _INTEGER.fullmatch(name)
     return _storable(_PREFIX + name if is_taken else name)
 
 

@@ -58,6 +58,8 @@ class Log(ABC):
     costs: Vector | None = None
     reward_per_cost: float | None = None
     remarks: list[str]
+    #: Whether too few of its rewards can have come for arms to be compared.
+    too_early = False
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -97,13 +99,3 @@ class Log(ABC):
     @abstractmethod
     def situations(self, rows: Indices) -> Iterator[Logged]:
         """What was on offer in these rows."""
-
-
-def unsettled(count: int, total: int) -> list[str]:
-    """The remark on decisions that have no reward."""
-    if not count:
-        return []
-    return [
-        f"{count:,} of {total:,} decisions have no reward and are left out. "
-        "If rewards of some kinds go missing more often, the estimates are biased."
-    ]

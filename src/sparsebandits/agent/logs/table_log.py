@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from sparsebandits.agent.frames import column_in
-from sparsebandits.agent.logs.log import Columns, Log, Logged, unsettled
+from sparsebandits.agent.logs import outcomes
+from sparsebandits.agent.logs.log import Columns, Log, Logged
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core import limits
 from sparsebandits.core.cells import MISSING, clean_kinds, level_of, matched
 from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.errors import InputError, listed, notices
 from sparsebandits.core.records import Situation
-from sparsebandits.core.types import Indices, Name
+from sparsebandits.core.types import DefaultReward, Indices, Name
 from sparsebandits.files.arms import read_arms
 from sparsebandits.files.columns import ColumnParser
 from sparsebandits.files.dates import Dates
@@ -39,6 +40,7 @@ class Layout(NamedTuple):
     offered: Sequence[Name] = ()
     #: Whether the cells are also wanted as they were typed, as by a user's rule.
     keeps_typed: bool = False
+    default_reward: DefaultReward = "auto"
 
     @classmethod
     def checked(
@@ -62,12 +64,12 @@ class TableLog(Log):
         given, table = table.kinds(layout.kinds), table.without(layout.drop)
         context = [column for column in table.frame.columns if column not in roles]
         parser, named = _parser(table, numbered, layout, given, agents)
-        settled = parser.numbers(reward, "A reward must be a number.").is_not_null()
-        self.remarks = unsettled(len(settled) - int(settled.sum()), len(settled))
-        if self.remarks and probability:
-            if not settled.any():
-                raise InputError(f"{table.source} has no row with a reward.")
-            parser, named = _parser(table := table.keep(settled), numbered, layout, given, agents)
+        blanked = parser.numbers(reward, "A reward must be a number.").to_numpy()
+        rewards, self.remarks, _ = outcomes.of_table(blanked, layout.default_reward)
+        if not (is_known := rewards == rewards).any():
+            raise InputError(f"{table.source} has no row with a reward.")
+        if not is_known.all():
+            parser, named = _parser(table := table.keep(pl.Series(is_known)), numbered, layout, given, agents)
         declared = list(dict.fromkeys([*(name for agent in agents for name in agent.known_arms()), *layout.offered]))
         self.arms, self.played = read_arms(parser, arm, declared, required=True)
         if probability:
@@ -76,13 +78,11 @@ class TableLog(Log):
             if (bad := ~((found > 0) & (found <= 1)).fill_null(False)).any():
                 raise table.fault(probability[0], bad, "A probability must be above 0 and at most 1.")
             self.probabilities, named = found.to_numpy(), {column: column for column in context}
-        elif self.remarks:
-            raise table.fault(reward, ~settled, "Every row needs one; leave out those that have none.")
         else:
             if declared and (new := sorted(set(self.arms).difference(declared), key=str)):
                 notices.warning(f"The table has arms that the agent does not offer by default: {listed(new)}.")
             context = _readable(agents[0], context, named)
-        self.rewards, self.frame = parser.numbers(reward).to_numpy(), parser.features(context)
+        self.rewards, self.frame = rewards[is_known], parser.features(context)
         self.is_numeric_array = numbered and set(self.frame.dtypes) == {pl.Float64}
         #: The feature that each of the frame's columns stands for.
         self.named = {column: named[column] for column in self.frame.columns}

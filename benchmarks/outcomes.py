@@ -105,12 +105,14 @@ def routed(seed):
             agent.reward(decision.id, (rng.random() < qualities[-1]) != is_broken)
         return np.mean(qualities[-500:])
 
-    with tempfile.TemporaryDirectory() as folder:
-        with sb.Agent.open(Path(folder) / "a.db", range(3), seed=seed, sync=False, explore=0) as agent:
-            before, began = work(agent, 2000), time.time()
-            broken = work(agent, 2000, is_broken=True)
-            agent.retract(since=began)
-            return before, broken, work(agent, 500)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        sb.Agent.open(f"{folder}/a.db", range(3), seed=seed, sync=False) as agent,
+    ):
+        before, began = work(agent, 2000), time.time()
+        broken = work(agent, 2000, is_broken=True)
+        agent.retract(since=began)
+        return before, broken, work(agent, 500)
 
 
 def retraction():

@@ -1,5 +1,6 @@
 import gc
 import os
+import time
 from pathlib import Path
 
 # Before NumPy loads: two test workers with a thread pool each would fight for the cores.
@@ -25,3 +26,16 @@ def blank_figures(request, monkeypatch):
 def pytest_make_parametrize_id(val, argname):
     """Packed bytes hold the time, so workers would name one test differently."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Moves the time of day on by so many seconds, and says what it then is."""
+    real, ahead = time.time, [0.0]
+    monkeypatch.setattr(time, "time", lambda: real() + ahead[0])
+
+    def move(seconds):
+        ahead[0] += seconds
+        return time.time()
+
+    return move

@@ -85,7 +85,7 @@ def test_batches_through_the_service_are_those_of_a_local_agent(serve):
         statuses = agent.reward_many([*sends.ids, 0], [*(frame["age"] > 50), 1])
         later = agent.decide_many(frame[["age"]][:2], [["a"], [7, "a"]])
         found.append((list(sends), statuses, facts(later), agent.decide(id=3), agent.reward_many(later, 0)))
-    assert found[0] == found[1] and found[0][1] == ["applied"] * 60 + ["duplicate"]
+    assert found[0] == found[1] and found[0][1] == ["applied"] * 60 + ["conflict"]
 
 
 def test_mistakes_and_limits_get_a_4xx_and_change_nothing(serve):
@@ -250,3 +250,19 @@ def test_a_service_that_is_not_there_is_given_up_on(serve):
     assert time.monotonic() - began > 0.1
     with pytest.raises(sb.InputError, match="must be like"):
         sb.connect("localhost:8080")
+
+
+def test_rewards_are_settled_corrected_and_retracted_durably(serve):
+    served = serve({"arms": ["a"]})
+    agent, ids = served.remote, served.remote.decide_many([{}] * 4).ids
+    assert agent.reward(ids[0], 1) == "applied" and agent.reward(ids[0], 2) == "conflict"
+    agent.correct(ids[0], 3)
+    began = dt.datetime.now(dt.UTC)
+    agent.reward(ids[1], 100)
+    assert served.call("/v1/retract", {"since": began.isoformat()})[0] == 401
+    assert agent.retract(began) == 1 and agent.settle(ids[2]) == 1 and agent.settle(before=dt.timedelta(days=1)) == 0
+    status = served.call("/v1/status")[1]
+    assert (status["conflicts"], status["pending"], status["arms"][0]["mean_reward"]) == (1, 1, 1.5)
+    served.kill()
+    log = sb.Agent.load(served.path).log()
+    assert log.select("reward", "retracted").rows() == [(3, False), (100, True), (0, False), (None, False)]

@@ -71,7 +71,7 @@ def issue_many(state: AgentState, batch: DecidedMany, turns: list[Turns]) -> lis
 
 def teach(state: AgentState, history: Taught) -> None:
     """Learn the rows of a warm start, and count them."""
-    learn(state, history)
+    _learn(state, history)
     if isinstance(past := history.rows, HistoryColumns):
         _note_inputs(state, past.contexts)
         state.warmed += len(past.rewards)
@@ -81,7 +81,7 @@ def teach(state: AgentState, history: Taught) -> None:
         state.warmed += 1
 
 
-def learn(state: AgentState, history: Taught) -> None:
+def _learn(state: AgentState, history: Taught) -> None:
     """Have the loop learn past rows, in their order."""
     loop, rewards = state.loop, []
     loop.encoder.kinds.update(history.kinds)

@@ -1,12 +1,14 @@
 """Pruning a durable agent in short turns, so that other threads go on."""
 
 import contextlib
+import math
 import threading
 import time
 import weakref
 from pathlib import Path
 from typing import Any
 
+from sparsebandits.agent import relearning
 from sparsebandits.agent.inputs import clean_moment
 from sparsebandits.agent.masking import masked_order
 from sparsebandits.agent.transactions import Transactions
@@ -24,7 +26,10 @@ def prune(transactions: Transactions, before: Any) -> int:
     moment, journal, count = clean_moment(before, "before"), transactions.journal, 0
     if journal is None:
         raise InputError("Only an agent from `Agent.open` has a log to prune.")
+    moment = min(moment, math.nextafter(time.time(), math.inf))  # what comes meanwhile stays
+    taught = relearning.learned_before(transactions, journal.path, moment)
     with transactions as state:
+        relearning.keep_pruned(state, *taught)
         for id in old_requests(journal.connection, state.orders, moment):
             state.orders[id] = masked_order(state.loop.encoder, state.orders[id])
         state.receipts.forget(moment, state.ledger)

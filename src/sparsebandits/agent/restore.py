@@ -1,7 +1,9 @@
 """An agent's state, back from a saved file or a database."""
 
 import json
+import math
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 
 from sparsebandits.agent import ledger_entries, requesting, settling
@@ -28,7 +30,7 @@ from sparsebandits.storage.events import (
     SettledMany,
     Taught,
 )
-from sparsebandits.storage.history import decisions_in
+from sparsebandits.storage.history import Entry, decisions_in, entries_of
 
 
 def read_state(path: Path) -> AgentState:
@@ -98,3 +100,13 @@ def _apply(state: AgentState, event: Event) -> None:
             ledger_entries.teach(state, event)
         case Configured(changes):
             state.settings = state.configure(state.loop, changes)
+
+
+def logged_by(
+    state: AgentState, connection: sqlite3.Connection, since: float = -math.inf, before: float = math.inf
+) -> Iterator[Entry]:
+    """What an agent logged between two times. The silence of decisions made in a retracted span is marked too."""
+    spans = state.retracted if state.silence.has_presumed else ()
+    for entry in entries_of(connection, since, before):
+        is_retracted = spans and entry.expired != 0 and any(first < entry.number <= last for first, last in spans)
+        yield entry._replace(retracted=True) if is_retracted else entry

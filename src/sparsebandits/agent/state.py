@@ -27,9 +27,7 @@ from sparsebandits.loop.loop import Loop
 from sparsebandits.loop.silence import Silence
 from sparsebandits.numerics import background
 from sparsebandits.storage.archive import Snapshot
-from sparsebandits.storage.events import (
-    Settled,
-)
+from sparsebandits.storage.events import Settled
 
 T = TypeVar("T")
 
@@ -43,6 +41,14 @@ class Call(NamedTuple):
     top: int = 1
     own_id: str | None = None
     unit: str | None = None
+
+
+@dataclasses.dataclass
+class Pruned(Stateful):
+    """What a loop's `learner` would be from the rows `before` this time alone, which the log no longer has."""
+
+    before: float
+    learner: Any
 
 
 class AgentState(Stateful):
@@ -63,6 +69,7 @@ class AgentState(Stateful):
         self.retracted: list[tuple[int, int]] = []
         #: Whether the policy has learned rewards that have since been corrected or retracted.
         self.must_relearn = False
+        self.pruned: Pruned | None = None
         self.requests: OrderedDict[str, Reading | None] = OrderedDict()
         #: For those open requests that had values in hand, or go by steps.
         self.orders: dict[str, Order] = {}

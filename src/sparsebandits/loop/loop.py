@@ -75,6 +75,10 @@ class Loop(Stateful):
         self.set_half_life(half_life)
         self._check_keeps_to_budget()
 
+    def learner(self) -> tuple[Policy, Offsets, Outliers, Opening | None]:
+        """All that `restart` replaces."""
+        return self.policy, self.offsets, self.outliers, self.opening
+
     def set_half_life(self, half_life: float | None) -> None:
         """Forget at this pace from now on."""
         if half_life:

@@ -45,9 +45,11 @@ def learn_many(loop: Loop, examples: Examples, times: Indices, rewards: Vector) 
     )
 
 
-def teach_many(loop: Loop, contexts: Contexts, arms: Sequence[Name], played: Indices, rewards: Vector) -> None:
+def teach_many(
+    loop: Loop, contexts: Contexts, arms: Sequence[Name], played: Indices, rewards: Vector, are_new: bool = True
+) -> None:
     """Learn from decisions among these arms that someone else made, having read everything."""
-    encoded = ((loop.encoder.encode_many(contexts.take(own), arms, True), own) for own in contexts.parts())
+    encoded = ((loop.encoder.encode_many(contexts.take(own), arms, are_new), own) for own in contexts.parts())
     parts, done = list[Examples](), 0
     for offer, own in encoded:
         parts.append(_examples(offer, played[own], None))

@@ -1,6 +1,7 @@
 """The textbook rules, mended so that they are fair rivals."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -32,6 +33,9 @@ class ForcedExploration(ModelPolicy):
         self.early: list[tuple[Example, float]] | None = []
         self.counts: Vector = np.zeros(0)
         self.count = self.mean = self.squares = 0.0
+        #: The weighted sum of the rows that each model has learned; None where an earlier release did not keep it.
+        self.sums: dict[int, Vector] | None = {}
+        self.is_fading = False
 
     def decide(self, offer: Offer) -> Choice:
         belief, noise = self.belief(offer), math.sqrt(self.squares / self.count) if self.squares > 0 else 1.0
@@ -52,8 +56,12 @@ class ForcedExploration(ModelPolicy):
         step = reward - self.mean
         self.mean += step * example.weight / self.count
         self.squares += example.weight * step * (reward - self.mean)
+        if self.sums is not None:
+            row = example.weight * example.dense(self.problem.width)
+            self.sums[example.model] = row + lengthened(self.sums.get(example.model, row[:0]), len(row))
         if self.early is None:
             super().learn(example, reward - self.level)
+            self._follow_mean()
             return
         early = [*self.early, (example, reward)]
         is_far = self.mean**2 * self.count > _FAR_LEVEL**2 * self.squares and len(early) > 2
@@ -65,6 +73,13 @@ class ForcedExploration(ModelPolicy):
                 model.update(earlier.dense(model.width), its_reward - level, earlier.weight)
         super().learn(example, reward - level)
         self.early = early if len(early) < _LEVEL_ROWS else None
+
+    def _follow_mean(self) -> None:
+        """Under a half-life the prior never stops counting, so it must not rest on which rewards came first."""
+        if self.is_fading and self.sums and JOINT_MODEL not in self.sums and isinstance(self.untaught, Ridge):
+            for number, model in cast("dict[int, Ridge]", self.models).items():
+                model.weights -= (self.mean - self.level) * (model.inverse @ lengthened(self.sums[number], model.width))
+            self.level = self.mean
 
     def belief(self, offer: Offer) -> Belief:
         belief = super().belief(offer)
@@ -82,3 +97,5 @@ class ForcedExploration(ModelPolicy):
         self.counts *= factor
         self.count *= factor
         self.squares *= factor
+        self.sums = self.sums and {number: factor * total for number, total in self.sums.items()}
+        self.is_fading = True

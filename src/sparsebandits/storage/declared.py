@@ -7,7 +7,8 @@ is `stored=attribute` where the two differ. docs/formats.md says what each kind 
 # fmt: off
 TYPES: dict[str, tuple[str, str]] = {
     "agent": ("agent.state:AgentState", """settings loop ledger requests orders requested warmed widths matrix_offset
-        tallies created timeline usual receipts silence held retracted must_relearn"""),
+        tallies created timeline usual receipts silence held retracted must_relearn pruned"""),
+    "pruned": ("agent.state:Pruned", "before learner"),
     "settings": ("agent.settings:Settings", """arms policy policy_given seed features budget costs explore expire_after
         default_reward max_pending half_life kinds reward_per_cost discounts combine"""),
     "ledger": ("agent.ledger:Ledger", """issued waiting pending blocks first_numbers tokens expired_bits expired
@@ -58,7 +59,8 @@ TYPES: dict[str, tuple[str, str]] = {
     "policy": ("core.policy:Policy", "problem rng"),
     "spike-slab": ("policies.spike_slab:SpikeSlab", "width learner search counts"),
     "auto": ("policies.auto:Auto", "without regressors own joint buyer taught"),
-    "fair-policy": ("policies.forced_exploration:ForcedExploration", "level early counts count mean squares"),
+    "fair-policy": ("policies.forced_exploration:ForcedExploration", """level early counts count mean squares
+        sums is_fading"""),
     "uniform": ("policies.baselines:Uniform", ""),
     "model-policy": ("policies.composed:ModelPolicy", "template rule most_columns models untaught"),
     "linucb-subset": ("theses.feature_selection.selecting:SubsetLinUCB", "subset"),

@@ -1,6 +1,8 @@
 """What a database holds of each decision, and of each row of a warm start."""
 
+import heapq
 import json
+import math
 import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -53,19 +55,20 @@ class Entry(NamedTuple):
         return None if self.features_read is None else list(json.loads(self.features_read))
 
 
-def entries_of(connection: sqlite3.Connection) -> list[Entry]:
-    """All that a database has logged, oldest first."""
-    return sorted([*_warm_start_rows_in(connection), *decisions_in(connection)], key=lambda entry: entry.made_at or 0)
+def entries_of(connection: sqlite3.Connection, since: float, before: float) -> Iterator[Entry]:
+    """All that a database logged between two times, oldest first."""
+    parts = _warm_start_rows_in(connection, since, before), decisions_in(connection, since, before)
+    return heapq.merge(*parts, key=lambda entry: entry.made_at or 0)
 
 
-def decisions_in(connection: sqlite3.Connection) -> Iterator[Entry]:
+def decisions_in(connection: sqlite3.Connection, since: float = -math.inf, before: float = math.inf) -> Iterator[Entry]:
     """The decisions, in order. Only the first row of a page holds its input."""
     query = f"""SELECT coalesce(own_id, id), made_at, probability, exact, reward, expired, slot, cost, bought,
         features_read, context, {schema.OFFER}, position, NULL, unit, settled_at, coalesce(retracted, 0),
         (SELECT count(*) FROM revisions WHERE number = decisions.number AND kind = 'conflict'), number
-        FROM decisions LEFT JOIN rewards USING (number) ORDER BY number"""
+        FROM decisions LEFT JOIN rewards USING (number) WHERE made_at >= ? AND made_at < ? ORDER BY number"""
     first = Entry(*[None] * 14)  # type: ignore[arg-type]
-    for row in schema.select(connection, query):
+    for row in schema.select(connection, query, (since, before)):
         entry = Entry(*row)._replace(above=())
         if entry.slot == 0 and (entry.arms, entry.arm_features) == (first.arms, first.arm_features):
             entry = entry._replace(arms=first.arms, arm_features=first.arm_features)  # one copy serves for all
@@ -83,9 +86,9 @@ def decisions_in(connection: sqlite3.Connection) -> Iterator[Entry]:
         yield entry
 
 
-def _warm_start_rows_in(connection: sqlite3.Connection) -> Iterator[Entry]:
+def _warm_start_rows_in(connection: sqlite3.Connection, since: float, before: float) -> Iterator[Entry]:
     """The rows of all warm starts, as they were learned."""
     query = f"""SELECT NULL, made_at, NULL, NULL, reward, 0, slot, NULL, NULL, features_read, context,
         {schema.OWN_ARM}, arm_features, 0 FROM warm_start_rows JOIN warm_starts ON warm_start = number
-        ORDER BY warm_start, row"""
-    return (Entry(*row) for row in schema.select(connection, query))
+        WHERE made_at >= ? AND made_at < ? ORDER BY warm_start, row"""
+    return (Entry(*row) for row in schema.select(connection, query, (since, before)))

@@ -138,6 +138,8 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
             fields["records"] = dict(enumerate(fields["records"]))
         if part.type == "ranges":  # the second lowest and highest values are taken to be the lowest and highest
             fields["table"] = np.hstack([table := fields["table"], table[:, 3:5], np.zeros((len(table), 1))])
+        if part.type == "fair-policy":
+            fields |= {"sums": None, "is_fading": False}
         if part.type == "kernel-machine":
             fields["roots"] = None if (explained := fields.pop("explained")) is None else roots_of(explained)
         if part.type in ("history", "row-sample", "telling-rows"):
@@ -176,7 +178,7 @@ def _hear_silence(agent: Fields) -> None:
     silence |= {"failures": 0.0, "low": np.inf, "high": -np.inf, "reviewed": (0, 0.0), "heard": (ledger["issued"], 0.0)}
     silence |= {"is_zero": None, "presumes": False, "has_presumed": False, "is_behind": False}
     agent |= {"silence": Stored("silence", silence), "held": Stored("feedbacks", {"singles": [], "blocks": []})}
-    agent |= {"retracted": [], "must_relearn": False}
+    agent |= {"retracted": [], "must_relearn": False, "pruned": None}
 
 
 def _as_row_store(old: Fields) -> Fields:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from sparsebandits.agent import looking, relearning
+from sparsebandits.agent.agent import Agent
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import InputError, notices
 from sparsebandits.reports.inspection import Inspection, inspection_of
@@ -11,20 +12,23 @@ from sparsebandits.reports.inspection import Inspection, inspection_of
 _TITLE = "The agent"
 
 
-def inspect(path: str | os.PathLike[str], *, out: str | os.PathLike[str] | None = None) -> Inspection:
-    """Look into a saved agent, or the database of one that may be running.
+def inspect(path: str | os.PathLike[str] | Agent, *, out: str | os.PathLike[str] | None = None) -> Inspection:
+    """Look into an agent, a saved one, or the database of one that may be running.
 
     Args:
-        path: The saved agent or the database.
+        path: The saved agent or the database; or an `Agent` itself.
         out: A folder for report.html.
     """
-    found = inspection_of(looking.as_of_now(Transactions(relearning.loaded(Path(path)))))
+    transactions = path._transactions if isinstance(path, Agent) else Transactions(relearning.loaded(Path(path)))
+    with transactions.lock:
+        found = inspection_of(looking.as_of_now(transactions))
+    name = (transactions.source or Path("in memory") if isinstance(path, Agent) else Path(path)).name
     if out is not None:
         from sparsebandits.reports.agent_report import agent_page  # spares Matplotlib's import until it is needed
 
         report = Path(out) / "report.html"
         if report.is_file() and f"<title>{_TITLE} ".encode() not in report.read_bytes():
             raise InputError(f"{out} has a report.html that is not an agent's. Choose another folder with --out.")
-        agent_page(found, f"{_TITLE} {Path(path).name}").write(Path(out))
+        agent_page(found, f"{_TITLE} {name}").write(Path(out))
         notices.info(f"The report is {report}")
     return found

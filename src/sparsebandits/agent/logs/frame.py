@@ -7,7 +7,6 @@ import contextlib
 import datetime as dt
 import json
 import re
-import sqlite3
 import time
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
@@ -18,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from sparsebandits.agent.inputs import InputParser
-from sparsebandits.agent.restore import replayed
+from sparsebandits.agent.restore import logged_by, replayed
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_record
@@ -29,7 +28,7 @@ from sparsebandits.files.columns import ColumnParser
 from sparsebandits.files.notation import Notation
 from sparsebandits.files.tables import Table
 from sparsebandits.storage import database
-from sparsebandits.storage.history import Entry, entries_of
+from sparsebandits.storage.history import Entry
 from sparsebandits.storage.situations import as_json, situation_from
 
 VERSION = 2
@@ -60,15 +59,6 @@ _TEXT = r'"text":\[("([^"\\]|\\.)*",?)+\]'
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 
-def logged_by(state: AgentState, connection: sqlite3.Connection) -> list[Entry]:
-    """All that an agent has logged. The silence of decisions that were made in a retracted span is marked too."""
-    entries = entries_of(connection)
-    for row, entry in enumerate(entries if state.retracted and state.silence.has_presumed else ()):
-        if entry.expired != 0 and any(before < entry.number <= last for before, last in state.retracted):
-            entries[row] = entry._replace(retracted=True)
-    return entries
-
-
 def log_of(path: Path, live: AgentState | None, lock: AbstractContextManager[object]) -> pl.DataFrame:
     """All that a database has logged, oldest first. `live` is the state of its writer, which has this lock.
 
@@ -82,7 +72,7 @@ def log_of(path: Path, live: AgentState | None, lock: AbstractContextManager[obj
                 ledger.combined(),
                 {n: state.on_expiry(n) for n in ledger.overdue(settings.expire_after, time.time())},
             )
-        entries = logged_by(state, connection)
+        entries = list(logged_by(state, connection))
     for row, entry in enumerate(entries):
         if entry.expired is None and (settled := due.get(entry.number)):
             entries[row] = entry._replace(reward=settled.reward, expired=settled.expired)

@@ -84,6 +84,11 @@ def test_the_dosing_example():
     assert re.search(r"fixed:medium +worse than the logged policy", shown)
 
 
+def test_the_mailing_example():
+    shown = subprocess.check_output([sys.executable, path := ROOT / "examples" / "mailing.py"], text=True)
+    assert int(re.search(r"Day 56: .* (\d+)%", shown)[1]) > 90 and len(path.read_text().splitlines()) < 30
+
+
 def test_the_example_policy_passes_the_battery(monkeypatch):
     monkeypatch.setattr("sparsebandits.registry._registered", {"policy": {}, "environment": {}, "model": {}})
     sb.load_plugin(ROOT / "examples" / "my_policy.py")

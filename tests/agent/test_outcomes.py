@@ -112,11 +112,20 @@ def test_silence_is_unknown_where_zeros_are_reported_too(settings, clock):
     assert means(agent) == pytest.approx(RATES, abs=0.04) and sb.inspect(agent).silence == "unknown"
 
 
-@pytest.mark.parametrize("comes_later", [False, True])
-def test_a_stopped_feed_of_sales_is_not_held_against_the_arms(comes_later, clock):
+@pytest.mark.parametrize(
+    ("comes_later", "settings"),
+    [
+        (False, {}),
+        (True, {}),
+        (False, {"expire_after": dt.timedelta(hours=6), "default_reward": 0}),
+        (False, {"expire_after": dt.timedelta(hours=6), "combine": "sum"}),
+    ],
+    ids=str,
+)
+def test_a_stopped_feed_of_sales_is_not_held_against_the_arms(comes_later, settings, clock):
     during, after = [], []
     for seed in range(3):
-        agent, rng = sb.Agent(["a", "b"], seed=seed, explore=0.3), np.random.default_rng(seed)
+        agent, rng = sb.Agent(["a", "b"], seed=seed, explore=0.3, **settings), np.random.default_rng(seed)
         trade(agent, rng, clock, 30)
         untold = trade(agent, rng, clock, 24, is_told=False)
         during.append([*means(agent).values()])
@@ -125,6 +134,36 @@ def test_a_stopped_feed_of_sales_is_not_held_against_the_arms(comes_later, clock
         after.append([*means(agent).values()])
     assert np.mean(during, axis=0) == pytest.approx([0.1, 0.3], rel=0.15)
     assert np.mean(after, axis=0) == pytest.approx([0.1, 0.3], rel=0.15)
+
+
+def test_a_log_leaves_out_the_silence_of_a_stopped_feed(tmp_path, clock):
+    with sb.Agent.open(path := tmp_path / "a.db", ["a", "b"], policy="uniform", seed=0, sync=False) as agent:
+        rng = np.random.default_rng(0)
+        for is_told in (True, False, True, False):
+            trade(agent, rng, clock, 20, is_told=is_told)
+    (moved := sb.Agent(["a", "b"])).warm_start(path)
+    assert means(moved) == pytest.approx(RATES, abs=0.025)
+
+
+@pytest.mark.parametrize("settings", [{}, {"expire_after": dt.timedelta(hours=30), "combine": "sum"}], ids=str)
+def test_sales_that_are_uploaded_each_night_are_right_from_the_first(settings, clock):
+    found = []
+    for seed in range(3):
+        agent, rng = sb.Agent(["a", "b"], seed=seed, explore=0.5, **settings), np.random.default_rng(seed)
+        for day in range(4):
+            agent.reward_many(trade(agent, rng, clock, 24, is_told=False), 1)
+            if day or not settings:
+                found.append((day, *means(agent).values()))
+    for day in {day for day, *_ in found}:
+        assert np.mean([own for at, *own in found if at == day], axis=0) == pytest.approx([0.1, 0.3], rel=0.15)
+
+
+def test_sales_at_a_loss_are_still_sales(clock):
+    agent, rng = sb.Agent(["a", "b"], seed=0, explore=0.5), np.random.default_rng(0)
+    for _ in range(80):
+        ids, sold = serve(agent, rng, 100)
+        agent.reward_many(ids[sold], rng.normal(1, 1, sold.sum()))
+    assert means(agent) == pytest.approx(RATES, abs=0.04)
 
 
 @pytest.mark.parametrize("default", ["auto", 0, None, 3])
@@ -259,7 +298,7 @@ def test_an_experiment_can_delay_rewards_and_drop_zeros(tmp_path):
     environments = [table | {"label": label} | reporting for label, reporting in ways.items()]
     rounds = sb.run(
         {"trials": 3, "environments": environments, "policies": ["auto"]}, out=tmp_path / "r", jobs=1
-    ).rounds
+    ).rounds()
     early, late = (
         dict(part.group_by("environment").agg(pl.mean("reward")).rows())
         for part in (rounds.filter(pl.col("round") < 100), rounds.filter(pl.col("round") > 1000))

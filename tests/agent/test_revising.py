@@ -150,3 +150,41 @@ def test_a_stored_agent_with_no_rule_gets_the_new_default(release):
         made = agent.decide_many([{}] * 50, ["c", "d"])
         agent.reward_many([each.id for each in made if rng.random() < {"c": 0.1, "d": 0.3}[each.arm]], 1)
     assert sb.inspect(agent).silence == "zero" and agent.predict({}, ["d"])["d"].mean == pytest.approx(0.3, abs=0.05)
+
+
+@pytest.mark.parametrize("combine", ["first", "sum"])
+def test_retracting_a_late_delivery_takes_back_the_zeros_of_its_mailing(tmp_path, clock, combine):
+    rng, true = np.random.default_rng(0), {"a": 0.2, "b": 0.3}
+    terms = {"combine": combine, "expire_after": dt.timedelta(days=6), "explore": 0.5}
+    with sb.Agent.open(tmp_path / "a.db", ["a", "b"], seed=0, sync=False, **terms) as agent:
+        for amount in (1, 100, None):
+            made = agent.decide_many([CONTEXT] * 3000)
+            clock(2 * 86_400)
+            if amount is None:
+                break
+            agent.reward_many(sold := [each.id for each in made if rng.random() < true[each.arm]], amount)
+            assert amount == 1 or agent.retract(since=dt.timedelta(days=1)) == len(sold)
+            clock(5 * 86_400)
+        (moved := sb.Agent()).warm_start(agent.log()[:6000])
+        for each in (agent, sb.Agent.load(tmp_path / "a.db"), moved):
+            assert each.predict_many([CONTEXT], ["a", "b"]).row(0) == pytest.approx((0.2, 0.3), abs=0.035)
+        for id in sold:
+            agent.correct(id, 1)
+        assert agent.log()[:6000]["retracted"].sum() == 0
+
+
+@pytest.mark.parametrize(("combine", "left"), [("sum", 25), ("last", -5)])
+@pytest.mark.parametrize("has_expired", [False, True])
+def test_only_the_parts_that_came_in_the_span_are_retracted(tmp_path, clock, combine, left, has_expired):
+    with sb.Agent.open(path := tmp_path / "a.db", ["a"], combine=combine, expire_after=dt.timedelta(days=1)) as agent:
+        mixed, bad, good = agent.decide_many([{}] * 3).ids
+        agent.reward_many([mixed, mixed, good], [30, -5, 7])
+        began = clock(60)
+        agent.reward_many([mixed, bad], 3000)
+        clock(86_400 * has_expired)
+        agent.pending()
+        assert agent.retract(np.datetime64(dt.datetime.fromtimestamp(began))) == 2
+        clock(86_400)
+        for each in (sb.Agent.load(path), agent):
+            assert each.log().filter(retracted=False)["reward"].to_list() == [left, 7]
+            assert sb.inspect(each).arms["a"] == (3, 2, (left + 7) / 2)

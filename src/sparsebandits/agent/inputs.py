@@ -44,6 +44,8 @@ def clean_default(given: Any) -> DefaultReward:
 
 def clean_moment(when: Any, what: str) -> float:
     """Unix seconds. A time with no zone is local, and a timedelta is so long ago. A slip must not empty a log."""
+    if isinstance(when, np.datetime64 | np.timedelta64):
+        when = when.astype(f"{when.dtype.kind}8[us]").item()
     if isinstance(when, dt.timedelta) and when >= dt.timedelta(0):
         return time.time() - when.total_seconds()
     if isinstance(when, int | float) and not isinstance(when, bool) and (when == 0 or 1e6 < when < 1e11):

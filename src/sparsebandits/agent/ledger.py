@@ -144,10 +144,10 @@ class Ledger(Stateful):
                 found[first] = held.reward
         return found
 
-    def combine(self, number: int, reward: float) -> None:
+    def combine(self, number: int, reward: float | None) -> None:
         """Note what a waiting decision's rewards now come to."""
         if isinstance(held := self.holder(number), Block):
-            held.rewards[held.row_of(number)] = reward
+            held.rewards[held.row_of(number)] = np.nan if reward is None else reward
         elif held is not None:
             held.reward = reward
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandits import registry
-from sparsebandits.agent.restore import logged_by, read_state, replayed
+from sparsebandits.agent.restore import heard_by, logged_by, read_state, replayed
 from sparsebandits.agent.state import AgentState, Pruned
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import warn_once
@@ -81,6 +81,9 @@ def _relearn(state: AgentState, connection: sqlite3.Connection) -> None:
     if not state.pruned and connection.execute(query).fetchone()[0] < state.ledger.issued + state.warmed:
         warn_once("An earlier release left rows out of this agent's log. It now learns afresh without them.")
     entries = list(_learnable(state, connection, _counted(state), math.inf))
+    if state.settings.combine != "first":
+        excused = [entry.number for entry in logged_by(state, connection) if entry.retracted and entry.expired is None]
+        state.excused = np.array(excused, dtype=np.intp)
     background.finish()
     state.held.teach(state.loop)  # so that they no longer count as waiting
     _restart(state, state.loop)
@@ -95,10 +98,9 @@ def _counted(state: AgentState) -> set[int]:
 
 
 def _learnable(state: AgentState, connection: sqlite3.Connection, counted: set[int], before: float) -> Iterator[Entry]:
-    zero, stops = zero_of(state.settings.default_reward), state.silence.stops.spans
-    for entry in logged_by(state, connection, state.pruned.before if state.pruned else -math.inf, before):
-        is_unheard = entry.expired != 0 and any(first < entry.number <= last for first, last in stops)
-        if not (entry.retracted or is_unheard) and (entry.number in counted or entry.reward is not None):
+    zero = zero_of(state.settings.default_reward)
+    for entry in heard_by(state, connection, state.pruned.before if state.pruned else -math.inf, before):
+        if entry.number in counted or entry.reward is not None:
             yield entry._replace(reward=zero) if entry.reward is None else entry
 
 

@@ -27,7 +27,7 @@ def reward(transactions: Transactions, id: Any, reward: float) -> Status:
     overdue = checks.overdue_for(state, [number], now)
     checks.check_rewards(state, [number], overdue)
     if state.settings.combine == "sum":
-        reward = clean_reward(reward + (state.ledger.so_far(number) or 0.0))
+        clean_reward(reward + (state.ledger.so_far(number) or 0.0))
     return transactions.change(_reward, transactions, number, reward, overdue, now)
 
 
@@ -39,7 +39,7 @@ def reward_many(transactions: Transactions, numbers: Indices, rewards: Vector) -
     if state.settings.combine == "sum":
         totals = {number: state.ledger.so_far(number) or 0.0 for number in listed}
         for row, number in enumerate(listed):
-            rewards[row] = totals[number] = clean_reward(totals[number] + rewards.item(row))
+            totals[number] = clean_reward(totals[number] + rewards.item(row))
     return transactions.change(_reward_many, transactions, numbers, rewards, overdue, now)
 
 
@@ -71,17 +71,22 @@ def expire(transactions: Transactions, numbers: list[int], now: float, decisions
 
 
 def _review_if_due(transactions: Transactions, now: float, decisions: int, is_final: bool) -> None:
-    state, silence = transactions.state, transactions.state.silence
-    if silence.is_due(state.settings.default_reward, now, bool(state.ledger.waiting or state.held)):
-        before, event = silence.is_zero, Reviewed(now, _ZEROS_A_DECISION * decisions, is_final)
-        settling.review(state, event)
-        if transactions.journal:
-            transactions.journal.note_review(event, state.ledger.issued)
-        if state.settings.default_reward == "auto" and silence.is_zero not in (before, None):
-            announce(bool(silence.is_zero))
+    state = transactions.state
+    if state.silence.is_due(state.settings.default_reward, now, bool(state.ledger.waiting or state.held)):
+        review(transactions, Reviewed(now, _ZEROS_A_DECISION * decisions, is_final))
 
 
-def announce(is_zero: bool) -> None:
+def review(transactions: Transactions, event: Reviewed) -> None:
+    """Learn what the waiting decisions say."""
+    state, before = transactions.state, transactions.state.silence.is_zero
+    settling.review(state, event)
+    if transactions.journal:
+        transactions.journal.note_review(event, state.ledger.issued)
+    if state.settings.default_reward == "auto" and state.silence.is_zero not in (before, None):
+        _announce(bool(state.silence.is_zero))
+
+
+def _announce(is_zero: bool) -> None:
     """Say what silence has been taken for."""
     if is_zero:
         warn_once(
@@ -113,9 +118,10 @@ def _reward(transactions: Transactions, number: int, reward: float, overdue: lis
         _settle(transactions, Settled(number, reward, False, now))
     else:
         transactions.kept(held)
-        settling.combine(state, event := Combined(number, reward, now))
+        total = reward + (ledger.so_far(number) or 0.0) * (state.settings.combine == "sum")
+        settling.combine(state, event := Combined(number, total, now))
         if transactions.journal:
-            transactions.journal.note_combined(event)
+            transactions.journal.note_combined(event, reward)
     return "applied"
 
 

@@ -18,6 +18,8 @@ def settle(state: AgentState, event: Settled, holds: bool = False) -> None:
     """Settle a pending decision. It stays pending if the policy refuses the reward."""
     (number, reward, expired, now), silence = event, state.silence
     pending, is_learned = state.ledger.entry(number), True
+    is_unheard = expired and bool(_are_unheard(state, np.array([number]))[0])
+    reward = None if is_unheard else reward
     if silence.has_presumed and silence.are_counted(np.array([number]))[0]:
         is_learned = not expired and reward != zero_of(state.settings.default_reward)
         state.loop.wait_again(np.array([pending.example.model] * is_learned, dtype=np.intp))
@@ -26,8 +28,8 @@ def settle(state: AgentState, event: Settled, holds: bool = False) -> None:
     elif is_learned:
         state.loop.learn(pending, reward)
     if pending.reward is None:  # or it was noted with its first reward
-        is_row = is_learned and (reward is not None or not silence.stops.is_stopped)
-        silence.close(number, silence.column_of(pending.arm), pending.made_at, now, None if expired else reward, is_row)
+        is_row = is_learned and not is_unheard
+        silence.close(number, silence.column_of(pending.arm), now, None if expired else reward, is_row)
     state.ledger.close(number, expired or reward is None)
     if reward is not None and not expired:
         state.ledger.mark(number, reward)
@@ -44,14 +46,15 @@ def settle_many(state: AgentState, event: SettledMany) -> None:
             settle(state, event.one(places[0]), holds=True)
             continue
         own, paid, is_silent = numbers[places], rewards[places], expired[places]
-        is_counted = silence.are_counted(own)
+        is_counted, is_unheard = silence.are_counted(own), is_silent & _are_unheard(state, own)
+        paid[is_unheard] = np.nan
         is_learned = ~is_counted | (~is_silent & (paid != zero_of(state.settings.default_reward)))
         state.loop.wait_again(held.examples.models[rows[is_counted & is_learned]])
         _hold(state, held, rows[is_learned], paid[is_learned])
         columns = np.array([*map(silence.column_of, held.arms)])[held.examples.arms[rows]]
-        are_rows, is_new = is_learned & ((paid == paid) | (not silence.stops.is_stopped)), np.isnan(held.rewards[rows])
+        are_rows, is_new = is_learned & ~is_unheard, np.isnan(held.rewards[rows])
         told = np.where(is_silent, np.nan, paid)[is_new]
-        silence.close_many(own[is_new], columns[is_new], held.made_at, now, told, are_rows[is_new])
+        silence.close_many(own[is_new], columns[is_new], now, told, are_rows[is_new])
         state.ledger.mark_many(own[~is_silent], paid[~is_silent])
         state.ledger.close_rows(held, rows, is_silent | np.isnan(paid))
     if not state.holds_rewards():
@@ -62,7 +65,7 @@ def combine(state: AgentState, event: Combined) -> None:
     """Note what a decision's rewards now come to. Its first tells how long rewards take."""
     pending, silence = state.ledger.entry(event.number), state.silence
     if pending.reward is None:
-        silence.close(event.number, silence.column_of(pending.arm), pending.made_at, event.time, event.reward, True)
+        silence.close(event.number, silence.column_of(pending.arm), event.time, event.reward, True)
     state.ledger.combine(event.number, event.reward)
 
 
@@ -70,7 +73,7 @@ def review(state: AgentState, event: Reviewed) -> None:
     """Teach the zeros that are due, with the rewards that were held for them. Their decisions go on waiting."""
     default, ledger = state.settings.default_reward, state.ledger
     zeros, spared, last = state.silence.review(
-        default, event.time, event.most * (state.settings.combine == "first"), event.is_final
+        default, event.time, event.most if state.settings.combine == "first" else 0, event.is_final
     )
     if len(zeros) and state.loop.policy.has_limits() and not _has_room(state, zeros):
         zeros, spared = zeros[:0], np.union1d(zeros, spared)
@@ -95,8 +98,18 @@ def revise(state: AgentState, event: Revised) -> None:
         if now is not None:
             state.ledger.clear_expiry(number)
             state.ledger.mark(number, now)
+    for number, reward in event.waiting:
+        state.ledger.combine(number, reward)
     state.retracted += [] if event.span is None else [event.span]
     state.must_relearn = True
+
+
+def _are_unheard(state: AgentState, numbers: Indices) -> Mask:
+    """Whether the silence of each of these decisions says nothing, since a reward would have been lost or retracted."""
+    found = np.isin(numbers, state.excused) if len(state.excused) else np.zeros(len(numbers), dtype=bool)
+    for before, last in state.silence.unheard():
+        found |= (before < numbers) & (numbers <= last)
+    return found
 
 
 def _hold(state: AgentState, block: Block, rows: Indices, rewards: Vector) -> None:

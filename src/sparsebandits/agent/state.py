@@ -21,7 +21,7 @@ from sparsebandits.agent.usual_values import UsualValues
 from sparsebandits.core.errors import InputError, quoted, refusal
 from sparsebandits.core.records import Reading, Situation, records_in
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Mask, Name
+from sparsebandits.core.types import Indices, Mask, Name
 from sparsebandits.loop.feedback import Feedbacks
 from sparsebandits.loop.loop import Loop
 from sparsebandits.loop.silence import Silence
@@ -69,6 +69,8 @@ class AgentState(Stateful):
         self.retracted: list[tuple[int, int]] = []
         #: Whether the policy has learned rewards that have since been corrected or retracted.
         self.must_relearn = False
+        #: The decisions that wait to be combined, and whose silence a retraction has taken back.
+        self.excused: Indices = np.zeros(0, dtype=np.intp)
         self.pruned: Pruned | None = None
         self.requests: OrderedDict[str, Reading | None] = OrderedDict()
         #: For those open requests that had values in hand, or go by steps.

@@ -50,7 +50,7 @@ class Post:
         if self.reporting.drop_zeros:
             if silence.are_counted(np.array([number]))[0]:
                 self.loop.wait_again(np.array([turn.example.model]))
-            silence.close(number, silence.column_of(turn.arm), 0.0, 0.0, reward, True)
+            silence.close(number, silence.column_of(turn.arm), 0.0, reward, True)
         if silence.holds("auto"):
             self.held.singles.append((turn, reward))
         else:

@@ -52,14 +52,18 @@ class Cohorts(Stateful):
         self.marks = np.vstack([self.marks, new.reshape(-1, 3)])
 
     def join_calls(self, after: int) -> None:
-        """Take all the calls since this decision for one."""
-        first = self.call_of(after)
-        self.marks[:, _CALL] = np.minimum(self.marks[:, _CALL], first + (self.marks[:, _NUMBER] > after))
+        """Take all the calls since this decision for one, which was made at the time of the last."""
+        start = int(self.marks[:, _NUMBER].searchsorted(after, "right")) - 1
+        if start < len(self.counts):  # the mark of their start may be gone
+            self.marks, self.counts = (np.insert(rows, start, rows[start], 0) for rows in (self.marks, self.counts))
+            start += 1
+        self.marks[start:, _TIME], self.marks[start + 1 :, _CALL] = self.marks[-1, _TIME], self.marks[start, _CALL] + 1
 
     def count(self, numbers: Indices, arms: Indices, width: int, now: float) -> None:
         """Count the decisions of the calls that were added, and keep the first and the last mark of each age."""
         calls, seconds = self.marks[-1, _CALL] - self.marks[:, _CALL], now - self.marks[:, _TIME]
-        changes = np.diff(age_of(calls, seconds) // STEP) != 0
+        since = np.log2(1 + self.marks[-1, _NUMBER] - self.marks[:, _NUMBER])  # so that a large call keeps its marks
+        changes = (np.diff(age_of(calls, seconds) // STEP) != 0) | (np.diff(since // STEP) != 0)
         is_kept, old = np.append(True, changes) | np.append(changes, True), len(self.counts)
         self.marks, counts = self.marks[is_kept], resized(self.counts, (old, width))
         first = int(np.count_nonzero(is_kept[:old]))
@@ -70,6 +74,11 @@ class Cohorts(Stateful):
     def call_of(self, numbers: Any) -> Any:
         """The call that made each of these decisions."""
         return np.ceil(np.interp(numbers, self.marks[:, _NUMBER], self.marks[:, _CALL]) - 1e-9)
+
+    def ages(self, numbers: Any, decisions: Any, now: Any) -> Vector:
+        """The age of each of these decisions at a moment, or at one for each."""
+        made_at = np.interp(numbers - 0.5, self.marks[:, _NUMBER], self.marks[:, _TIME])
+        return age_of(self.call_of(decisions) - self.call_of(numbers), now - made_at)
 
     def oldest(self, now: float) -> Vector:
         """The age of each arm's first decision."""

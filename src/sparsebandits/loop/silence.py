@@ -5,13 +5,13 @@ many rows as it has decisions, each counted by the probability that its reward w
 the estimate of Vernade, Cappé and Perchet (2017). A reward that comes after its zero takes the place of the next one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import DefaultReward, Indices, Mask, Matrix, Name, Vector
-from sparsebandits.loop.cohorts import REAL_TIME_FROM, Cohorts, Moment, age_of
+from sparsebandits.loop.cohorts import REAL_TIME_FROM, Cohorts, Moment
 from sparsebandits.loop.stops import Stops
 from sparsebandits.loop.waits import Shares, Waits
 from sparsebandits.numerics.linear import lengthened
@@ -20,8 +20,10 @@ from sparsebandits.numerics.linear import lengthened
 _MOST_ARMS = 255
 # Nothing is concluded from fewer rewards, or while fewer decisions are silent.
 _FEWEST_REWARDS, _FEWEST_SILENT = 3, 10
-# A caller reports failures too if they are this share of its reports. A few refunds among sales are not.
-FAILURES = 0.1
+# A caller reports failures too if they are this share of its reports. A loss is part of one: sales can lose.
+FAILURES, _LOSS = 0.1, 0.25
+# That share is moved by this factor in favour of the last conclusion, so that it does not flip back and forth.
+_HYSTERESIS = 1.5
 # That share is of about this many of the latest reports.
 _RECENT = 200
 #: From this share of the decisions a caller reports nearly every one. Until the waits have been seen to end it may do
@@ -40,6 +42,11 @@ _GROWTH, _MOST_STEP, _IDLE_GROWTH, _MOST_IDLE_STEP = 0.01, 25, 0.05, 2048
 def zero_of(default: DefaultReward) -> float:
     """What silence earns where it earns anything."""
     return 0.0 if default is None or default == "auto" else default
+
+
+def failures_in(rewards: Any) -> Any:
+    """How far each of these rewards is the report of a failure."""
+    return (rewards == 0) + _LOSS * (rewards < 0)
 
 
 class Verdict(NamedTuple):
@@ -109,20 +116,18 @@ class Silence(Stateful):
         self.decisions += len(columns)
         self.calls.cells[len(self.calls.cells) - 2 * is_same_call :] = self.decisions, now
 
-    def close(self, number: int, column: int, made_at: float, now: float, reward: float | None, is_row: bool) -> None:
+    def close(self, number: int, column: int, now: float, reward: float | None, is_row: bool) -> None:
         """Note that a decision had this reward reported, or ended without. It may account for a row."""
-        self.closed.cells += number, column, made_at, self.decisions, now, np.nan if reward is None else reward, is_row
+        self.closed.cells += number, column, self.decisions, now, np.nan if reward is None else reward, is_row
         if reward is not None:
-            self._note_reports(1, reward <= 0)
+            self._note_reports(1, failures_in(reward))
 
-    def close_many(
-        self, numbers: Indices, columns: Indices, made_at: float, now: float, rewards: Vector, are_rows: Mask
-    ) -> None:
+    def close_many(self, numbers: Indices, columns: Indices, now: float, rewards: Vector, are_rows: Mask) -> None:
         """The same for many of one batch, with NaN for None."""
-        facts = np.broadcast_arrays(numbers, columns, made_at, self.decisions, now, rewards, are_rows)
+        facts = np.broadcast_arrays(numbers, columns, self.decisions, now, rewards, are_rows)
         self.closed.blocks.append(np.column_stack(facts))
         if count := int(np.count_nonzero(rewards == rewards)):
-            self._note_reports(count, np.count_nonzero(rewards <= 0) / count)
+            self._note_reports(count, failures_in(rewards).sum() / count)
 
     def recall(
         self, ends: Indices, times: Vector, columns: Indices, told: Indices, made: Indices, at: Vector, rewards: Vector
@@ -132,10 +137,10 @@ class Silence(Stateful):
         Then, in their order: the numbers that were `told` rewards, the decisions `made` by then, and when that was.
         """
         self.decisions, self.arrivals, self.reports = len(columns), len(np.unique(made)), len(told)
-        self.failures = float(np.mean(rewards <= 0)) if len(told) else 0.0
+        self.failures = float(failures_in(rewards).mean()) if len(told) else 0.0
         self.calls.blocks.append(np.column_stack([ends, times]))
         self.made.blocks.append(np.column_stack([np.arange(1, len(columns) + 1), columns]))
-        facts = told, columns[told - 1], times[ends.searchsorted(told)], made, at, rewards, np.ones(len(told))
+        facts = told, columns[told - 1], made, at, rewards, np.ones(len(told))
         self.closed.blocks.append(np.column_stack(facts))
 
     def are_counted(self, numbers: Indices) -> Mask:
@@ -156,7 +161,12 @@ class Silence(Stateful):
         """What a silent decision earns if it expires now."""
         if default != "auto":
             return default
-        return 0.0 if self.is_zero and not self.stops.is_stopped else None
+        return 0.0 if self.is_zero else None
+
+    def unheard(self) -> list[tuple[int, int]]:
+        """The numbers before and at the end of each run of decisions whose silence is the fault of a feed of sales."""
+        is_sales = self.is_zero or self.has_presumed
+        return [*self.stops.spans, *[(self.heard[0], self.decisions)] * self.stops.is_stopped] if is_sales else []
 
     def meaning(self, default: DefaultReward) -> str:
         """What silence is taken for, in a word."""
@@ -201,11 +211,11 @@ class Silence(Stateful):
         room = scale * (self.cohorts.counts[-1] - lengthened(self.stops.lost, width)) - self.rows
         return self._dequeued(np.floor(scale * exposure - self.rows + 1e-6), np.ceil(room), most)
 
-    def probabilities(self, numbers: Indices, columns: Indices, made_at: Vector) -> Vector:
+    def probabilities(self, numbers: Indices, columns: Indices) -> Vector:
         """The probability that each of these decisions' rewards would have come by the last review."""
         decisions, now = self.reviewed
         shares = self._shares(self.cohorts.reached(self.waits.ages, Moment(decisions, now)), now).by_age
-        ages = age_of(self.cohorts.call_of(decisions) - self.cohorts.call_of(numbers), now - made_at)
+        ages = self.cohorts.ages(numbers, decisions, now)
         passed = np.vstack([np.zeros(len(self.arms)), shares.cumsum(axis=0)])
         found: Vector = passed[self.waits.ages.searchsorted(ages + 1e-9), columns]
         return found
@@ -218,16 +228,16 @@ class Silence(Stateful):
 
     def _take_in(self, zero: float, now: float) -> int:
         """Move the notes into the counts, and say how many rewards they had."""
-        calls, made, closed = self.calls.taken(2), self.made.taken(2).astype(np.intp), self.closed.taken(7)
+        calls, made, closed = self.calls.taken(2), self.made.taken(2).astype(np.intp), self.closed.taken(6)
         made, width, cohorts = made[made[:, 0].argsort(kind="stable")], len(self.arms), self.cohorts
         self.reviewed, self.reviewed_reports = (self.decisions, now), self.reports
         if len(calls):
             cohorts.add_calls(calls[:, 0], calls[:, 1])
-        numbers, columns, made_at, decisions, times, rewards, are_rows = closed.T
+        numbers, columns, decisions, times, rewards, are_rows = closed.T
         is_told, columns = rewards == rewards, columns.astype(np.intp)
         if self.run >= _DELIVERY and self.at_run == self.decisions:
             cohorts.join_calls(self.before_run)
-        ages = age_of(cohorts.call_of(decisions) - cohorts.call_of(numbers), times - made_at)
+        ages = cohorts.ages(numbers, decisions, times)
         self.waits.add(ages[is_told], columns[is_told], rewards[is_told] == zero, width)
         others = rewards[is_told & (rewards != zero)]
         self.low, self.high = float(others.min(initial=self.low)), float(others.max(initial=self.high))
@@ -262,7 +272,8 @@ class Silence(Stateful):
         is_one_value = self.low == self.high
         has_ended = self.arrivals == 1 or self.waits.have_ended(float(self.cohorts.oldest(now).max()))
         most = ALL if is_one_value and not self.failures else NEARLY_ALL if has_ended or self.is_zero else _PERHAPS_ALL
-        if reported >= most or (default == "auto" and self.failures >= FAILURES):
+        bar = FAILURES * {True: _HYSTERESIS, None: 1.0, False: 1 / _HYSTERESIS}[self.is_zero]
+        if reported >= most or (default == "auto" and self.failures >= bar):
             self.is_zero = False if self.reports >= _DELIVERY or self.failures else None
         elif not self.is_zero:
             is_sure = is_one_value or has_ended or is_final or self.reports >= _ENOUGH_REWARDS

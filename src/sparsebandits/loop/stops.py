@@ -44,7 +44,8 @@ class Stops(Stateful):
                 self.lost, self.doubtful, self.lacked = _sum(len(exposure), self.lost, self.doubtful), np.zeros(0), 0.0
         elif is_stop:
             self.lacked, self.expected, self.came = expected - came, 0.0, 0.0
-            self.doubtful, self.spans = exposure * (self.lacked / expected), [*self.spans, span]
+            last = span[0] + round((span[1] - span[0]) * self.lacked / expected)
+            self.doubtful, self.spans = exposure * (self.lacked / expected), [*self.spans, (span[0], last)]
 
     def unheard(self, width: int, with_silent: bool = True) -> Vector:
         """What does not count."""

@@ -7,7 +7,7 @@ is `stored=attribute` where the two differ. docs/formats.md says what each kind 
 # fmt: off
 TYPES: dict[str, tuple[str, str]] = {
     "agent": ("agent.state:AgentState", """settings loop ledger requests orders requested warmed widths matrix_offset
-        tallies created timeline usual receipts silence held retracted must_relearn pruned"""),
+        tallies created timeline usual receipts silence held retracted must_relearn excused pruned"""),
     "pruned": ("agent.state:Pruned", "before learner"),
     "settings": ("agent.settings:Settings", """arms policy policy_given seed features budget costs explore expire_after
         default_reward max_pending half_life kinds reward_per_cost discounts combine"""),

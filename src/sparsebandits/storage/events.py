@@ -94,11 +94,13 @@ class Reviewed(NamedTuple):
 class Revised(NamedTuple):
     """Rewards were corrected or retracted: for each, its decision, its arm, and what it was and is. None is no reward.
 
-    A retraction also has the `span` of the decisions that were made meanwhile, whose silence is then unknown.
+    A retraction also has the `span` of the decisions that were made meanwhile, whose silence is then unknown;
+    and for decisions that wait to be combined, what their rewards come to now.
     """
 
     changes: list[tuple[int, Name | None, float | None, float | None]]
     span: tuple[int, int] | None = None
+    waiting: Sequence[tuple[int, float | None]] = ()
 
 
 class Conflicted(NamedTuple):

@@ -1,5 +1,6 @@
 """What a database holds of each decision, and of each row of a warm start."""
 
+import functools
 import heapq
 import json
 import math
@@ -50,9 +51,18 @@ class Entry(NamedTuple):
         left = [position for position in range(whole.size()) if position not in self.above]
         return whole.among(left), left.index(self.position)
 
+    def arm(self) -> Name | None:
+        """The name of the arm that was played, if it has one."""
+        return _names(self.arms)[self.position] if self.arms else None
+
     def read(self) -> list[Name] | None:
         """The features that were read, where not all were."""
         return None if self.features_read is None else list(json.loads(self.features_read))
+
+
+@functools.lru_cache(16)
+def _names(arms: str) -> list[Name]:
+    return list(json.loads(arms))
 
 
 def entries_of(connection: sqlite3.Connection, since: float, before: float) -> Iterator[Entry]:
@@ -64,7 +74,10 @@ def entries_of(connection: sqlite3.Connection, since: float, before: float) -> I
 def decisions_in(connection: sqlite3.Connection, since: float = -math.inf, before: float = math.inf) -> Iterator[Entry]:
     """The decisions, in order. Only the first row of a page holds its input."""
     query = f"""SELECT coalesce(own_id, id), made_at, probability, exact, reward, expired, slot, cost, bought,
-        features_read, context, {schema.OFFER}, position, NULL, unit, settled_at, coalesce(retracted, 0),
+        features_read, context, {schema.OFFER}, position, NULL, unit, settled_at,
+        coalesce(retracted, 0) OR expired IS NOT 0 AND coalesce(
+            (SELECT max(kind = 'retracted part') > max(kind = 'part') FROM revisions
+            WHERE number = decisions.number), 0),
         (SELECT count(*) FROM revisions WHERE number = decisions.number AND kind = 'conflict'), number
         FROM decisions LEFT JOIN rewards USING (number) WHERE made_at >= ? AND made_at < ? ORDER BY number"""
     first = Entry(*[None] * 14)  # type: ignore[arg-type]

@@ -178,7 +178,7 @@ def _hear_silence(agent: Fields) -> None:
     silence |= {"failures": 0.0, "low": np.inf, "high": -np.inf, "reviewed": (0, 0.0), "heard": (ledger["issued"], 0.0)}
     silence |= {"is_zero": None, "presumes": False, "has_presumed": False, "is_behind": False}
     agent |= {"silence": Stored("silence", silence), "held": Stored("feedbacks", {"singles": [], "blocks": []})}
-    agent |= {"retracted": [], "must_relearn": False, "pruned": None}
+    agent |= {"retracted": [], "must_relearn": False, "excused": no_numbers, "pruned": None}
 
 
 def _as_row_store(old: Fields) -> Fields:

@@ -111,9 +111,14 @@ class Notes:
         self.noted.append((_NEW_REWARD, zip(*columns, itertools.repeat(event.time), strict=False)))
         self._note_event("settle many", event.numbers.item(0), None, pack_note((*event,)), len(event.numbers))
 
-    def note_combined(self, event: Combined) -> None:
-        """The rewards of this decision now come to so much."""
+    def note_combined(self, event: Combined, part: float) -> None:
+        """With this part, the rewards of a decision now come to so much."""
+        self.noted.append((_NEW_REVISION, [(event.number, "part", part, 0, event.time)]))
         self._note_event("combine at", event.number, None, pack_note(event[1:]))
+
+    def note_parts(self, kind: str, rows: list[int]) -> None:
+        """These parts of combined rewards are of another kind from now on."""
+        self.noted.append(("UPDATE revisions SET kind = ? WHERE rowid = ?", [(kind, row) for row in rows]))
 
     def note_review(self, event: Reviewed, decisions: int) -> None:
         """The waiting decisions were weighed, after this many decisions."""
@@ -126,9 +131,9 @@ class Notes:
 
     def note_revision(self, event: Revised, now: float) -> None:
         """A retracted reward stays in its row. One that is replaced moves to `revisions`."""
-        kind = "corrected" if event.span is None else "retracted"
-        moved = f"INSERT INTO revisions SELECT number, '{kind}', reward, expired, ? FROM rewards WHERE number = ?"
-        self.noted.append((moved, [(now, number) for number, *_ in event.changes]))
+        moved = "INSERT INTO revisions SELECT number, ?, reward, expired, ? FROM rewards WHERE number = ?"
+        kinds = [("retracted" if reward is None else "corrected", now, number) for number, *_, reward in event.changes]
+        self.noted.append((moved, kinds))
         change = "reward = coalesce(?1, reward), expired = 0, retracted = ?1 IS NULL"
         rows = [(reward, number) for number, _, _, reward in event.changes]
         self.noted.append((f"UPDATE rewards SET {change} WHERE number = ?2", rows))

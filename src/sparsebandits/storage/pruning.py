@@ -20,7 +20,8 @@ _OLD = {
         AND number < coalesce((SELECT min(number) FROM events WHERE kind = 'decide many'), number + 1)""",
     "rewards": """number < :end AND NOT EXISTS (SELECT 1 FROM decisions WHERE number = rewards.number)
         AND number NOT IN (SELECT number FROM events WHERE kind IN ('reward', 'expire'))""",
-    "revisions": "rowid < :end AND NOT EXISTS (SELECT 1 FROM rewards WHERE number = revisions.number)",
+    "revisions": """rowid < :end AND NOT EXISTS (SELECT 1 FROM rewards WHERE number = revisions.number)
+        AND NOT EXISTS (SELECT 1 FROM decisions WHERE number = revisions.number)""",
     "offers": """first < :end AND NOT EXISTS (SELECT 1 FROM decisions WHERE offer = first AND number >= first
         AND number < coalesce((SELECT min(first) FROM offers AS later WHERE later.first > offers.first), 1e18))""",
     "requests": """number < :end AND coalesce(made_at, 0) < :before

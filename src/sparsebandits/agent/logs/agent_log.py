@@ -11,7 +11,7 @@ from sparsebandits.agent.logs import outcomes
 from sparsebandits.agent.logs.frame import entries_in, feature_of, headings_in, last_offer, notations_in
 from sparsebandits.agent.logs.log import Log, Logged
 from sparsebandits.agent.logs.table_log import Layout
-from sparsebandits.agent.restore import logged_by, replayed
+from sparsebandits.agent.restore import heard_by, replayed
 from sparsebandits.core.cells import matched
 from sparsebandits.core.errors import InputError, unknown
 from sparsebandits.core.records import records_in, spans_of
@@ -76,7 +76,7 @@ class AgentLog(Log):
         with database.reading(path) as connection:
             state = replayed(connection, path)
             encoder, features = state.loop.encoder, state.settings.features or ()
-            entries, own = logged_by(state, connection), state.settings.default_reward
+            entries, own = heard_by(state, connection), state.settings.default_reward
             layout = layout._replace(default_reward=own) if layout.default_reward == "auto" else layout
             log = cls(str(path), entries, features, encoder.names, layout, slot)
         log.kinds, log.reward_per_cost = encoder.kinds | log.kinds, state.settings.reward_per_cost
@@ -147,8 +147,7 @@ def _outcomes(entries: list[Entry], default: DefaultReward, is_judged: bool) -> 
     if np.isnan(made_at + np.where((given == given) & (expired == 0), settled_at, 0)).any():  # as in a log of version 1
         found = outcomes.without_times(given, expired > 0, default)
     else:
-        offers = {text: json.loads(text) for text in {entry.arms for entry in entries} if text}
-        arms = [offers[e.arms][e.position] if e.arms else None for e in map(entries.__getitem__, rows)]
+        arms = [entries[row].arm() for row in rows.tolist()]
         found = outcomes.of_agent(given, expired > 0, made_at, settled_at, arms, default)
     facts[rows, 0] = np.where(is_judged | np.isnan(given + found.rewards), found.rewards, given)
     return found._replace(rewards=facts[:, 0])

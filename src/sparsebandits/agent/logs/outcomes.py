@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebandits.core.types import DefaultReward, Indices, Mask, Name, Vector
-from sparsebandits.loop.silence import ALL, FAILURES, NEARLY_ALL, Silence, zero_of
+from sparsebandits.loop.silence import ALL, FAILURES, NEARLY_ALL, Silence, failures_in, zero_of
 
 # A decision is used once the reward of any arm would have come with this probability.
 _MATURE = 0.9
@@ -26,7 +26,7 @@ def of_table(rewards: Vector, default: DefaultReward) -> Outcomes:
     is_blank, given = np.isnan(rewards), rewards[rewards == rewards]
     is_zero = default != "auto" or (
         len(given) > 0
-        and np.mean(given <= 0) < FAILURES
+        and failures_in(given).mean() < FAILURES
         and len(given) / len(rewards) < (NEARLY_ALL if np.ptp(given) else ALL)
     )
     if default is None or not is_zero or not is_blank.any():
@@ -56,8 +56,8 @@ def of_agent(
     if not silence.presumes:
         return Outcomes(rewards, _left_out(np.isnan(rewards)))
     numbers, common = np.arange(1, len(rewards) + 1), np.flatnonzero(np.bincount(columns) > _RARE * len(rewards))
-    each = (silence.probabilities(numbers, np.full(len(numbers), column), made_at) for column in common)
-    own, least = silence.probabilities(numbers, columns, made_at), np.min([np.ones(len(numbers)), *each], axis=0)
+    each = (silence.probabilities(numbers, np.full(len(numbers), column)) for column in common)
+    own, least = silence.probabilities(numbers, columns), np.min([np.ones(len(numbers)), *each], axis=0)
     # Past its last open decision, a log's window has closed, and all that could come has come.
     is_closed = numbers <= (is_open.argmax() if is_open.any() else len(numbers)) * expired.any()
     own[is_closed] = least[is_closed] = 1.0

@@ -304,3 +304,11 @@ def test_an_experiment_can_delay_rewards_and_drop_zeros(tmp_path):
         for part in (rounds.filter(pl.col("round") < 100), rounds.filter(pl.col("round") > 1000))
     )
     assert early["prompt"] - 0.1 > max(early["late"], early["silent"]) and min(late.values()) > 0.85
+
+
+def test_a_period_whose_zeros_are_not_yet_in_shows_no_mean():
+    agent = sb.Agent([0, 1], seed=0)
+    play(agent, Shop((0.2, 0.2), (30, 30), waits=(200, 200), rounds=3000, batch=10), 0)
+    found = [period["mean_reward"] for period in sb.inspect(agent).history]
+    shown = [mean for mean in found if mean is not None]
+    assert found[-1] is None and len(shown) > 0.7 * len(found) and max(shown) < 12

@@ -6,12 +6,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core.errors import printable
 from sparsebandits.core.types import Name
 from sparsebandits.reports.text_table import TextTable, number
 
 SHOWN_FEATURES, SHOWN_ARMS, _ARMS_OVER_TIME = 15, 50, 4
+# A period has no mean while it lacks more zeros than this share of its rewards, since its successes came first.
+_YOUNG = 0.05
 _SILENCES = {
     "zero": "A decision that stays silent counts as 0",
     "default reward": "A decision that stays silent earns the default reward",
@@ -37,7 +41,7 @@ class Inspection:
         rewarded: How many decisions were given a reward.
         history: A mapping for each of up to 32 equal runs of decisions: when it `began_at`, its `first` decision's
             number, its `decisions`, `rewards`, `mean_reward` and `mean_cost`, and the arms' `shares`. Silent
-            decisions that have been learned count as rewards, here and in `arms`.
+            decisions that have been learned count as rewards, here and in `arms`. A run that is too young has no mean.
         silence: What a decision without a reward is taken to have earned: "zero", "unknown", or the "default reward".
             It is "undecided" until enough rewards have come to tell.
         conflicts: How many rewards came for decisions that had had others.
@@ -98,13 +102,15 @@ def inspection_of(state: AgentState, most_pending: int | None = None) -> Inspect
         shown["expire_after"] = f"{settings.expire_after[0]:g} s"
     tallies: dict[Name | None, list[float]] = {arm: [0, 0, 0.0] for arm in settings.arms or ()}
     tallies |= state.tallies
+    starts = timeline.first + timeline.span * np.arange(len(timeline.periods) + 1)
+    unlearned = np.diff(state.silence.queue.searchsorted(starts)) * state.silence.presumes
     history = [
         {
             "began_at": dt.datetime.fromtimestamp(period.began_at, dt.UTC),
-            "first": timeline.first + place * timeline.span,
+            "first": starts.item(place),
             "decisions": period.decisions,
             "rewards": period.rewards,
-            "mean_reward": period.total / period.rewards if period.rewards else None,
+            "mean_reward": period.total / period.rewards if period.rewards > unlearned[place] / _YOUNG else None,
             "mean_cost": period.cost / period.decisions,
             "shares": {arm: count / period.decisions for arm, count in period.arms.items()},
         }

@@ -67,8 +67,9 @@ def clicks():
     """Expected clicks, by how much users differ and by what is reported."""
     show("Strength", "Zeros too", "Clicks alone", "Ratio")
     for strength in (1.0, 0.1):
-        every, alone = (over_seeds(on_clicks, 10, strength, zeros).mean() for zeros in (True, False))
-        show(strength, f"{every:.0f}", f"{alone:.0f}", f"{alone / every:.3f}")
+        every, alone = (over_seeds(on_clicks, 30, strength, zeros) for zeros in (True, False))
+        ratio, margin = alone.mean() / every.mean(), 1.96 * np.std(alone - every) / np.sqrt(len(every)) / every.mean()
+        show(strength, f"{every.mean():.0f}", f"{alone.mean():.0f}", f"{ratio:.2f} ± {margin:.2f}")
 
 
 def judged_in_mid_run(seed, rounds, wait):

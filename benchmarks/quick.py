@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import problems
+import worlds
 from common import DATA
 from releases import ROOT
 from scipy import stats
@@ -69,8 +70,29 @@ def ranking(with_features, seed):
     return Case(_first(problems.pages((0.05, 0.6), with_features, seed), 1500), worths=SLOT_WORTHS)
 
 
+def real(name, seed):
+    return Case(_first(worlds.decisions(name, seed), 3000))
+
+
+def change(kind, seed):
+    return Case(_first(worlds.change(kind, seed), 16_000))
+
+
+def stream(name, seed):
+    return Case(_first(worlds.stream(name), 20_000))
+
+
+def trap(name, seed):
+    rounds = worlds.relabelled(problems.table_pass("satimage", seed)) if name == "relabelled" else None
+    return Case(_first(rounds or getattr(worlds, name)(seed), 9000))
+
+
 #: Each family's maker of cases, and what it is made with.
 FAMILIES = {
+    "real": (real, worlds.DECISIONS),
+    "change": (change, worlds.CHANGES),
+    "streams": (stream, worlds.STREAMS),
+    "traps": (trap, ("keen", "newcomer", "sure_winner", "relabelled")),
     "bake-off": (table, problems.BAKE_OFF),
     "clicks": (clicks, (1.0, 0.1)),
     "pricing": (pricing, problems.SIGNALS),

@@ -23,6 +23,9 @@ from sparsebandits.core.types import DefaultReward, Matrix, Name, Record, Sparse
 _SURROGATE = re.compile("[\ud800-\udfff]")
 NO_ARMS = "There are no arms. Give `arms` here, or a default to the Agent."
 
+# About what a row and each of its values take as objects of their own. For few rows, memory is not asked first.
+_ROW_BYTES, _VALUE_BYTES, _MANY_ROWS = 1024, 32, 10_000
+
 
 def clean_reward(reward: Any) -> float:
     """A reward as a finite float."""
@@ -144,6 +147,10 @@ def check_size(batch: Any, what: str, most: int) -> None:
 def rows_of(batch: Any, what: str = "arms", most: int = limits.ARMS) -> list[Any]:
     """The rows of a frame, a matrix or a list, each as `decide` would take it."""
     check_size(batch, what, most)
+    shape: Any = getattr(batch, "shape", ())
+    if len(shape) == 2 and shape[0] > _MANY_ROWS:
+        values = batch.nnz if hasattr(batch, "tocsr") else shape[0] * shape[1]
+        limits.check_memory(f"Reading {shape[0]:,} rows one by one", _ROW_BYTES * shape[0] + _VALUE_BYTES * values)
     if hasattr(batch, "iter_rows"):
         return list(batch.iter_rows(named=True))
     if hasattr(batch, "itertuples"):

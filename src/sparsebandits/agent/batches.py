@@ -8,15 +8,8 @@ import numpy as np
 from sparsebandits.agent import checks, deciding, ordering
 from sparsebandits.agent.answers import Decisions, Request, receipt_of
 from sparsebandits.agent.frames import Frame
-from sparsebandits.agent.inputs import (
-    InputParser,
-    clean_id,
-    clean_rewards,
-    each_cleaned,
-    listed_items,
-    naming_rows,
-    offers_of,
-)
+from sparsebandits.agent.input_parser import InputParser
+from sparsebandits.agent.inputs import clean_id, clean_rewards, each_cleaned, listed_items, naming_rows, offers_of
 from sparsebandits.agent.receipts import Receipt
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.transactions import Transactions

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsebandits.agent.inputs import InputParser, check_size, clean_id, clean_names, each_cleaned, rows_of
+from sparsebandits.agent.input_parser import InputParser
+from sparsebandits.agent.inputs import check_size, clean_id, clean_names, each_cleaned, rows_of
 from sparsebandits.core import limits
 from sparsebandits.core.cells import are_clean, clean_cell
 from sparsebandits.core.contexts import EXACT, Column, Contexts, column_of, is_ragged

@@ -10,7 +10,8 @@ import numpy as np
 from sparsebandits.acquisition.order import Order
 from sparsebandits.agent import requesting
 from sparsebandits.agent.checks import check_widths
-from sparsebandits.agent.inputs import NO_ARMS, InputParser
+from sparsebandits.agent.input_parser import InputParser
+from sparsebandits.agent.inputs import NO_ARMS
 from sparsebandits.agent.state import AgentState, Call
 from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_cell, flattened

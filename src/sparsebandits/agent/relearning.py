@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from sparsebandits import registry
-from sparsebandits.agent.restore import heard_by, logged_by, read_state, replayed
+from sparsebandits.agent.hearing import heard_by, logged_by
+from sparsebandits.agent.restore import read_state, replayed
 from sparsebandits.agent.state import AgentState, Pruned
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import warn_once

@@ -1,9 +1,6 @@
 """An agent's state, back from a saved file or a database."""
 
-import json
-import math
 import sqlite3
-from collections.abc import Iterator
 from pathlib import Path
 
 from sparsebandits.agent import ledger_entries, requesting, settling
@@ -30,7 +27,7 @@ from sparsebandits.storage.events import (
     SettledMany,
     Taught,
 )
-from sparsebandits.storage.history import Entry, decisions_in, entries_of
+from sparsebandits.storage.history import decisions_in
 
 
 def read_state(path: Path) -> AgentState:
@@ -57,7 +54,7 @@ def _recall(state: AgentState, connection: sqlite3.Connection) -> None:
     """Format 1 kept no timeline and no usual values, but its log gives both."""
     state.timeline, state.usual = Timeline(), UsualValues()
     for number, entry in enumerate(decisions_in(connection), 1):
-        state.timeline.note_decision(entry.made_at or 0.0, entry.arms and json.loads(entry.arms)[entry.position], 0.0)
+        state.timeline.note_decision(entry.made_at or 0.0, entry.arm(), 0.0)
         if entry.reward is not None:
             state.timeline.note_reward(number, entry.reward)
         if number > state.ledger.issued - SAMPLE:
@@ -100,37 +97,3 @@ def _apply(state: AgentState, event: Event) -> None:
             ledger_entries.teach(state, event)
         case Configured(changes):
             state.settings = state.configure(state.loop, changes)
-
-
-def logged_by(
-    state: AgentState, connection: sqlite3.Connection, since: float = -math.inf, before: float = math.inf
-) -> Iterator[Entry]:
-    """What an agent logged between two times. Where only successes come, silence that says nothing is marked retracted.
-
-    That is silence while the feed had stopped; and that which follows a retracted reward of the same arm, up to its
-    next reward. So an arm loses its zeros in the proportion of its rewards, however late those came.
-    """
-    is_sales, stops = state.silence.is_zero or state.silence.has_presumed, state.silence.stops.spans
-    spans, combined = state.retracted, state.ledger.combined() if state.retracted else {}
-    owners, newest = dict[object, Entry](), max((last for _, last in spans), default=0)
-    for entry in entries_of(connection, since, before):
-        if not (is_sales and (spans or stops) and entry.number):
-            yield entry
-        elif entry.expired == 0 or entry.retracted or entry.number in combined:
-            owners[entry.arm()] = entry
-            yield entry
-        else:
-            owner = owners.get(entry.arm())
-            is_owned = owner is not None and owner.retracted and entry.number <= newest
-            lost = [*stops, *(span for span in spans if owner is None or owner.number <= span[0])]
-            yield entry._replace(retracted=is_owned or any(first < entry.number <= last for first, last in lost))
-
-
-def heard_by(
-    state: AgentState, connection: sqlite3.Connection, since: float = -math.inf, before: float = math.inf
-) -> Iterator[Entry]:
-    """The same without what is retracted, or is silent in a stop that still goes on."""
-    stops = state.silence.unheard()[len(state.silence.stops.spans) :]
-    for entry in logged_by(state, connection, since, before):
-        if not (entry.retracted or (stops and entry.expired != 0 and entry.number > stops[0][0])):
-            yield entry

@@ -9,7 +9,8 @@ import numpy as np
 
 from sparsebandits import registry
 from sparsebandits.agent.checks import check_widths
-from sparsebandits.agent.inputs import InputParser, by_index, clean_names
+from sparsebandits.agent.input_parser import InputParser
+from sparsebandits.agent.inputs import by_index, clean_names
 from sparsebandits.agent.logs.agent_log import AgentLog
 from sparsebandits.agent.logs.log import Log
 from sparsebandits.agent.logs.reading import read_log

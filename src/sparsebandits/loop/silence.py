@@ -163,10 +163,14 @@ class Silence(Stateful):
             return default
         return 0.0 if self.is_zero else None
 
+    def is_of_sales(self) -> bool:
+        """Whether silence is a zero, or has been learned as one."""
+        return bool(self.is_zero) or self.has_presumed
+
     def unheard(self) -> list[tuple[int, int]]:
         """The numbers before and at the end of each run of decisions whose silence is the fault of a feed of sales."""
-        is_sales = self.is_zero or self.has_presumed
-        return [*self.stops.spans, *[(self.heard[0], self.decisions)] * self.stops.is_stopped] if is_sales else []
+        going_on = [(self.heard[0], self.decisions)] if self.stops.is_stopped else []
+        return [*self.stops.spans, *going_on] if self.is_of_sales() else []
 
     def meaning(self, default: DefaultReward) -> str:
         """What silence is taken for, in a word."""
@@ -211,14 +215,13 @@ class Silence(Stateful):
         room = scale * (self.cohorts.counts[-1] - lengthened(self.stops.lost, width)) - self.rows
         return self._dequeued(np.floor(scale * exposure - self.rows + 1e-6), np.ceil(room), most)
 
-    def probabilities(self, numbers: Indices, columns: Indices) -> Vector:
-        """The probability that each of these decisions' rewards would have come by the last review."""
+    def probabilities(self, numbers: Indices) -> tuple[Matrix, Indices]:
+        """Ages × arms: the probability that a reward has come; and each decision's row in that, at the last review."""
         decisions, now = self.reviewed
         shares = self._shares(self.cohorts.reached(self.waits.ages, Moment(decisions, now)), now).by_age
         ages = self.cohorts.ages(numbers, decisions, now)
         passed = np.vstack([np.zeros(len(self.arms)), shares.cumsum(axis=0)])
-        found: Vector = passed[self.waits.ages.searchsorted(ages + 1e-9), columns]
-        return found
+        return passed, self.waits.ages.searchsorted(ages + 1e-9)
 
     def _note_reports(self, count: int, failed: float) -> None:
         if self.at_run != self.decisions:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from sparsebandits.agent.hearing import heard_by
 from sparsebandits.agent.logs import outcomes
 from sparsebandits.agent.logs.frame import entries_in, feature_of, headings_in, last_offer, notations_in
 from sparsebandits.agent.logs.log import Log, Logged
 from sparsebandits.agent.logs.table_log import Layout
-from sparsebandits.agent.restore import heard_by, replayed
+from sparsebandits.agent.restore import replayed
 from sparsebandits.core.cells import matched
 from sparsebandits.core.errors import InputError, unknown
 from sparsebandits.core.records import records_in, spans_of

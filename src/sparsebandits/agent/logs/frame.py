@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sparsebandits.agent.inputs import InputParser
-from sparsebandits.agent.restore import logged_by, replayed
+from sparsebandits.agent.hearing import logged_by
+from sparsebandits.agent.input_parser import InputParser
+from sparsebandits.agent.restore import replayed
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_record

@@ -56,8 +56,8 @@ def of_agent(
     if not silence.presumes:
         return Outcomes(rewards, _left_out(np.isnan(rewards)))
     numbers, common = np.arange(1, len(rewards) + 1), np.flatnonzero(np.bincount(columns) > _RARE * len(rewards))
-    each = (silence.probabilities(numbers, np.full(len(numbers), column)) for column in common)
-    own, least = silence.probabilities(numbers, columns), np.min([np.ones(len(numbers)), *each], axis=0)
+    passed, ages = silence.probabilities(numbers)
+    own, least = passed[ages, columns], passed[:, common].min(axis=1, initial=1.0)[ages]
     # Past its last open decision, a log's window has closed, and all that could come has come.
     is_closed = numbers <= (is_open.argmax() if is_open.any() else len(numbers)) * expired.any()
     own[is_closed] = least[is_closed] = 1.0

@@ -1,0 +1,42 @@
+"""An agent's log, without the rewards and the silence that say nothing."""
+
+import math
+import sqlite3
+from collections.abc import Iterator
+
+from sparsebandits.agent.state import AgentState
+from sparsebandits.storage.history import Entry, entries_of
+
+
+def logged_by(
+    state: AgentState, connection: sqlite3.Connection, since: float = -math.inf, before: float = math.inf
+) -> Iterator[Entry]:
+    """What an agent logged between two times. Where only successes come, silence that says nothing is marked retracted.
+
+    That is silence while the feed had stopped; and that which follows a retracted reward of the same arm, up to its
+    next reward. So an arm loses its zeros in the proportion of its rewards, however late those came.
+    """
+    is_sales, stops = state.silence.is_of_sales(), state.silence.stops.spans
+    spans, combined = state.retracted, state.ledger.combined() if state.retracted else {}
+    owners, newest = dict[object, Entry](), max((last for _, last in spans), default=0)
+    for entry in entries_of(connection, since, before):
+        if not (is_sales and (spans or stops) and entry.number):
+            yield entry
+        elif entry.expired == 0 or entry.retracted or entry.number in combined:
+            owners[entry.arm()] = entry
+            yield entry
+        else:
+            owner = owners.get(entry.arm())
+            is_owned = owner is not None and owner.retracted and entry.number <= newest
+            lost = [*stops, *(span for span in spans if owner is None or owner.number <= span[0])]
+            yield entry._replace(retracted=is_owned or any(first < entry.number <= last for first, last in lost))
+
+
+def heard_by(
+    state: AgentState, connection: sqlite3.Connection, since: float = -math.inf, before: float = math.inf
+) -> Iterator[Entry]:
+    """The same without what is retracted, or is silent in a stop that still goes on."""
+    stops = state.silence.unheard()[len(state.silence.stops.spans) :]
+    for entry in logged_by(state, connection, since, before):
+        if not (entry.retracted or (stops and entry.expired != 0 and entry.number > stops[0][0])):
+            yield entry

@@ -40,16 +40,16 @@ class FeatureSearch(Stateful):
         order = np.argsort(-worth if problem.costs is None else -worth / np.maximum(problem.costs, 1e-100))
         # However sure the leaders look, at a falling rate one of the least read goes in before the last of them.
         if self.rng.random() ** 2 * self.rounds < 1:
-            outsider = (self.reads + self.rng.random(len(worth))).argmin()
-            rest = order[order != outsider]
-            order = np.insert(rest, self._room_for(outsider, affordable(rest, problem), rest), outsider)
+            least_read = (self.reads + self.rng.random(len(worth))).argmin()
+            rest = order[order != least_read]
+            order = np.insert(rest, self._room_for(least_read, affordable(rest, problem), rest), least_read)
         chosen = affordable(order, problem)
         self.reads[chosen] += 1
         return chosen
 
-    def _room_for(self, outsider: np.intp, leaders: Indices, order: Indices) -> int:
-        """The latest place in the order at which the budget still covers the outsider."""
-        while len(leaders) and not self.problem.covers(self.problem.cost(np.append(leaders, outsider))):
+    def _room_for(self, least_read: np.intp, leaders: Indices, order: Indices) -> int:
+        """The latest place in the order at which the budget still covers a feature."""
+        while len(leaders) and not self.problem.covers(self.problem.cost(np.append(leaders, least_read))):
             leaders = leaders[:-1]
         return int((order == leaders[-1]).argmax()) + 1 if len(leaders) else 0
 

@@ -4,7 +4,7 @@ import datetime as dt
 import itertools
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from sparsebandits.agent.state import AgentState
 from sparsebandits.core.errors import printable
 from sparsebandits.core.types import Name
 from sparsebandits.reports.text_table import TextTable, number
+
+if TYPE_CHECKING:
+    from sparsebandits.reports.page import Page
 
 SHOWN_FEATURES, SHOWN_ARMS, _ARMS_OVER_TIME = 15, 50, 4
 # A period has no mean while it lacks more zeros than this share of its rewards, since its successes came first.
@@ -79,9 +82,7 @@ class Inspection:
         }
 
     def _repr_html_(self) -> str:
-        from sparsebandits.reports.agent_report import agent_page  # spares Matplotlib's import until it is needed
-
-        return agent_page(self, "An agent").html("body.html")
+        return page_of(self, "An agent").html("body.html")
 
     def __repr__(self) -> str:
         blocks = ["\n".join(map(printable, headlines(self)))]
@@ -132,6 +133,15 @@ def inspection_of(state: AgentState, most_pending: int | None = None) -> Inspect
     )
 
 
+def page_of(found: Inspection, title: str) -> "Page":
+    """The same as a page."""
+    from sparsebandits.reports.agent_report import agent_page  # spares Matplotlib's import until it is needed
+
+    arms, features = tables(found)
+    shown = {"Arms": arms, "Features": features, "The periods in figures": over_time(found)}
+    return agent_page(title, ". ".join(headlines(found)) + ".", found.history, leading_arms(found), shown)
+
+
 def headlines(found: Inspection) -> list[str]:
     """The settings, and the counts."""
     waiting = found.decisions - found.rewarded - found.expired
@@ -176,7 +186,7 @@ def over_time(found: Inspection) -> TextTable:
     return table
 
 
-def leading_arms(found: Inspection, most: int) -> list[Name]:
+def leading_arms(found: Inspection, most: int | None = None) -> list[Name]:
     """The named arms that were played most over the periods."""
     plays: Counter[Any] = Counter()
     for period in found.history:

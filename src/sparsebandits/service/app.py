@@ -24,8 +24,8 @@ from sparsebandits.agent.agent import Agent
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, notices, quoted, unknown
 from sparsebandits.core.version import __version__
-from sparsebandits.reports.agent_report import agent_page
-from sparsebandits.reports.inspection import Inspection, inspection_of
+from sparsebandits.reports import agent_report  # noqa: F401  (Matplotlib loads now, so that no call waits for it)
+from sparsebandits.reports.inspection import Inspection, inspection_of, page_of
 from sparsebandits.service import schema
 from sparsebandits.service.backups import Backups
 from sparsebandits.service.calls import ROUTES, Route, answer
@@ -133,7 +133,7 @@ class Service:
 
     async def page(self) -> Response:
         """A page for people, which refreshes itself."""
-        html = await self._beside(lambda: agent_page(self._look(), f"The agent {self.name}").html())
+        html = await self._beside(lambda: page_of(self._look(), f"The agent {self.name}").html())
         return HTMLResponse(html.encode(errors="replace"), headers=_PAGE_HEADERS)
 
     def _post(self, method: str) -> Callable[..., Awaitable[Response]]:

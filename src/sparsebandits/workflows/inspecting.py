@@ -7,7 +7,7 @@ from sparsebandits.agent import looking, relearning
 from sparsebandits.agent.agent import Agent
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import InputError, notices
-from sparsebandits.reports.inspection import Inspection, inspection_of
+from sparsebandits.reports.inspection import Inspection, inspection_of, page_of
 
 _TITLE = "The agent"
 
@@ -24,11 +24,9 @@ def inspect(path: str | os.PathLike[str] | Agent, *, out: str | os.PathLike[str]
         found = inspection_of(looking.as_of_now(transactions))
     name = (transactions.source or Path("in memory") if isinstance(path, Agent) else Path(path)).name
     if out is not None:
-        from sparsebandits.reports.agent_report import agent_page  # spares Matplotlib's import until it is needed
-
         report = Path(out) / "report.html"
         if report.is_file() and f"<title>{_TITLE} ".encode() not in report.read_bytes():
             raise InputError(f"{out} has a report.html that is not an agent's. Choose another folder with --out.")
-        agent_page(found, f"{_TITLE} {name}").write(Path(out))
+        page_of(found, f"{_TITLE} {name}").write(Path(out))
         notices.info(f"The report is {report}")
     return found

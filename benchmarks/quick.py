@@ -74,6 +74,11 @@ def real(name, seed):
     return Case(_first(worlds.decisions(name, seed), 3000))
 
 
+def solvers(name, seed):
+    terms = {"costs": worlds.solver_prices(name), "reward_per_cost": 1 / worlds.CUTOFFS[name]}
+    return Case(_first(worlds.decisions(name, seed), 3000), terms, buying="stepwise")
+
+
 def change(kind, seed):
     return Case(_first(worlds.change(kind, seed), 16_000))
 
@@ -90,6 +95,7 @@ def trap(name, seed):
 #: Each family's maker of cases, and what it is made with.
 FAMILIES = {
     "real": (real, worlds.DECISIONS),
+    "solvers": (solvers, tuple(worlds.CUTOFFS)),
     "change": (change, worlds.CHANGES),
     "streams": (stream, worlds.STREAMS),
     "traps": (trap, ("keen", "newcomer", "sure_winner", "relabelled")),

@@ -92,3 +92,27 @@ def relabelled(rounds):
     rounds = list(rounds)
     for step, (context, arms, means, rewards) in enumerate(rounds):
         yield Round(context, arms, *(np.roll(part, 2 * step // len(rounds)) for part in (means, rewards)))
+
+
+def solver_prices(name):
+    """Measured seconds by group. In the SAT tables every other group requires the preprocessing."""
+    prices = pl.read_csv(DATA / "decisions" / f"{name}-prices.csv")
+    is_later = (pl.col("group") != "Pre") & (pl.col("group") == "Pre").any()
+    return prices.with_columns(requires=pl.when(is_later).then(pl.lit("Pre")))
+
+
+def curved(seed, rounds=200_000):
+    """Ten arms that weigh a slope, a kink, a product and a step, among 20 numbers. The noise has a deviation of 1."""
+    rng, arms, names = np.random.default_rng(seed), list(range(10)), [f"x{n}" for n in range(20)]
+    slopes = rng.normal(size=(10, 4))
+    for x in rng.normal(size=(rounds, 20)).tolist():
+        means = slopes @ [x[0], abs(x[1]), x[2] * x[3], x[4] > 0]
+        yield Round(dict(zip(names, x, strict=True)), arms, means, means + rng.normal())
+
+
+def favourites(seed, users=1000, visits=18):
+    """Each user's favourite of three arms pays with a chance of 0.9, and the others of 0.1."""
+    rng = np.random.default_rng(seed)
+    means = 0.1 + 0.8 * np.eye(3)[rng.integers(3, size=users)]
+    for user in rng.permutation(np.arange(users).repeat(visits)).tolist():
+        yield Round({"user": f"user {user}"}, list("abc"), means[user], 1.0 * (rng.random(3) < means[user]))

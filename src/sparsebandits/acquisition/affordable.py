@@ -1,5 +1,7 @@
 """Fitting a wish list of features into the budget."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sparsebandits.core.basket import Basket
@@ -11,22 +13,22 @@ NOTHING: Indices = np.zeros(0, dtype=np.intp)
 _DEFAULT_SHARE = 0.4
 
 
-def affordable(wishes: Indices, problem: Problem, most: int | None = None) -> Indices:
+def affordable(wishes: Indices, problem: Problem, most: int | None = None, held: Sequence[int] = ()) -> Indices:
     """The first `most` wishes that the budget covers, passing over any that costs more than is left."""
     if problem.budget is None:
-        return wishes[:most]
+        return problem.with_required(wishes[:most], held)
     if problem.costs is None:
         return wishes[: int(problem.budget)][:most]
     taken: list[int] = []
     spent = 0.0
-    prices = problem.costs
+    prices = problem.prices_after([], held)
     for feature in wishes.tolist():
-        if len(taken) == most:
+        if most is not None and len(taken) >= most:
             break
-        if problem.covers(spent + prices.item(feature)):
-            taken.append(feature)
+        if problem.covers(spent + prices.item(feature)) and (problem.requires is None or feature not in taken):
+            taken += problem.with_required([feature], [*taken, *held] if problem.requires is not None else ()).tolist()
             spent += prices.item(feature)
-            prices = prices if problem.groups is None else problem.prices_after(taken)
+            prices = prices if problem.groups is None else problem.prices_after(taken, held)
     return np.array(taken, dtype=np.intp)
 
 
@@ -43,7 +45,8 @@ def best_for_money(basket: Basket, features: Indices, values: Vector) -> Indices
             if spent + prices[place] <= basket.left:
                 taken, spent = [*taken, place], spent + prices[place]
                 if problem.groups is not None:
-                    prices = problem.prices_after(basket.bought + features[taken].tolist())[features].tolist()
+                    bought = basket.plus(features[taken].tolist()).bought
+                    prices = problem.prices_after(bought, basket.held)[features].tolist()
         plans.append(taken)
     return features[max(plans, key=lambda taken: values[taken].sum())]
 

@@ -20,7 +20,8 @@ def feature_names(features: int | Sequence[Name]) -> list[Name]:
 def with_free_features(features: Indices, problem: Problem) -> Indices:
     """These features and all that cost nothing, rising."""
     features = np.asarray(features, dtype=np.intp)
-    return np.unique(features if problem.costs is None else np.append(features, np.flatnonzero(problem.costs == 0)))
+    free = features[:0] if problem.costs is None else np.flatnonzero(problem.prices_after([]) == 0)
+    return np.unique(np.append(features, free))
 
 
 def paid_for(reading: Reading | None, problem: Problem) -> Indices:
@@ -42,6 +43,6 @@ def within_budget(reading: Reading | None, problem: Problem) -> Reading | None:
     features = with_free_features(reading.features, problem)
     if len(features) and not 0 <= features[0] <= features[-1] < problem.features:
         raise InputError(f"asked for a feature outside 0 to {problem.features - 1}.")
-    if not problem.covers(cost := problem.cost(problem.cheapest_order(features))):
+    if not problem.covers(cost := problem.cost(features := problem.cheapest_order(features))):
         raise InputError(f"asked for features that cost {cost:g}, but the budget is {problem.budget:g}.")
-    return Reading(features, reading.note)
+    return Reading(np.sort(features), reading.note)

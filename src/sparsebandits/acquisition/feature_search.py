@@ -49,7 +49,8 @@ class FeatureSearch(Stateful):
 
     def _room_for(self, least_read: np.intp, leaders: Indices, order: Indices) -> int:
         """The latest place in the order at which the budget still covers a feature."""
-        while len(leaders) and not self.problem.covers(self.problem.cost(np.append(leaders, least_read))):
+        problem = self.problem
+        while len(leaders) and not problem.covers(problem.cost(problem.with_required(np.append(leaders, least_read)))):
             leaders = leaders[:-1]
         return int((order == leaders[-1]).argmax()) + 1 if len(leaders) else 0
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import decimal
+import graphlib
 import numbers
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,22 +15,25 @@ from sparsebandits.core.errors import InputError, listed, notices, quoted, unkno
 from sparsebandits.core.problem import NO_GROUP, Problem
 from sparsebandits.core.types import Name
 
-_KEYS = ("cost", "group", "discounted_cost")
+_KEYS = ("cost", "group", "discounted_cost", "requires")
 _MOST = 1e12
 
 
 class PriceList(NamedTuple):
-    """`discounts` has the group and the discounted cost of each feature in a group where any is cheaper."""
+    """`discounts` has the group and the discounted cost of each feature in a group where any is cheaper or that is
+    required. `requires` has the group of which one feature must be bought first.
+    """
 
     costs: dict[Name, float]
     discounts: dict[Name, tuple[Name, float]]
+    requires: dict[Name, Name]
 
     @classmethod
     def of(cls, given: Any) -> "PriceList":
-        """From a mapping of each feature to its cost, or to its `cost`, `group` and `discounted_cost`."""
+        """From a mapping of each feature to its cost, or to its `cost`, `group`, `discounted_cost` and `requires`."""
         if not hasattr(given, "items"):
             raise InputError("`costs` must map the names of features to numbers, or be a table of them.")
-        costs, grouped = dict[Name, float](), dict[Name, tuple[Name, float]]()
+        costs, grouped, requires = dict[Name, float](), dict[Name, tuple[Name, float]](), dict[Name, Name]()
         for key, price in given.items():
             name, entry = clean_name(key, "a feature"), price if isinstance(price, Mapping) else {"cost": price}
             for stray in entry.keys() - _KEYS:
@@ -46,16 +50,36 @@ class PriceList(NamedTuple):
                 grouped[name] = clean_name(entry["group"], "a group"), lower
             elif lower < cost:
                 raise InputError(f"{quoted(name)} has a discounted cost but no group, so nothing could earn it.")
+            if entry.get("requires") not in (None, ""):
+                requires[name] = clean_name(entry["requires"], "a group")
+        _check_requirements(requires, {name: group for name, (group, _) in grouped.items()})
         earning = {group for name, (group, lower) in grouped.items() if lower < costs[name]}
         sizes = Counter(group for group, _ in grouped.values())
         if lone := [name for name, (group, _) in grouped.items() if group in earning and sizes[group] == 1]:
             notices.warning(f"Each of these is alone in its group, so it never gets its discount: {listed(lone)}.")
-        return cls(costs, {name: entry for name, entry in grouped.items() if entry[0] in earning})
+        kept = earning | set(requires.values())
+        return cls(costs, {name: entry for name, entry in grouped.items() if entry[0] in kept}, requires)
 
     def as_mapping(self) -> dict[Name, Any]:
         """What `of` would take."""
-        grouped = self.discounts.items()
-        return self.costs | {name: dict(zip(_KEYS, (self.costs[name], *rest), strict=True)) for name, rest in grouped}
+        found: dict[Name, Any] = dict(self.costs)
+        for name in self.discounts.keys() | self.requires.keys():
+            values = self.costs[name], *self.discounts.get(name, (None, None)), self.requires.get(name)
+            found[name] = {key: value for key, value in zip(_KEYS, values, strict=True) if value is not None}
+        return found
+
+
+def _check_requirements(requires: Mapping[Name, Name], groups: Mapping[Name, Name]) -> None:
+    needs: dict[Name, set[Name]] = {group: set() for group in groups.values()}
+    for name, group in requires.items():
+        if group not in needs:
+            raise unknown(f"group that {quoted(name)} requires:", group, needs)
+        if name in groups:
+            needs[groups[name]].add(group)
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        raise InputError(f"These groups require themselves, so none can come first: {listed(error.args[1][1:])}.") from None
 
 
 def _amount(what: str, name: Name, value: Any) -> float:
@@ -92,4 +116,7 @@ def priced(prices: PriceList | None, names: Sequence[Name], budget: float | None
         for name, (group, lower) in prices.discounts.items():
             problem.groups[positions[name]] = codes.setdefault(group, len(codes))
             problem.discounted[positions[name]] = lower
+        if prices.requires:
+            problem.requires = np.full(len(names), NO_GROUP)
+            problem.requires[[positions[name] for name in prices.requires]] = [*map(codes.get, prices.requires.values())]
     return problem

@@ -43,7 +43,8 @@ def first_step(state: AgentState, order: Order, reading: Reading | None, stepwis
     problem = state.loop.problem
     wanted = paid_for(reading, problem)
     # A feature in hand earns no discount, so the rest may have become dearer.
-    wanted = affordable(wanted[~np.isin(wanted, _positions(state, order.held))], problem)
+    held = _positions(state, order.held)
+    wanted = affordable(wanted[~np.isin(wanted, held)], problem, held=held)
     return dataclasses.replace(order, asked=_names(state, wanted.tolist()))
 
 

@@ -30,7 +30,7 @@ class Settings(Stateful):
     """The constructor's arguments as plain data. `expire_after` counts decisions, or is (seconds,).
 
     `policy` has every default filled in as it was then, and `policy_given` only what the user wrote.
-    `discounts` are those of the costs; an agent from format 1 has None, and is not held to any.
+    `discounts` and `requires` are those of the costs. Each is None, and held to nothing, in an agent from before it.
     """
 
     arms: list[Name] | None
@@ -48,6 +48,7 @@ class Settings(Stateful):
     kinds: dict[Name, str] | None
     reward_per_cost: float | None
     discounts: dict[Name, tuple[Name, float]] | None
+    requires: dict[Name, Name] | None
     combine: Combine
 
     @classmethod
@@ -55,7 +56,7 @@ class Settings(Stateful):
         """Settings from the user's arguments."""
         prices = prices_in(given.pop("costs"))
         plain = {key: _plain(key, value) for key, value in given.items()}
-        plain["costs"], plain["discounts"] = prices or (None, {})
+        plain["costs"], plain["discounts"], plain["requires"] = prices or (None, {}, {})
         if plain["features"] is None and plain["costs"] is not None:
             plain["features"] = list(plain["costs"])
         written = given["policy"] if isinstance(given["policy"], Mapping) else ["type"]
@@ -67,7 +68,7 @@ class Settings(Stateful):
     @classmethod
     def names(cls) -> list[str]:
         """The arguments that a user can give."""
-        return [field.name for field in fields(cls) if field.name not in ("policy_given", "discounts")]
+        return [field.name for field in fields(cls) if field.name not in ("policy_given", "discounts", "requires")]
 
     def changes(self, given: Mapping[str, Any], met: list[Name]) -> dict[str, Any]:
         """The fields that these arguments change. With its first prices, all the features `met` come up for sale."""
@@ -77,7 +78,7 @@ class Settings(Stateful):
             raise InputError(f"`{key}` cannot be changed. Make a new agent, and give it `warm_start(old.log())`.")
         plain = {key: _plain(key, value) for key, value in given.items() if key != "costs"}
         if "costs" in given:
-            plain["costs"], plain["discounts"] = prices_in(given["costs"]) or (None, {})
+            plain["costs"], plain["discounts"], plain["requires"] = prices_in(given["costs"]) or (None, {}, {})
         changed = replace(self, **plain)
         if changed.is_priced() and not self.is_priced():
             listed = matched([] if self.features else list(changed.costs or ()), met).values()
@@ -95,7 +96,7 @@ class Settings(Stateful):
 
     def prices(self) -> PriceList | None:
         """The costs with their discounts."""
-        return None if self.costs is None else PriceList(self.costs, self.discounts or {})
+        return None if self.costs is None else PriceList(self.costs, self.discounts or {}, self.requires or {})
 
     def check_agrees(self, given: Mapping[str, Any], created: "Settings | None" = None) -> None:
         """Refuse any argument that differs both from these stored settings and from those that were `created`."""
@@ -109,7 +110,7 @@ class Settings(Stateful):
 
     def _conflict(self, key: str, value: Any) -> str | None:
         if key == "costs":
-            pair = prices_in(value, self.discounts is not None), self.prices()
+            pair = prices_in(value, self.discounts is not None, self.requires is not None), self.prices()
             new, old = (prices and prices.as_mapping() for prices in pair)
         else:
             new, old = _plain(key, value), getattr(self, key)
@@ -152,13 +153,13 @@ def _same(new: Any, old: Any) -> bool:
     return pack(new) == pack(old)
 
 
-def prices_in(given: Any, discounts: bool = True) -> PriceList | None:
+def prices_in(given: Any, discounts: bool = True, requires: bool = True) -> PriceList | None:
     """The prices in a mapping, a file or a frame."""
     if given is None or type(given) is dict:
         return None if given is None else PriceList.of(given)
     from sparsebandits.files.costs import is_table, read_costs  # spares Polars' import until it is needed
 
-    return PriceList.of(read_costs(given, discounts) if is_table(given) else given)
+    return PriceList.of(read_costs(given, discounts, requires=requires) if is_table(given) else given)
 
 
 def _plain(key: str, value: Any) -> Any:

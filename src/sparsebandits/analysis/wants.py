@@ -34,7 +34,7 @@ def wants(loop: Loop, row: Logged) -> Wants:
     in_hand = np.setdiff1d(logged, paid).tolist()
     if buyer is None:
         features = known if wanted is None else wanted.features
-        bought = problem.cheapest_order(np.setdiff1d(features, in_hand)) if problem.is_priced else None
+        bought = problem.cheapest_order(np.setdiff1d(features, in_hand), in_hand) if problem.is_priced else None
         reading = wanted if held is None else Reading(np.intersect1d(features, logged))
         return Wants(reading, math.nan if bought is None else problem.cost(bought), np.setdiff1d(features, logged))
     previews = loop.previews(row.situation)

@@ -32,6 +32,8 @@ class Problem(Stateful):
         discounted: Each feature's price once another of its group has been bought.
         for_sale: Only this many, the first, can be bought; later ones have only ever been in hand.
         slot_columns: These belong to no feature, and say how far down a ranked page an arm stands.
+        half_life: In decisions, where one was given. A policy that forgets by itself then leaves that to `fade`.
+        requires: For each feature, the group of which one must be bought before it, or −1.
     """
 
     features: int = 0
@@ -46,6 +48,8 @@ class Problem(Stateful):
     discounted: Vector | None = None
     for_sale: int | None = None
     slot_columns: Indices = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    half_life: float | None = None
+    requires: Indices | None = None
 
     @classmethod
     def numeric(cls, features: int, arms: int | None = None, horizon: int | None = None) -> "Problem":
@@ -104,28 +108,58 @@ class Problem(Stateful):
         paid[firsts] = self.costs[features[firsts]]
         return float(paid.sum())
 
-    def prices_after(self, bought: Sequence[int]) -> Vector:
-        """What each feature costs once these have been bought; infinity if it is not for sale.
+    def with_required(self, features: Indices | Sequence[int], known: Sequence[int] = ()) -> Indices:
+        """These features in their order, each after the cheapest feature of a group that it requires and lacks.
+
+        Args:
+            features: Their positions.
+            known: Those that have been bought already, or are in hand.
+        """
+        if self.requires is None or self.groups is None or self.costs is None:
+            return np.asarray(features, dtype=np.intp)
+        found, had = dict[int, None](), {NO_GROUP, *(self.groups.item(one) for one in known if one < len(self.groups))}
+        waiting = [int(feature) for feature in features][::-1]
+        while waiting:
+            if (group := self.requires.item(waiting[-1])) in had:
+                had.add(self.groups.item(waiting[-1]))
+                found[waiting.pop()] = None
+            else:  # one that is wanted anyway costs nothing more
+                members = [one for one in waiting if self.groups[one] == group] or np.flatnonzero(self.groups == group)
+                waiting.append(int(members[self.costs[members].argmin()]))
+        return np.array([*found], dtype=np.intp)
+
+    def prices_after(self, bought: Sequence[int], held: Sequence[int] = ()) -> Vector:
+        """What each feature costs once these have been bought, with all that it requires; infinity if not for sale.
 
         Args:
             bought: Positions of features.
+            held: Those that are in hand. They meet a requirement, but earn no discount.
         """
         prices, sold = np.full(self.features, np.inf), slice(self.for_sale)
         prices[sold] = 1.0 if self.costs is None else self.costs
         if self.groups is not None and self.discounted is not None:
             for group in set(self.groups[list(bought)].tolist()) - {NO_GROUP}:
                 np.copyto(prices[sold], self.discounted, where=self.groups == group)
+        if self.requires is not None:
+            had = {NO_GROUP, *(self.groups.item(one) for one in bought)} if self.groups is not None else set()
+            for group in set(self.requires.tolist()) - had:
+                dependents = np.flatnonzero(self.requires == group)
+                prices[dependents] += self.cost(self.with_required(dependents[:1], [*bought, *held])[:-1])
         return prices
 
-    def cheapest_order(self, features: Indices) -> Indices:
-        """These features in the order that costs least: those that would gain least by a discount come first.
+    def cheapest_order(self, features: Indices, held: Sequence[int] = ()) -> Indices:
+        """These features and those that they require, in the order that costs least.
+
+        Those that would gain least by a discount come first.
 
         Args:
             features: Their positions.
+            held: Those that are in hand.
         """
         if self.costs is None or self.discounted is None:
             return features
-        return features[np.argsort((self.costs - self.discounted)[features].round(9), kind="stable")]
+        order = np.argsort((self.costs - self.discounted)[features].round(9), kind="stable")
+        return self.with_required(features[order], held)
 
     def covers(self, cost: float) -> bool:
         """Whether the budget allows this cost, give or take the rounding of a sum.

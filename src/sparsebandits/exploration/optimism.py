@@ -17,39 +17,39 @@ _SLOPE = 1.702
 
 
 class Exploration(NamedTuple):
-    """How much of each kind of exploration to add to the means. All must be floats.
+    """How optimistic to be about the arms of some rounds.
 
     Attributes:
-        width: Standard deviations of optimism.
-        bonus: What a forced-exploration bonus of 1 is worth, in rewards.
-        curiosity: What share of an even probability a neglect of 1 earns.
-        inverse_gap: The same for 1 / (1 + `greed` × the gap to the best mean).
+        width: Standard deviations of the model's own doubt.
+        noises: Rounds × arms, or one row for all: what a bonus of 1 for neglect is worth, in rewards.
+        likeness: In the same shape, the share of an arm's plays that were made in rounds like this one.
+        patience: An arm is neglected once it has had this many times fewer plays than the average.
     """
 
     width: float
-    bonus: float = 0.0
-    curiosity: float = 0.0
-    inverse_gap: float = 0.0
-    greed: float = 0.0
+    noises: Matrix = np.zeros((1, 1))
+    likeness: Matrix = np.ones((1, 1))
+    patience: float = 1.0
 
 
 @helper
-def _neglect(arms: Indices, rewards: Vector, waiting: Vector, bonuses: Vector, neglect: Vector) -> None:
-    """For a named arm that was played n − 1 times, fewer than the offered arms' average rewards N: two measures.
+def _neglect(
+    arms: Indices, rewards: Vector, waiting: Vector, likeness: Vector, patience: float, bonuses: Vector
+) -> None:
+    """The bonus of a named arm with n − 1 plays, below a fair N: 0.8 √(log(N / n) / n) + N / 4n² times the noise.
 
-    The first is a bonus, 0.8 √(log(N / n) / n) + N / 4n² times the noise. Its first part is that of MOSS (Audibert
-    and Bubeck 2009). Its second keeps n growing like √N, which undoes even a start that was very unlucky. The other
-    is N / n³: an arm that is played with a probability in proportion to that keeps n growing like √N too.
+    Its first part is that of MOSS (Audibert and Bubeck 2009). Its second keeps n growing like √N, which undoes even a
+    start that was very unlucky. Both counts are of rounds like this one.
     """
     fair = 0.0
-    for arm in arms:
-        fair += rewards[arm] / len(arms) if arm < len(rewards) else 0.0
+    for place, arm in enumerate(arms):
+        had, like = rewards[arm] if arm < len(rewards) else 0.0, likeness[place % len(likeness)]
+        fair += like * had / len(arms) / patience
+        bonuses[place] = max(like * (1 + had + waiting[place]), 1.0)
     for place in range(len(arms)):
-        plays = max(1 + (rewards[arms[place]] if arms[place] < len(rewards) else 0.0) + waiting[place], 1.0)
-        bonuses[place] = neglect[place] = 0.0
-        if fair > plays:
-            bonuses[place] = 0.8 * math.sqrt(math.log(fair / plays) / plays) + fair / (4 * plays**2)
-            neglect[place] = fair / plays**3
+        plays = bonuses[place]
+        is_neglected = fair > plays
+        bonuses[place] = 0.8 * math.sqrt(math.log(fair / plays) / plays) + fair / (4 * plays**2) if is_neglected else 0
 
 
 @helper
@@ -61,9 +61,9 @@ def _by_place(arms: Indices, waiting: Vector, own: Vector) -> None:
 @compiled
 def forced_bonuses(count: int, arms: Indices, rewards: Vector, waiting: Vector) -> Vector:
     """The bonus of each of `count` arms, in units of the noise. Only named `arms` get one."""
-    parts = np.zeros((3, count))
+    parts = np.zeros((2, count))
     _by_place(arms, waiting, parts[0])
-    _neglect(arms, rewards, parts[0], parts[1], parts[2])
+    _neglect(arms, rewards, parts[0], np.ones(1), 1.0, parts[1])
     bonuses: Vector = parts[1]
     return bonuses
 
@@ -92,32 +92,36 @@ def _best_or_drawn(scores: Vector, deviations: Vector, draw: float, probabilitie
 
 @compiled
 def optimistic_probabilities(
-    means: Matrix, deviations: Matrix, arms: Indices, rewards: Vector, waiting: Vector, terms: tuple[float, ...]
+    means: Matrix,
+    deviations: Matrix,
+    arms: Indices,
+    rewards: Vector,
+    waiting: Vector,
+    width: float,
+    noises: Matrix,
+    likeness: Matrix,
+    patience: float,
 ) -> Matrix:
-    """For rounds × arms: all probability on the highest mean + bonus + deviation, but for each arm's curiosity.
+    """For rounds × arms: all probability on the highest mean + bonus + deviation, by the terms of an `Exploration`.
 
     Optimism corrects itself only as rewards come. So while some are `waiting`, the deviation gives way to a draw:
     each arm gets the probability that its draw would pass a bar, which is set so that the probabilities sum to 1.
-    To each round, those before it are waiting too. The `terms` are an `Exploration`.
+    To each round, those before it are waiting too.
     """
-    (rounds, count), (width, bonus, curiosity, inverse_gap, greed) = means.shape, terms
-    found, parts, total_waiting = np.zeros((rounds, count)), np.zeros((4, count)), 0.0
-    own, bonuses, neglect, scores = parts[0], parts[1], parts[2], parts[3]
+    rounds, count = means.shape
+    found, parts, total_waiting = np.zeros((rounds, count)), np.zeros((3, count)), 0.0
+    own, bonuses, scores = parts[0], parts[1], parts[2]
     _by_place(arms, waiting, own)
     for line in waiting:
         total_waiting += line
     for row in range(rounds):
-        drawn, best, rest = (total_waiting + row) / (total_waiting + row + _HALF_WAITING), -math.inf, 1.0
-        _neglect(arms, rewards, own, bonuses, neglect)
+        drawn, noise = (total_waiting + row) / (total_waiting + row + _HALF_WAITING), noises[row % len(noises)]
+        _neglect(arms, rewards, own, likeness[row % len(likeness)], patience, bonuses)
         for arm in range(count):
-            scores[arm] = means[row, arm] + bonus * bonuses[arm] + (1 - drawn) * width * deviations[row, arm]
-            best = max(best, means[row, arm])
+            doubt = noise[arm % len(noise)] * bonuses[arm] + (1 - drawn) * width * deviations[row, arm]
+            scores[arm] = means[row, arm] + doubt
         total = _best_or_drawn(scores, deviations[row], _DRAW * drawn * width, found[row])
         for arm in range(count):
-            share = curiosity * neglect[arm] + inverse_gap / (1 + greed * (best - means[row, arm]))
-            scores[arm] = min(share, 0.5) / count
-            rest -= scores[arm]
-        for arm in range(count):
-            found[row, arm] = rest * found[row, arm] / total + scores[arm]
+            found[row, arm] /= total
             own[arm] += found[row, arm]
     return found

@@ -16,7 +16,7 @@ from sparsebandits.core.types import Cell, Indices, Mask, Matrix, Name, Record, 
 from sparsebandits.features import digests, raw_values
 from sparsebandits.features.ranges import Ranges
 from sparsebandits.features.raw_values import Key, Parts, spelled_number
-from sparsebandits.features.vocabulary import EAGER_LEVELS, MOST_SPELLINGS, MOST_VARIANTS, SIGHTINGS, Levels, Words
+from sparsebandits.features.vocabulary import EAGER_LEVELS, MOST_SPELLINGS, MOST_VARIANTS, SIGHTINGS, Levels
 from sparsebandits.files.notation import FEW, UNKNOWN, Notation, notation_of
 from sparsebandits.files.numerals import numeral_in
 from sparsebandits.numerics.linear import lengthened
@@ -67,7 +67,7 @@ class RecordEncoder(Stateful):
 
         self.levels: dict[Key, Levels] = {}
         self.spellings: list[dict[str | None, int]] = []
-        self.words: dict[Name, Words] = {}
+        self.words: dict[Name, Levels] = {}
         #: The features that were found to be dates or free text.
         self.guessed: dict[Name, str] = {}
 
@@ -263,9 +263,9 @@ class RecordEncoder(Stateful):
             places += self._word_places(name, words, learn)
         return parts, places
 
-    def _words_of(self, name: Name) -> Words:
+    def _words_of(self, name: Name) -> Levels:
         if name not in self.words:
-            self.words[name] = Words(self._feature_of(name), self.room)
+            self.words[name] = Levels(self._feature_of(name))
         return self.words[name]
 
     def _items(self, name: Name, cell: list[Any], declared: str | None, learn: bool) -> list[str]:
@@ -286,7 +286,7 @@ class RecordEncoder(Stateful):
             return []
         known = self._words_of(name)
         for word in sorted(set(words)) if learn else ():  # so that what is stored does not show their order
-            if word not in known.places and known.admits(word):
+            if word not in known.places and known.admits(word, self.room, enough=np.inf):
                 known.places[word] = int(self._new_places(np.array([known.feature]))[0])
         return [known.places[word] for word in words if word in known.places]
 
@@ -366,7 +366,7 @@ class RecordEncoder(Stateful):
         if level not in levels.places:
             if is_guessed and level:
                 self._judge(key, levels, cell)
-            if not (learn and levels.admits(level)):
+            if not (learn and levels.admits(level, self.room)):
                 return _CONSTANT
             levels.places[level] = int(self._new_places(np.array([levels.feature]))[0])
         # Missing is remembered only where it cannot stand for unread.

@@ -6,16 +6,15 @@ from sparsebandits.core.stateful import Stateful
 
 EAGER_LEVELS = 16
 SIGHTINGS = 8
-MOST_LEVELS = 256
 MOST_VARIANTS = 32
 MOST_SPELLINGS = 4096
 _LONGEST_SPELLING = 256
-#: The words of one feature that can have a column, where the policy's rows are dense and where they are sparse.
+#: The levels or words of one feature that can have a column, where the policy's rows are dense and where they are sparse.
 DENSE_WORDS, SPARSE_WORDS = 256, 2048
 
 
 class Levels(Stateful):
-    """The digests of one feature's levels, with their places. The first get one at once; others must recur."""
+    """The digests of one feature's levels or words, with their places. The first get one at once; others must recur."""
 
     def __init__(self, feature: int) -> None:
         self.feature = feature
@@ -28,11 +27,16 @@ class Levels(Stateful):
         #: Whether every level so far has been a number, written as text.
         self.all_numerals = True
 
-    def admits(self, level: str | None) -> bool:
-        """Count a level that has no column, and say whether it has now earned one."""
+    def admits(self, level: str | None, capacity: int, enough: float = SIGHTINGS) -> bool:
+        """Count a level that has no column, and say whether it has now earned one of so many.
+
+        The fewer columns are left, the more often it must recur, so there is long room for a new one that is common.
+        So many sightings are always `enough`.
+        """
         if len(self.places) < EAGER_LEVELS or level is None:
             return True
-        return len(self.places) < MOST_LEVELS and self._sighted(level) >= SIGHTINGS
+        free = 1 - len(self.places) / capacity
+        return free > 0 and self._sighted(level) >= min(1.5 / free**2, enough)
 
     def first_spelling(self, level: str | None, spelling: str | None) -> str | None:
         """How this process first saw a level spelled. That serves only a notice, and is neither saved nor copied."""
@@ -46,21 +50,6 @@ class Levels(Stateful):
             self.sightings.clear()
         self.sightings[level] = self.sightings.get(level, 0) + 1
         return self.sightings[level]
-
-
-class Words(Levels):
-    """The same for the words of a text, or the items of a list.
-
-    The fewer columns are left, the more often a word must recur, so there is long room for a new one that is common.
-    """
-
-    def __init__(self, feature: int, capacity: int) -> None:
-        super().__init__(feature)
-        self.capacity = capacity
-
-    def admits(self, level: str | None) -> bool:
-        free = 1 - len(self.places) / self.capacity
-        return len(self.places) < EAGER_LEVELS or (free > 0 and self._sighted(level) * free**2 >= 1.5)
 
 
 _first_spellings: weakref.WeakKeyDictionary[Levels, dict[str | None, str | None]] = weakref.WeakKeyDictionary()

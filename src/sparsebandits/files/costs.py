@@ -18,13 +18,13 @@ def is_table(costs: Any) -> bool:
 
 
 def read_costs(
-    source: Any, discounts: bool = True, decimal: Decimal | None = None, encoding: str | None = None
+    source: Any, discounts: bool = True, decimal: Decimal | None = None, encoding: str | None = None, requires: bool = True
 ) -> dict[str, dict[str, Any]]:
-    """Each feature's row of a table with `feature`, `cost`, and perhaps `group` and `discounted_cost`.
+    """Each feature's row of a table with `feature`, `cost`, and perhaps `group`, `discounted_cost` and `requires`.
 
     A table of just two columns may call them anything.
     """
-    table = read_table(source, ["feature", "cost", "group"], encoding)
+    table = read_table(source, ["feature", "cost", "group", "requires"], encoding)
     columns, parser = table.frame.columns, ColumnParser(table, decimal)
     if len(columns) != 2 or "cost" in map(str.casefold, columns):
         cost = table.find("cost")
@@ -40,10 +40,17 @@ def read_costs(
     ]
     prices = pl.DataFrame({"cost": costs})
     others = {level_of(c).replace(" ", "_"): c for c in table.frame.columns if c not in columns and discounts}
+    groups, required = (
+        (table.frame[others[key]] if key in others else pl.repeat(None, len(costs), eager=True))
+        .cast(pl.String)
+        .str.strip_chars()
+        .replace("", None)
+        for key in ("group", "requires")
+    )
+    if requires and "requires" in others:
+        prices = prices.with_columns(group=groups, requires=required)
     if discounted := others.get("discounted_cost"):
         lower = parser.numbers(discounted, "A discounted cost must be a number, or blank.")
-        groups = table.frame[others["group"]] if "group" in others else pl.repeat(None, len(costs), eager=True)
-        groups = groups.cast(pl.String).str.strip_chars().replace("", None)
         faults += [
             (discounted, (lower < 0) | (lower > costs), "A discounted cost must lie between 0 and the cost."),
             (discounted, (lower < costs) & groups.is_null(), "A discount needs a group, whose other features earn it."),

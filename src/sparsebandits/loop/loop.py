@@ -83,13 +83,14 @@ class Loop(Stateful):
         """Forget at this pace from now on."""
         if half_life:
             self.policy.fade(1.0)
+        self.problem.half_life = half_life
         self.decay_every = max(round(half_life * _DECAY_STEP), 1) if half_life else 0
         self.decay_factor = 0.5 ** (self.decay_every / half_life) if half_life else 1.0
 
     def set_prices(self, terms: Problem, names: Sequence[Name]) -> None:
         """Buy these features on the terms of another problem from now on."""
         self.encoder.declare(names)
-        for term in ("budget", "costs", "reward_per_cost", "groups", "discounted"):
+        for term in ("budget", "costs", "reward_per_cost", "groups", "discounted", "requires"):
             setattr(self.problem, term, getattr(terms, term))
         self.problem.for_sale = len(names) if terms.is_priced else None
         self.policy.heed_prices()

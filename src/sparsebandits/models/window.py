@@ -1,6 +1,7 @@
 """The rows that experts are fitted on."""
 
 import copy
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,8 +13,15 @@ from sparsebandits.models.sparse.column_moments import ColumnMoments
 from sparsebandits.models.sparse.recent_rows import RecentRows
 from sparsebandits.models.sparse.term_loops import design
 from sparsebandits.models.sparse.terms import Terms
+from sparsebandits.numerics.column_sums import explained
+from sparsebandits.numerics.linear import lengthened
 
+#: A bound on the time of a refit: the arms for each of which an expert does much work.
+MOST_ARMS = 64
+_LEAST_ARM_ROWS = 3
 _LEAST_WEIGHT = 1e-12
+#: Rewards count as one value if rounding them to it would move their mean by no more than this share.
+ROUNDING = 0.01
 
 
 class Window(Stateful):
@@ -75,6 +83,27 @@ class Window(Stateful):
         stored = (rows.starts, rows.columns, rows.values, rows.partial, rows.factors)
         return design(*stored, positions, terms.columns, terms.shapes)[:, :-2]
 
+    def terms(self, compressed: bool) -> Terms:
+        """One term for each column that varies. A long tail may be `compressed`."""
+        terms = self.moments.terms(None, alike=False)
+        is_twin = terms.numbers & 1 == 1
+        return terms.take(np.flatnonzero(~(np.roll(is_twin, -1) if compressed else is_twin)))
+
+    def rows_by_arm(self, most: int = MOST_ARMS) -> dict[int, Indices]:
+        """The rows of each model + 1 that has enough to show a slope, the most played first."""
+        counts, order = np.bincount(self.rows.models), self.rows.models.argsort(kind="stable")
+        lines, ends = np.argsort(-counts, kind="stable")[:most], counts.cumsum()
+        return {line: order[ends[line] - counts[line] : ends[line]] for line in lines[counts[lines] >= _LEAST_ARM_ROWS]}
+
+    def explained(self, groups: Iterable[Indices]) -> Vector:
+        """For each column, the rewards' squares that it alone would explain within these groups of rows."""
+        rows, centres = self.rows, lengthened(self.moments.standard(slice(None))[0], self.problem.width)
+        stored, gains = (rows.starts, rows.columns, rows.values, rows.partial), np.zeros(len(centres))
+        for own in groups:
+            rewards, weights = rows.rewards[own], rows.weights[own]
+            gains += explained(*stored, own, weights, rewards - rewards @ weights / weights.sum(), centres)
+        return gains
+
     def read_values(self, columns: Indices, positions: Indices) -> Matrix:
         """These rising rows × these columns, with NaN for what was not read."""
         chosen = np.zeros(len(self), dtype=bool)
@@ -95,7 +124,12 @@ class Window(Stateful):
         deviation = float(np.sqrt(np.average((rewards - mean) ** 2, weights=weights)))
         return mean, deviation if deviation > 1e-12 * abs(mean) + 1e-100 else 0.0
 
-    def is_two_valued(self) -> bool:
-        """Whether each reward is a success or a failure."""
+    def two_values(self) -> tuple[float, float] | None:
+        """The rewards of a failure and of a success, if every reward is all but one or the other."""
         rewards = self.rows.rewards
-        return bool(np.all((rewards == rewards.min()) != (rewards == rewards.max())))
+        is_high = rewards > rewards.mean()
+        if is_high.all() or not is_high.any():
+            return None
+        low, high = float(np.median(rewards[~is_high])), float(np.median(rewards[is_high]))
+        rounding = np.minimum(np.abs(rewards - low), np.abs(rewards - high)).mean()
+        return (low, high) if rounding <= ROUNDING * (rewards.mean() - low) else None

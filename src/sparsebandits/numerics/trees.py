@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsebandits.core.types import Indices, Matrix, Vector
-from sparsebandits.numerics.jit import compiled
+from sparsebandits.numerics.jit import compiled, helper
 
 Singles: TypeAlias = NDArray[np.float32]
 Nodes: TypeAlias = NDArray[np.int32]
@@ -18,6 +18,35 @@ Tree: TypeAlias = tuple[Nodes, Singles, Nodes, Singles]
 
 LEAF = -1
 _ROWS_AT_ONCE = 256
+# Where the other arms pay more or less than they did in the parent, an arm is expected to follow them this far.
+_SHARED_MOVE = 0.5
+
+
+@helper
+def _threshold(values: Singles, sources: Indices, size: int, draws: Vector) -> np.float32:
+    """Between two rows' values, so that it follows the column's distribution, however skewed. NaN if all are equal."""
+    one, start = values[sources[int(draws[1] * size)]], int(draws[2] * size)
+    for place in range(size):
+        other = values[sources[start + place - size * (start + place >= size)]]
+        if other != one:
+            low, high = min(one, other), max(one, other)
+            threshold = np.float32(low + draws[3] * (high - low))
+            return threshold if threshold < high else np.float32(low)
+    return np.float32(np.nan)
+
+
+@helper
+def _part(order: Indices, sides: Singles, spare: Indices, spans: Indices, node: int, child: int) -> None:
+    """Put a node's rows that go left first, and give each child its span of them."""
+    first, lefts, rights = spans[node, 0], 0, 0
+    for place in range(spans[node, 1]):
+        order[first + lefts] = spare[rights] = order[first + place]
+        lefts += int(sides[place])
+        rights += 1 - int(sides[place])
+    for place in range(rights):
+        order[first + lefts + place] = spare[place]
+    spans[child, 0], spans[child, 1], spans[child, 2] = first, lefts, node
+    spans[child + 1, 0], spans[child + 1, 1], spans[child + 1, 2] = first + lefts, rights, node
 
 
 @compiled
@@ -73,19 +102,10 @@ def grow(
         best_gain, best_column, best_threshold, made = -1.0, LEAF, np.float32(0), 0
         for _ in range(3 * tries if weight >= least and size > 1 and variance > 1e-10 else 0):
             drawn = drawn + 4 if drawn + 8 <= len(draws) else drawn % 7 + 1
-            column, start = urn[int(draws[drawn] * len(urn))], int(draws[drawn + 1] * size)
-            # A threshold between two rows' values follows the column's distribution, however skewed.
-            one = other = points[column, sources[start]]
-            start = int(draws[drawn + 2] * size)
-            for place in range(size):
-                other = points[column, sources[start + place - size * (start + place >= size)]]
-                if other != one:
-                    break
-            if other == one:
+            column = urn[int(draws[drawn] * len(urn))]
+            threshold = _threshold(points[column], sources, size, draws[drawn:])
+            if threshold != threshold:
                 continue
-            low, high = min(one, other), max(one, other)
-            threshold = np.float32(low + draws[drawn + 3] * (high - low))
-            threshold = threshold if threshold < high else low
             left = np.float32(0)
             for place in range(size):
                 sides[place] = points[column, sources[place]] <= threshold
@@ -114,19 +134,111 @@ def grow(
             below[node] = leaf_count
             leaf_count += 1
         else:
-            lefts = rights = 0
-            for place in range(size):
-                order[first + lefts] = spare[rights] = order[first + place]
-                lefts += int(best_sides[place])
-                rights += 1 - int(best_sides[place])
-            for place in range(rights):
-                order[first + lefts + place] = spare[place]
-            spans[nodes, 0], spans[nodes, 1], spans[nodes, 2] = first, lefts, node
-            spans[nodes + 1, 0], spans[nodes + 1, 1], spans[nodes + 1, 2] = first + lefts, rights, node
+            _part(order, best_sides, spare, spans, node, nodes)
             below[node] = nodes
             nodes += 2
         node += 1
     return columns[:nodes], thresholds[:nodes], below[:nodes], leaves[:leaf_count]
+
+
+@compiled
+def grow_by_arm(
+    points: Singles,
+    rows: Indices,
+    arms: Indices,
+    rewards: Vector,
+    weights: Vector,
+    levels: Vector,
+    urn: Indices,
+    tries: int,
+    least: float,
+    shrinkage: float,
+    draws: Vector,
+    gains: Matrix,
+) -> Tree:
+    """As `grow`, where each row has a reward for one of the `arms` only. A split gains what it explains within arms.
+
+    In each node an arm is drawn towards its value in the parent, moved by a share of what the other arms moved there.
+    A leaf has every arm's value, and then the variance of each: an arm with no rows is unsure where others moved much.
+    """
+    count, total = len(levels), len(rows)
+    order, spare, sources, own = np.arange(total), rows.copy(), rows.copy(), arms.copy()
+    sides, best_sides = np.empty(total, np.float32), np.empty(total, np.float32)
+    columns, below = np.empty(2 * total, np.int32), np.empty(2 * total, np.int32)
+    thresholds, spans = np.empty(2 * total, np.float32), np.empty((2 * total, 3), np.intp)
+    values, leaves = np.empty((2 * total, 2 * count), np.float32), np.empty((total, 2 * count), np.float32)
+    held, totals, lefts = np.empty((2, total)), np.empty((count, 2)), np.empty((count, 2))
+    present = np.empty(count, np.intp)
+    spans[0, 0], spans[0, 1], spans[0, 2] = 0, total, 0
+    for arm in range(count):
+        values[0, arm], values[0, count + arm] = levels[arm], 1.0
+    node, nodes, leaf_count, drawn = 0, 1, 0, 0
+    while node < nodes:
+        first, size, parent = spans[node, 0], spans[node, 1], spans[node, 2]
+        moved = weight = variance = 0.0
+        for arm in range(count):
+            totals[arm, 0] = totals[arm, 1] = 0.0
+        for place in range(size):
+            row = order[first + place]
+            sources[place], own[place] = rows[row], arms[row]
+            held[0, place], held[1, place] = rewards[row] - values[parent, arms[row]], weights[row]
+            totals[arms[row], 0] += weights[row] * held[0, place]
+            totals[arms[row], 1] += weights[row]
+            moved, weight = moved + weights[row] * held[0, place], weight + weights[row]
+        here = 0
+        for arm in range(count):
+            others = (moved - totals[arm, 0]) / (weight - totals[arm, 1] + shrinkage) if node else 0.0
+            kept = shrinkage / (totals[arm, 1] + shrinkage)
+            values[node, arm] = values[parent, arm] + kept * (totals[arm, 0] / shrinkage + _SHARED_MOVE * others)
+            doubt = kept**2 * (values[parent, count + arm] + others**2)
+            values[node, count + arm] = doubt if node else 1 / (1 + totals[arm, 1])
+            if totals[arm, 1] > 0:
+                present[here], here = arm, here + 1
+        for place in range(size):
+            error = held[0, place] - totals[own[place], 0] / totals[own[place], 1]
+            held[0, place] = error * held[1, place]
+            variance += error * held[0, place] / weight
+
+        best_gain, best_column, best_threshold, made = -1.0, LEAF, np.float32(0), 0
+        for _ in range(3 * tries if weight >= least and size > 1 and variance > 1e-10 else 0):
+            drawn = drawn + 4 if drawn + 8 <= len(draws) else drawn % 7 + 1
+            column = urn[int(draws[drawn] * len(urn))]
+            threshold = _threshold(points[column], sources, size, draws[drawn:])
+            if threshold != threshold:
+                continue
+            for place in range(here):
+                lefts[present[place], 0] = lefts[present[place], 1] = 0.0
+            for place in range(size):
+                sides[place] = points[column, sources[place]] <= threshold
+                lefts[own[place], 0] += sides[place] * held[0, place]
+                lefts[own[place], 1] += sides[place] * held[1, place]
+            gain = 0.0
+            for place in range(here):
+                arm = present[place]
+                balance = lefts[arm, 1] * (1 - lefts[arm, 1] / totals[arm, 1])
+                gain += lefts[arm, 0] ** 2 / (balance + 0.5)
+                gains[0, column] -= variance * balance / (balance + 0.5)
+            gains[0, column] += gain
+            gains[1, column] += weight
+            if gain > best_gain:
+                best_gain, best_column, best_threshold = gain, column, threshold
+                sides, best_sides = best_sides, sides
+            made += 1
+            if made == tries:
+                break
+
+        columns[node], thresholds[node] = best_column, best_threshold
+        if best_column == LEAF:
+            for output in range(2 * count):
+                leaves[leaf_count, output] = values[node, output]
+            below[node] = leaf_count
+            leaf_count += 1
+        else:
+            _part(order, best_sides, spare, spans, node, nodes)
+            below[node] = nodes
+            nodes += 2
+        node += 1
+    return columns[:nodes], thresholds[:nodes], below[:nodes], leaves[:leaf_count].copy()
 
 
 @compiled

@@ -12,29 +12,26 @@ from sparsebandits.core.examples import Examples
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Reading
-from sparsebandits.core.types import Indices, NonNegative, Random, Vector
+from sparsebandits.core.types import Indices, Matrix, NonNegative, Random, Vector
 from sparsebandits.exploration.optimism import Exploration
 from sparsebandits.models.expert import LATENT_CLASSES
 from sparsebandits.models.mixture.mixture import Mixture
-from sparsebandits.models.non_linear.expert import MOST_ARMS
 from sparsebandits.models.sparse.relevance import relevance
+from sparsebandits.models.window import MOST_ARMS
 from sparsebandits.numerics.linear import lengthened
 from sparsebandits.policies import experts
 from sparsebandits.policies.spike_slab import SpikeSlab
 
-# The share of `spike-slab`'s bonus for a seldom played arm. That bonus is spent where the arm costs least,
-# which is often where it is worst, so the rest is spent as a probability that ignores the context.
-_BONUS, _CURIOSITY = 0.6, 20.0
-# Where one arm wins, every reward teaches every arm. From this weight on that, exploration relies on it.
-_TRUSTED_SHARE = 0.3
-# Optimism then keeps only this share of its width.
+# The share of `spike-slab`'s bonus for a neglected arm, and how many times fewer plays than the average that takes.
+# The experts share strength among arms, so their own doubt does most of the exploring.
+_BONUS, _PATIENCE = 0.35, 0.5
+# Where exactly one arm wins, every reward teaches every arm, and optimism keeps only this share of its width.
 _MULTICLASS_OPTIMISM = 0.3
-# The rows in which all known arms look poor are just those to try the others on. So the
-# share grows by this much for each arm, up to the second.
-_BONUS_AN_ARM, _MOST_BONUS = 0.1, 2.0
-# Trees cannot tell where an arm has gone untried, so non-linear experts also explore as SquareCB does, at this greed.
-# It is greater for those that suppose one winner, which need only to put that to the test.
-_GREED, _MULTICLASS_GREED = 3.0, 50.0
+# But some arm must then win the rounds that the favourite loses. For each such round the bonus is this much for
+# each arm, up to the second.
+_BONUS_AN_ARM, _MOST_BONUS = 0.3, 3.0
+# The experts forget in steps of this many nats, since each is a pass over their rows.
+_FORGETTING_STEP = 0.05
 # Under a budget, the share of the rewards' variance that a feature is worth if only a curve shows it to matter.
 _CURVE_WORTH = 0.1
 # Successes rarer than _RARE call for more reads, as more arms do: as the root of how many times, up to a bound.
@@ -73,6 +70,8 @@ class Auto(SpikeSlab):
         self.buyer: Buyer | None = None
         #: The rows that others decided, since its own last decision.
         self.taught = 0
+        #: In nats: what the experts have yet to forget.
+        self.staleness = 0.0
         self.heed_prices()
 
     def heed_prices(self) -> None:
@@ -98,8 +97,16 @@ class Auto(SpikeSlab):
         return self.buyer.next_features(basket, classes.belief(offer, reward_scale.scale), reward_scale)
 
     def predict(self, offer: Offer) -> tuple[Vector, Vector]:
+        return self._inferred(offer, super().predict(offer))
+
+    def forecast_to_decide(self, offer: Offer) -> tuple[Vector, Vector]:
+        if offer.models is None:
+            return self.predict(offer)
+        return self._inferred(offer, self.own.forecast_to_decide(offer))
+
+    def _inferred(self, offer: Offer, found: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
         """To the other experts an unread feature is at its mean, unless they have often seen it so in such a round."""
-        found, classes = super().predict(offer), self.own.ensemble.latent_classes
+        classes = self.own.ensemble.latent_classes
         if self.buyer and isinstance(classes, LatentClasses) and offer.reading and self._may_overrule(LATENT_CLASSES):
             reward_scale = self._reward_scale(self.own)
             belief = classes.belief(offer, reward_scale.scale)
@@ -151,6 +158,7 @@ class Auto(SpikeSlab):
         if example.model != JOINT_MODEL and example.note is not None and example.note[0] != example.arm:
             self.own.observe_non_greedy(reward, example.note[1])
         super().learn(example, reward)
+        self._forget(self.forecaster(example.model == JOINT_MODEL), 1)
 
     def learn_many(self, examples: Examples, rewards: Vector) -> None:
         if self.buyer is not None:  # it counts what was read, round by round
@@ -162,22 +170,29 @@ class Auto(SpikeSlab):
                 if note is not None and note[0] != arm:
                     self.own.observe_non_greedy(reward, note[1])
         super().learn_many(examples, rewards)
+        self._forget(self.own, len(rewards))
+
+    def _forget(self, mixture: Mixture, rewards: int) -> None:
+        """Where the world has changed for good, the experts must not go on fitting the old one."""
+        if mixture.is_changing():
+            self.staleness += min(rewards * mixture.tracker.forgetting(), 1.0)
+            if self.staleness > _FORGETTING_STEP:
+                self.fade(math.exp(-self.staleness))
+                self.staleness = 0.0
 
     def forecaster(self, joint: bool) -> Mixture:
         return self.joint if joint else self.own
 
-    def exploration(self, arms: int) -> Exploration:
-        apart, multiclass = self.own.non_linear_weights()
-        trust = min(multiclass / _TRUSTED_SHARE, 1.0) * self.own.ensemble.trust() if multiclass else 0.0
-        greed = 1 / (trust / _MULTICLASS_GREED + (1 - trust) / _GREED)
-        bonus = trust * min(_BONUS_AN_ARM * arms, _MOST_BONUS) + (1 - trust) * _BONUS
-        return Exploration(
-            width=self.width * (trust * _MULTICLASS_OPTIMISM + 1 - trust),
-            bonus=bonus * self.own.noise(),
-            curiosity=_CURIOSITY * (1 - trust),
-            inverse_gap=apart + multiclass,
-            greed=greed * math.sqrt(self.own.ensemble.count / arms) / (self.learner.scale or 1.0),
-        )
+    def exploration(self, offer: Offer, means: Matrix) -> Exploration:
+        (noises, likeness), trust = self.own.tracker.experience(offer, means), self.own.multiclass_trust()
+        patience = max(offer.arms * _PATIENCE, 1.0)
+        if not trust:
+            return Exploration(self.width, _BONUS * noises, likeness, patience)
+        glm = self.own.ensemble.glm
+        lost = trust * np.clip(1 - (means.max(axis=1, keepdims=True) - glm.floor) / glm.unit, 0, 1) ** 2
+        bonuses = np.maximum(lost * min(_BONUS_AN_ARM * offer.arms, _MOST_BONUS), _BONUS)
+        width = self.width * (1 - trust * (1 - _MULTICLASS_OPTIMISM))
+        return Exploration(width, bonuses * noises, likeness, patience ** (1 - trust))
 
     def outlook(self) -> tuple[Vector, float, float]:
         variances, prior_variance, pace = super().outlook()

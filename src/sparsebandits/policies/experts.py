@@ -12,7 +12,7 @@ from sparsebandits.models.mixture.ensemble import Ensemble
 from sparsebandits.models.mixture.sparse_expert import SparseExpert
 from sparsebandits.models.non_linear.expert import NonLinear
 from sparsebandits.models.non_linear.foreign_regressor import ForeignMethod
-from sparsebandits.models.non_linear.forest import Forest
+from sparsebandits.models.non_linear.forest import Forest, MulticlassForest
 from sparsebandits.models.non_linear.kernel_machine import KernelMachine
 from sparsebandits.models.non_linear.multiclass import Multiclass
 from sparsebandits.models.non_linear.subspace_process import SubspaceProcess
@@ -24,7 +24,7 @@ Makers = dict[str, Callable[[], Expert]]
 _FOR_ALL: Makers = {"forest": lambda: NonLinear(Forest()), "kernel": lambda: NonLinear(KernelMachine())}
 _FOR_ARM_FEATURES: Makers = {"subspace": lambda: NonLinear(SubspaceProcess())}
 _FOR_A_SHARED_CONTEXT: Makers = {
-    "multiclass-forest": lambda: Multiclass(Forest(), guide="multiclass-kernel"),
+    "multiclass-forest": lambda: Multiclass(MulticlassForest(), guide="multiclass-kernel"),
     "multiclass-kernel": lambda: Multiclass(KernelMachine()),
 }
 NAMES = (SPARSE, GLM, *_FOR_ALL, *_FOR_ARM_FEATURES, *_FOR_A_SHARED_CONTEXT, LATENT_CLASSES)

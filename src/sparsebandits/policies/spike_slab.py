@@ -93,11 +93,11 @@ class SpikeSlab(Policy):
 
     def ranker(self, offer: Offer) -> Callable[[Indices, Vector], Choice]:
         """The first slot's forecasts serve for all. With no note, the columns' scales come from the played arms."""
-        (means, deviations), terms = self.predict(offer), (*Exploration(float(self.width)),)
+        (means, deviations), terms = self.predict(offer), Exploration(float(self.width))
 
         def choice(left: Indices, waiting: Vector) -> Choice:
             forecasts = means[left][None], deviations[left][None]
-            return Choice(optimistic_probabilities(*forecasts, left[:0], self.counts, waiting, terms)[0])
+            return Choice(optimistic_probabilities(*forecasts, left[:0], self.counts, waiting, *terms)[0])
 
         return choice
 
@@ -105,13 +105,18 @@ class SpikeSlab(Policy):
         """Rounds × arms of means, and of probabilities."""
         if offer.models is None:
             self.learner.watch(offer)
+        means, deviations = (part.reshape(offer.rounds, -1) for part in self.forecast_to_decide(offer))
+        if offer.models is None:
             # Under a budget a feature teaches only while it is read, so each look has to count for more.
             terms = Exploration(self.width * (1.0 if offer.reading is None else 1.5))
         else:
-            terms = self.exploration(offer.arms)
-        (means, deviations), (waiting, arms) = self.predict(offer), offer.outstanding()
-        means, deviations = means.reshape(offer.rounds, -1), deviations.reshape(offer.rounds, -1)
-        return means, optimistic_probabilities(means, deviations, arms, self.counts, waiting, (*map(float, terms),))
+            terms = self.exploration(offer, means)
+        waiting, arms = offer.outstanding()
+        return means, optimistic_probabilities(means, deviations, arms, self.counts, waiting, *terms)
+
+    def forecast_to_decide(self, offer: Offer) -> tuple[Vector, Vector]:
+        """As `predict`, but it may leave a trace."""
+        return self.predict(offer)
 
     def learn(self, example: Example, reward: float) -> None:
         if example.model != JOINT_MODEL:
@@ -136,9 +141,9 @@ class SpikeSlab(Policy):
         """What forecasts and learns the rewards of arms with features, or else of arms that share a context."""
         return self.learner
 
-    def exploration(self, arms: int) -> Exploration:
-        """How to explore so many arms that share a context."""
-        return Exploration(self.width, self.learner.noise())
+    def exploration(self, offer: Offer, means: Matrix) -> Exploration:
+        """How to explore arms that share a context, and have these rounds × arms of means."""
+        return Exploration(float(self.width), np.full((1, 1), self.learner.noise()))
 
     def outlook(self) -> tuple[Vector, float, float]:
         """The share of the variance that each feature should explain, the prior's share, and the pace of learning."""

@@ -10,7 +10,7 @@ TYPES: dict[str, tuple[str, str]] = {
         tallies created timeline usual receipts silence held retracted must_relearn excused pruned"""),
     "pruned": ("agent.state:Pruned", "before learner"),
     "settings": ("agent.settings:Settings", """arms policy policy_given seed features budget costs explore expire_after
-        default_reward max_pending half_life kinds reward_per_cost discounts combine"""),
+        default_reward max_pending half_life kinds reward_per_cost discounts requires combine"""),
     "ledger": ("agent.ledger:Ledger", """issued waiting pending blocks first_numbers tokens expired_bits expired
         conflicts before_call marks"""),
     "pending": ("agent.ledger:Pending", "arm made_at reward"),
@@ -36,7 +36,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "played": ("loop.turns:Played", "example time"),
     "offsets": ("loop.offsets:Offsets", "rewarded carry_level blank"),
     "problem": ("core.problem:Problem", """features arms horizon budget costs box owners reward_per_cost groups
-        discounted for_sale slot_columns"""),
+        discounted requires for_sale slot_columns half_life"""),
     "order": ("acquisition.order:Order", "context arms arm_features held ticket bought asked earlier"),
     "reading": ("core.records:Reading", "features note"),
     "example": ("core.records:Example", "values columns width model reading note arm weight offset"),
@@ -49,7 +49,6 @@ TYPES: dict[str, tuple[str, str]] = {
         met full_reads numeric numeric_features number_places missing_places moments levels spellings words guessed"""),
     "levels": ("features.vocabulary:Levels", "feature places sightings firsts variants all_numerals"),
     "notation": ("files.notation:Notation", "unit decimal dates"),
-    "words": ("features.vocabulary:Words", "capacity"),
     "ranges": ("features.ranges:Ranges", "names table"),
     "matrix-encoder": ("features.matrix_encoder:MatrixEncoder", """problem plain_columns missing_columns last_seen
         known_columns ranges"""),
@@ -58,7 +57,7 @@ TYPES: dict[str, tuple[str, str]] = {
 
     "policy": ("core.policy:Policy", "problem rng"),
     "spike-slab": ("policies.spike_slab:SpikeSlab", "width learner search counts"),
-    "auto": ("policies.auto:Auto", "without regressors own joint buyer taught"),
+    "auto": ("policies.auto:Auto", "without regressors own joint buyer taught staleness"),
     "fair-policy": ("policies.forced_exploration:ForcedExploration", """level early counts count mean squares
         sums is_fading"""),
     "uniform": ("policies.baselines:Uniform", ""),
@@ -99,9 +98,11 @@ TYPES: dict[str, tuple[str, str]] = {
     "dense-rival": ("models.sparse.dense:DenseRival", "model log_odds variance"),
     "common-factor": ("models.sparse.factor:CommonFactor", "products squares"),
 
-    "mixture": ("models.mixture.mixture:Mixture", "ensemble rewards review"),
+    "mixture": ("models.mixture.mixture:Mixture", "ensemble rewards review tracker latest"),
+    "tracker": ("models.drift.tracker:Tracker", "leading priors tallies means covariances scores shares"),
+    "leading-terms": ("models.drift.leading_terms:LeadingTerms", "terms shares is_joint"),
     "ensemble": ("models.mixture.ensemble:Ensemble", """window experts unweighted stacking importance multiclass weights
-        count reviewed fitted queue unscored relevance"""),
+        count reviewed fitted queue unscored relevance leading"""),
     "multiclass-test": ("models.non_linear.multiclass_test:MulticlassTest", "against"),
     "draft": ("models.mixture.background_review:BackgroundReview", "ensemble is_begun later faded=decayed"),
     "foreign-method": ("models.non_linear.foreign_regressor:ForeignMethod", "regressor fits inputs"),
@@ -122,6 +123,7 @@ TYPES: dict[str, tuple[str, str]] = {
         log_chances=log_probabilities rewards variances"""),
     "codes": ("acquisition.latent.codes:Codes", "columns thresholds features first_cuts ranks sizes starts"),
     "forest": ("models.non_linear.forest:Forest", "inputs gains starts trees"),
+    "multiclass-forest": ("models.non_linear.forest:MulticlassForest", ""),
     "kernel-machine": ("models.non_linear.kernel_machine:KernelMachine", """metric ridge freedom centres norms duals
         levels signal usual_spread=usual_deviation roots"""),
     "gradient-metric": ("models.non_linear.gradient_metric:GradientMetric", """inputs slopes leading correlations

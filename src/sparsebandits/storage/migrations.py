@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from sparsebandits.features import digests
+from sparsebandits.models.drift.tracker import Tracker
+from sparsebandits.models.sparse.terms import Terms
 from sparsebandits.numerics.cholesky import roots_of
 from sparsebandits.numerics.standardising import RANGE_FIELDS
 from sparsebandits.storage.codec import Fields, Reader, Writer
@@ -111,6 +113,9 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
     ledger |= {"waiting": len(ledger["pending"]), "blocks": [], "conflicts": 0, "marks": bytearray()}
     ledger["before_call"] = ledger["issued"]
     _hear_silence(agent.fields)
+    agent.fields["settings"].fields["requires"] = None
+    for problem in [part for part in objects if part.type == "problem"]:
+        problem.fields |= {"requires": None, "half_life": agent.fields["settings"].fields["half_life"]}
     agent.fields["receipts"] = Stored("receipts", {"runs": OrderedDict()})
     for loop in [part for part in objects if part.type == "loop"]:
         _give_guards(loop.fields)
@@ -126,7 +131,9 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
                 example.fields["offset"] = reward - taught
             fields["held"] = [(example, reward) for example, reward, _ in fields["held"]]
         if part.type in ("levels", "words"):
+            part.type = "levels"
             fields.pop("spellings", None)
+            fields.pop("capacity", None)
             fields |= {"all_numerals": False, "firsts": {}, "variants": {}}
             for counts in ("places", "sightings"):
                 fields[counts] = {key if key is None else digests.digest(key): n for key, n in fields[counts].items()}
@@ -144,6 +151,15 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
             fields["roots"] = None if (explained := fields.pop("explained")) is None else roots_of(explained)
         if part.type in ("history", "row-sample", "telling-rows"):
             part.type, part.fields = "row-store", _as_row_store(fields)
+        if part.type == "settings":
+            fields["requires"] = None
+        if part.type == "auto":
+            fields["staleness"] = 0.0
+        if part.type == "one-winner" and fields["regressor"].type == "forest":
+            fields["regressor"].type = "multiclass-forest"
+        if part.type == "curved" and fields["regressor"].type == "forest":
+            for leaves in (trees := fields["regressor"].fields["trees"])[3:]:  # each gains a variance
+                trees[3] = np.hstack([leaves, np.zeros_like(leaves)])
         if part.type == "draft":
             fields["ensemble"] = fields.pop("mixture").fields["ensemble"]
 
@@ -248,6 +264,8 @@ def _name_experts(mixture: Stored) -> None:
             part.fields.pop(shared, None)
         if part.fields.get("guide"):
             part.fields["guide"] = "multiclass-kernel"
+    tracker = vars(blank := Tracker()) | {"leading": Stored("leading-terms", dict(vars(blank.leading)))}
+    tracker["leading"].fields["terms"] = Stored("terms", vars(Terms.none()))
     ensemble = {key: old[key] for key in ("window", "stacking", "count", "reviewed", "unscored")} | {
         "experts": dict(zip(names, old["experts"], strict=True)),
         "weights": dict(zip(names, old["weights"], strict=True)),
@@ -257,8 +275,10 @@ def _name_experts(mixture: Stored) -> None:
         "importance": old["shuffling"],
         "multiclass": Stored("multiclass-test", {"against": old["upsets"]}),
         "relevance": old["chances"],
+        "leading": tracker["leading"],
     }
     mixture.fields = {"ensemble": Stored("ensemble", ensemble), "rewards": old["rewards"], "review": old["draft"]}
+    mixture.fields |= {"tracker": Stored("tracker", tracker), "latest": None}
 
 
 #: Step n takes format n + 1 to the next. Each changes, in place, the agent and the list of all its objects.

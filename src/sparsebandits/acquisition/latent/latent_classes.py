@@ -15,8 +15,8 @@ from sparsebandits.core.records import Offer
 from sparsebandits.core.types import Indices, Vector
 from sparsebandits.models.expert import SPARSE, Expert, no_view
 from sparsebandits.models.mixture.sparse_expert import SparseExpert
-from sparsebandits.models.non_linear.expert import FIRST_FIT, MOST_ARMS, MOST_INPUTS
-from sparsebandits.models.window import Window
+from sparsebandits.models.non_linear.expert import FIRST_FIT, MOST_INPUTS
+from sparsebandits.models.window import MOST_ARMS, Window
 from sparsebandits.numerics.linear import lengthened
 from sparsebandits.numerics.trees import Singles
 
@@ -92,19 +92,17 @@ class LatentClasses(Expert):
         stored, arms = window.rows, int(window.rows.models.max())
         cells = float(np.minimum(np.diff(stored.starts), CLASS_FEATURES) @ stored.weights) + 1
         kept = np.flatnonzero(window.rng.random(len(window)) < stored.weights * min(_CLASS_CELLS / cells, 1))
-        rewards, columns, is_binary = stored.rewards[kept], self._columns(window), window.is_two_valued()
+        rewards, columns, values = stored.rewards[kept], self._columns(window), window.two_values()
         expected, self.model = self._expected(window, kept), None
         if len(kept) < FIRST_FIT or not (2 <= arms <= MOST_ARMS and len(columns) and rewards.std()):
             return
-        self.floor, self.unit = map(
-            float, (rewards.min(), np.ptp(rewards)) if is_binary else (rewards.mean(), rewards.std())
-        )
+        self.floor, self.unit = map(float, (values[0], np.ptp(values)) if values else (rewards.mean(), rewards.std()))
         played, scaled = np.eye(arms, dtype=np.float32)[stored.models[kept] - 1], (rewards - self.floor) / self.unit
         self.linear = (
-            None if self.is_multiclass and is_binary else Linear.frozen(sparse.learner, arms, self.floor, self.unit)
+            None if self.is_multiclass and values else Linear.frozen(sparse.learner, arms, self.floor, self.unit)
         )
         if self.linear is None:
-            outcomes: Outcomes = Winners(played, scaled, expected)
+            outcomes: Outcomes = Winners(played, 1.0 * (scaled > 0.5), expected)
         else:
             outcomes = Amounts(played, scaled - np.vecdot(played, self.linear.of_rows(window, kept)))
         relevance, owners = lengthened(self.relevance, window.problem.features), window.problem.owners[0, columns]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -15,7 +16,7 @@ from sparsebandits.models.glm.effect_loops import FIRST_COLUMN
 from sparsebandits.models.glm.effect_terms import EffectTerms, Expanded
 from sparsebandits.models.glm.hierarchy import Hierarchy
 from sparsebandits.models.glm.likelihoods import BERNOULLI, GAMMA, GAUSSIAN
-from sparsebandits.models.window import Window
+from sparsebandits.models.window import ROUNDING, Window
 
 # Arms × terms. Past it the last columns are left to the other experts.
 _MOST_EFFECTS = 1_000_000
@@ -43,6 +44,13 @@ class HierarchicalGLM(Expert):
         """Whether it takes the rewards for successes and failures."""
         return bool(self.parts) and self.parts[0].likelihood == BERNOULLI
 
+    def targets(self, rewards: Any) -> Any:
+        """One reward or many in the parts' units. Where there is a floor, 0 is a failure."""
+        targets = (rewards - self.floor) / self.unit
+        if not self.has_floor():
+            return targets
+        return 1.0 * (targets > 0.5) if len(self.parts) == 1 else targets * (targets > ROUNDING)
+
     def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
         if not self.parts:
             return no_view(offer)
@@ -56,7 +64,7 @@ class HierarchicalGLM(Expert):
         self._reach(example.model + 1)
         stored = np.array([0, len(example.values)]), example.columns, example.values
         rows = self.terms.of_rows(*stored, np.array([example.reading is not None]), self.parts[0].means.shape[1])
-        facts = np.array([[example.model + 1, (reward - self.floor) / self.unit, example.weight]])
+        facts = np.array([[example.model + 1, self.targets(reward), example.weight]])
         self.made.append(self.floor + self.unit * math.prod(part.update(rows, facts).item() for part in self.parts))
 
     def update_many(self, examples: Examples, rewards: Vector, is_used: Mask) -> None:
@@ -67,7 +75,7 @@ class HierarchicalGLM(Expert):
         if self.parts and len(used):
             own = examples.take(used)
             rows = self.terms.of_offer(own.offer(), self.parts[0].means.shape[1])
-            facts = np.column_stack([own.models + 1, (rewards[used] - self.floor) / self.unit, own.weights])
+            facts = np.column_stack([own.models + 1, self.targets(rewards[used]), own.weights])
             made[used] = self.floor + self.unit * np.prod([part.update(rows, facts) for part in self.parts], axis=0)
         self.made += made.tolist()
 
@@ -117,16 +125,17 @@ class HierarchicalGLM(Expert):
         rewards, (mean, deviation) = window.rows.rewards, window.reward_scale()
         if not deviation:
             return
-        floor, paid = float(rewards.min()), rewards > rewards.min()
-        share = float(paid.mean())
-        if window.is_two_valued():
-            wanted, unit = [BERNOULLI], float(np.ptp(rewards))
-        elif share < 1 - _FLOOR_SHARE and np.count_nonzero(~paid) > 2:
+        values, floor = window.two_values(), float(np.quantile(rewards, _FLOOR_SHARE / 2, method="lower"))
+        paid = rewards > (sum(values) / 2 if values else floor + ROUNDING * max(mean - floor, 0))
+        share, rounding = float(paid.mean()), np.abs(rewards[~paid] - floor).sum() / len(rewards)
+        if values:
+            wanted, floor, unit = [BERNOULLI], values[0], values[1] - values[0]
+        elif 0 < share < 1 - _FLOOR_SHARE and np.count_nonzero(~paid) > 2 and rounding <= ROUNDING * (mean - floor):
             wanted, unit = [BERNOULLI, GAMMA], float(rewards[paid].mean()) - floor
         else:
             wanted, floor, unit = [GAUSSIAN], mean, deviation
-        has_moved = floor != self.floor if BERNOULLI in wanted else abs(floor - self.floor) > 10 * unit
-        has_grown = unit != self.unit if wanted == [BERNOULLI] else not 1 / 3 < unit / self.unit < 3
+        has_moved = abs(floor - self.floor) > (ROUNDING * share if BERNOULLI in wanted else 10) * unit
+        has_grown = abs(unit - self.unit) > ROUNDING * unit if values else not 1 / 3 < unit / self.unit < 3
         if wanted != [part.likelihood for part in self.parts] or has_moved or has_grown:
             self.parts = [Hierarchy(name, math.log(share / (1 - share)) * (name == BERNOULLI)) for name in wanted]
             self.floor, self.unit, self.terms.fixed = floor, unit, 0
@@ -146,12 +155,12 @@ class HierarchicalGLM(Expert):
 
     def _data(self, window: Window, chosen: Mask) -> list[tuple[Hierarchy, tuple[Expanded, Indices, Vector, Vector]]]:
         """Each part, with the terms, lines, targets and weights of those chosen rows that it learns from."""
-        found, targets = [], (window.rows.rewards - self.floor) / self.unit
+        found, targets = [], self.targets(window.rows.rewards)
         for part in self.parts:
             taken = chosen & (targets > 0) if part.likelihood == GAMMA else chosen
             if not taken.any():
                 continue
             rows = self.terms.of_rows(*window.rows.cells_of(taken), window.rows.partial[taken], part.means.shape[1])
-            seen = np.sign(np.maximum(targets, 0)) if part.likelihood == BERNOULLI else targets
+            seen = np.sign(targets) if part.likelihood == BERNOULLI else targets
             found.append((part, (rows, window.rows.models[taken], seen[taken], window.rows.weights[taken])))
         return found

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from sparsebandits.core.examples import Examples
 from sparsebandits.core.records import JOINT_MODEL, Example, Offer
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Mask, Vector
+from sparsebandits.models.drift.tracker import Tracker
 from sparsebandits.models.expert import GLM, LATENT_CLASSES, SPARSE, Expert
 from sparsebandits.models.mixture.background_review import BackgroundReview
 from sparsebandits.models.mixture.ensemble import BATCH_GROWTH, LEAST_STEP, MOST_STEP, SKIM_FROM, Ensemble
@@ -22,8 +24,12 @@ _BACKGROUND_FROM, _BACKGROUND_ROWS = 8192, 256
 _YOUNG_ARM = 10
 # Under prices, a warm start that makes up this share of the rows leaves the classes alone in charge for a while.
 _HISTORY_SHARE = 0.25
+# The multiclass experts are relied on in full from this weight.
+_TRUSTED_SHARE = 0.3
 # What the experts work out for so many rows stays in the processor's cache.
 _ROWS_AT_ONCE = 1024
+# Of a batch, the tracker sees only the last rows: this many, and no more than take so many forecasts.
+_TRACKED_ROWS, _TRACKED_FORECASTS = 4096, 200_000
 
 
 class Mixture(Stateful):
@@ -37,6 +43,9 @@ class Mixture(Stateful):
         #: The rewards of each named arm. The last place serves all later ones.
         self.rewards: Vector = np.zeros(1)
         self.review: BackgroundReview | None = None
+        self.tracker = Tracker()
+        #: The context, the models and the blend of the last decision, while nothing has been learned since.
+        self.latest: tuple[Vector, Indices, Vector] | None = None
 
     def set_expert(self, name: str, expert: Expert | None) -> None:
         """Take on an expert if there is none of this name, or with None let it go."""
@@ -45,10 +54,59 @@ class Mixture(Stateful):
             self.ensemble.set_expert(name, expert)
 
     def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
+        """The blend, corrected for what has changed of late."""
+        return self._corrected(offer, *self._blend(offer, with_deviations))
+
+    def forecast_to_decide(self, offer: Offer) -> tuple[Vector, Vector]:
+        """The same, and if the reward comes next, it will not have to be forecast again."""
+        means, deviations = self._blend(offer)
+        if offer.models is not None and offer.rounds == 1:
+            self.latest = offer.rows[0].copy(), offer.models.copy(), means.copy()
+        return self._corrected(offer, means, deviations)
+
+    def _corrected(self, offer: Offer, means: Vector, deviations: Vector) -> tuple[Vector, Vector]:
+        if not self.is_changing():
+            return means, deviations
+        shifts, variances = self.tracker.corrections(offer, self._standardised(means))
+        return means + shifts, np.sqrt(deviations**2 + variances)
+
+    def is_changing(self) -> bool:
+        """Whether the recent errors show a change. A half-life that was given overrules them."""
+        return self.ensemble.window.problem.half_life is None and bool(self.tracker.shares.any())
+
+    def _standardised(self, means: Vector) -> Vector:
+        learner = self.ensemble.sparse.learner
+        return (means - learner.centre) / (learner.scale or 1.0)
+
+    def _track(self, rows: Offer, models: Indices, made: Vector, rewards: Vector, weights: Vector) -> None:
+        if self.tracker.leading is not self.ensemble.leading:
+            self.tracker.follow(self.ensemble.leading)
+        self.tracker.update(rows, models + 1, self._standardised(made), rewards - made, weights)
+
+    def _track_one(self, example: Example, reward: float) -> None:
+        """Before the experts learn the reward, so that their error on it is honest."""
+        models, latest = np.array([example.model]), self.latest
+        own = None if example.model == JOINT_MODEL else models
+        row = Offer(example.values[None], example.columns, example.width, own, example.reading)
+        is_latest = latest is not None and np.array_equal(latest[0], example.values)
+        made = latest[2][latest[1] == example.model] if latest and is_latest else np.zeros(0)
+        made = made if len(made) == 1 else self._blend(row, with_deviations=False)[0]
+        self._track(row, models, made, np.array([reward]), np.array([example.weight], dtype=float))
+
+    def _track_last(self, examples: Examples, rewards: Vector) -> None:
+        """After the experts have learned these rewards, or both would make up for the same errors."""
+        last = slice(-min(_TRACKED_ROWS, max(_TRACKED_FORECASTS // len(self.rewards), 1)), None)
+        examples, rewards = examples.take(last), rewards[last]
+        (models, places), rows = np.unique(examples.models, return_inverse=True), examples.offer()
+        means = self._blend(replace(rows, models=models, rounds=len(rewards)), with_deviations=False)[0]
+        made = means.reshape(len(rewards), -1)[np.arange(len(rewards)), places]
+        self._track(rows, examples.models, made, rewards, examples.weights)
+
+    def _blend(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
         """The experts' forecasts, blended. Where one has no view of an arm, a linear one stands in."""
         ensemble, step = self.ensemble, max(_ROWS_AT_ONCE * offer.rounds // offer.rows.shape[0], 1)
         if offer.rounds > step:
-            parts = [self.forecast(offer.part(at, at + step), with_deviations) for at in range(0, offer.rounds, step)]
+            parts = [self._blend(offer.part(at, at + step), with_deviations) for at in range(0, offer.rounds, step)]
             means, deviations = np.hstack(parts)
             return means, deviations
         weights = {name: weight for name, weight in ensemble.weights.items() if weight}
@@ -68,15 +126,18 @@ class Mixture(Stateful):
         """The standard deviation of what it cannot explain."""
         return self.ensemble.stacking.error() or self.ensemble.sparse.learner.noise()
 
-    def non_linear_weights(self) -> tuple[float, float]:
-        """The weight of the non-linear experts that fit each arm apart, and that of the multiclass ones."""
-        weighted = list(zip(self.ensemble.experts.values(), self.ensemble.weights.values(), strict=True))
-        multiclass = sum(weight for expert, weight in weighted if expert.is_multiclass)
-        return sum(weight for expert, weight in weighted if not expert.is_linear) - multiclass, min(multiclass, 1.0)
+    def multiclass_trust(self) -> float:
+        """From 0 to 1, how far to rely on exactly one arm's paying in each round."""
+        ensemble = self.ensemble
+        weight = sum(weight for name, weight in ensemble.weights.items() if ensemble.experts[name].is_multiclass)
+        return min(weight / _TRUSTED_SHARE, 1.0) * ensemble.trust() if weight else 0.0
 
     def update(self, example: Example, reward: float) -> None:
         """Learn one reward."""
         ensemble = self.ensemble
+        if ensemble.sparse.learner.scale:  # until two rewards differ, an error says only how far they are from 0
+            self._track_one(example, reward)
+        self.latest = None
         if example.reading is None and len(held := example.values.nonzero()[0]) < len(example.values):
             example.values, example.columns = example.values[held], example.columns[held]
         is_young = False
@@ -113,6 +174,8 @@ class Mixture(Stateful):
             else:
                 while ensemble.queue or ensemble.is_review_due():
                     ensemble.step()
+        self.latest = None
+        self._track_last(examples, rewards)
 
     def _count_rewards(self, models: Indices) -> Mask:
         """Count these arms' rewards, and say of each whether its arm was young until then."""
@@ -126,7 +189,7 @@ class Mixture(Stateful):
     def observe_non_greedy(self, reward: float, greedy_mean: float) -> None:
         """Count the reward of an arm that was played though the greedy arm was expected to pay more."""
         if (glm := self.ensemble.glm).has_floor():
-            self.ensemble.multiclass.observe(reward > glm.floor, (greedy_mean - glm.floor) / glm.unit)
+            self.ensemble.multiclass.observe(glm.targets(reward) > 0, (greedy_mean - glm.floor) / glm.unit)
 
     def leave_history(self, rows: float) -> None:
         """Hear that the last rows were another's. They read more, so they do not show who can forecast from less."""

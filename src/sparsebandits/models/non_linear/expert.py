@@ -11,19 +11,18 @@ from sparsebandits.models.expert import Expert, no_view
 from sparsebandits.models.non_linear.regressor import Regressor, Task
 from sparsebandits.models.sparse.terms import Terms
 from sparsebandits.models.window import Window
-from sparsebandits.numerics.column_sums import explained
-from sparsebandits.numerics.linear import carried, lengthened
+from sparsebandits.numerics.linear import carried
 
-# Fewer rows than these cannot show a curve, in all or for one arm.
-FIRST_FIT, _LEAST_ARM_ROWS = 24, 6
-# These bound the time of a refit: the arms that are fitted, the inputs, and rows × inputs.
-MOST_ARMS, MOST_INPUTS, _INPUT_CELLS = 64, 400, 1_200_000
+# Fewer rows than this cannot show a curve.
+FIRST_FIT = 24
+# These bound the time of a refit: the inputs, and rows × inputs.
+MOST_INPUTS, _INPUT_CELLS = 400, 1_200_000
 NO_OUTPUT = -1
 _BLIND_ROWS = 20
 
 
 class NonLinear(Expert):
-    """Fits each arm's rewards apart, but for what is learned of the inputs. An unread input is at its mean."""
+    """Gives its regressor a task for each arm. An unread input is at its mean."""
 
     def __init__(self, regressor: Regressor) -> None:
         self.regressor = regressor
@@ -88,40 +87,30 @@ class NonLinear(Expert):
 
     def tasks(self, window: Window, rewards: Vector, experts: Mapping[str, Expert]) -> tuple[Indices, list[Task]]:
         """What to fit to these standardised rewards, and the output that each model then has."""
-        return _tasks_by_arm(window, rewards)
+        return _tasks_by_arm(window, rewards, self.regressor.most_tasks)
 
     def _inputs(self, window: Window) -> Terms:
         """A term for each column of a feature or a slot; of too many, those in use and those that explain most."""
-        terms = window.moments.terms(None, alike=False)
-        is_twin = terms.numbers & 1 == 1
-        unwanted = np.roll(is_twin, -1) if self.regressor.wants_compressed else is_twin
+        terms = window.terms(self.regressor.wants_compressed)
         owners = window.problem.owners[:, terms.columns]
         is_input = (owners[0] != NO_FEATURE) | np.isin(terms.columns, window.problem.slot_columns)
-        terms = terms.take(np.flatnonzero(~unwanted & is_input & (owners[1] == NO_FEATURE)))
+        terms = terms.take(np.flatnonzero(is_input & (owners[1] == NO_FEATURE)))
         room = min(MOST_INPUTS, _INPUT_CELLS // len(window))
         if len(terms) <= room:
             return terms
-        rows, centres = window.rows, lengthened(window.moments.standard(slice(None))[0], window.problem.width)
-        stored, gains = (rows.starts, rows.columns, rows.values, rows.partial), np.zeros(len(centres))
-        for task in _tasks_by_arm(window, rows.rewards)[1]:
-            left = task.targets[:, 0] - np.average(task.targets[:, 0], weights=task.weights)
-            gains += explained(*stored, task.rows, task.weights, left, centres)
-        scores = gains[terms.columns]
+        scores = window.explained(window.rows_by_arm().values())[terms.columns]
         if len(self.terms):
             in_use = carried(self.regressor.importance(), self.terms.numbers, terms.numbers)
             scores[np.argsort(-in_use, kind="stable")[: room // 4]] = np.inf
         return terms.take(np.sort(np.argsort(-scores, kind="stable")[:room]))
 
 
-def _tasks_by_arm(window: Window, rewards: Vector) -> tuple[Indices, list[Task]]:
+def _tasks_by_arm(window: Window, rewards: Vector, most: int) -> tuple[Indices, list[Task]]:
     """A task for each of the most played models."""
-    rows, counts = window.rows, np.bincount(window.rows.models)
-    lines = np.argsort(-counts, kind="stable")[:MOST_ARMS]
-    lines = lines[counts[lines] >= _LEAST_ARM_ROWS]
-    outputs = np.full(len(counts) + 1, NO_OUTPUT)
-    outputs[lines] = np.arange(len(lines))
+    rows, by_arm = window.rows, window.rows_by_arm(most)
+    outputs = np.full(rows.models.max() + 2, NO_OUTPUT)
+    outputs[list(by_arm)] = np.arange(len(by_arm))
     # Later rows were chosen for being good, so the first tell best what an untried place pays.
-    blind = slice(_BLIND_ROWS + 2 * len(counts))
+    blind = slice(_BLIND_ROWS + 2 * (len(outputs) - 1))
     level = np.average(rewards[blind], weights=rows.weights[blind], keepdims=True)
-    owned = (np.flatnonzero(rows.models == line) for line in lines)
-    return outputs, [Task(own, rewards[own, None], rows.weights[own], level) for own in owned]
+    return outputs, [Task(own, rewards[own, None], rows.weights[own], level) for own in by_arm.values()]

@@ -7,9 +7,9 @@ import numpy as np
 
 from sparsebandits.core.types import Indices, Matrix, Vector
 from sparsebandits.models.expert import Expert
-from sparsebandits.models.non_linear.expert import MOST_ARMS, NO_OUTPUT, NonLinear
+from sparsebandits.models.non_linear.expert import NO_OUTPUT, NonLinear
 from sparsebandits.models.non_linear.regressor import Regressor, Task
-from sparsebandits.models.window import Window
+from sparsebandits.models.window import MOST_ARMS, Window
 
 # A failure's win is shared as if this much probability lay evenly on all arms, so that each gets some.
 _UNKNOWN_WINNER = 0.6
@@ -48,10 +48,11 @@ class Multiclass(NonLinear):
 
     def tasks(self, window: Window, rewards: Vector, experts: Mapping[str, Expert]) -> tuple[Indices, list[Task]]:
         rows, arms = window.rows, int(window.rows.models.max())
-        failed = np.flatnonzero(rewards < rewards.max())
+        if not 2 <= arms <= MOST_ARMS or (values := window.two_values()) is None:
+            return self.outputs, []
+        failed = np.flatnonzero(rows.rewards < sum(values) / 2)
         blind = len(rewards) / arms  # the wins that even blind play would have had
-        is_too_rare = len(rewards) - len(failed) < blind - 2.5 * math.sqrt(blind * (1 - 1 / arms))
-        if not 2 <= arms <= MOST_ARMS or is_too_rare or not window.is_two_valued():
+        if len(rewards) - len(failed) < blind - 2.5 * math.sqrt(blind * (1 - 1 / arms)):
             return self.outputs, []
         wins, shares = np.eye(arms)[rows.models - 1], np.full((len(failed), arms), _UNKNOWN_WINNER / arms)
         guide = experts.get(self.guide or "", self)
@@ -63,7 +64,8 @@ class Multiclass(NonLinear):
             shares[:, : probabilities.shape[1]] += probabilities
         shares *= 1 - wins[failed]
         wins[failed] = shares / shares.sum(axis=1, keepdims=True)
-        self.failure, self.success = float(rewards.min()), float(rewards.max())
+        centre, scale = window.reward_scale()
+        self.failure, self.success = ((value - centre) / scale for value in values)
         targets = self.failure + (self.success - self.failure) * wins
         task = Task(np.arange(len(window)), targets, rows.weights, np.average(targets, axis=0, weights=rows.weights))
         return np.array([NO_OUTPUT, *range(arms), NO_OUTPUT]), [task]

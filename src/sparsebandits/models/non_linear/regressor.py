@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Matrix, Random, Vector
-from sparsebandits.models.window import Window
+from sparsebandits.models.window import MOST_ARMS, Window
 
 
 class Task(NamedTuple):
@@ -24,6 +24,8 @@ class Regressor(Stateful, ABC):
     wants_compressed = False
     #: Whether even a small fit takes long.
     is_slow = False
+    #: The most arms that it fits, which are the most played.
+    most_tasks = MOST_ARMS
 
     def can_fit(self, window: Window, inputs: int) -> bool:
         """Whether a fit is worth its time."""

@@ -33,7 +33,7 @@ class SubspaceProcess(Regressor):
 
     def can_fit(self, window: Window, inputs: int) -> bool:
         """Unread inputs and rewards of two values are too much noise for it."""
-        is_noisy = window.rows.partial.any() or window.is_two_valued()
+        is_noisy = window.rows.partial.any() or window.two_values() is not None
         return inputs <= min(len(window), _SEARCH_ROWS) and not is_noisy
 
     def fit(self, points: Matrix, inputs: Indices, tasks: list[Task], noise: float, rng: Random) -> None:

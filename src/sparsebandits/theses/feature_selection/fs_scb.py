@@ -98,7 +98,7 @@ class RandomFSSCB(_FSSCB):
         super().start(problem, rng)
         most = min(self.count * subset_size(self.subset, problem), problem.features)
         dearest = np.arange(most) if problem.costs is None else np.argsort(-problem.costs)[:most]
-        if not problem.covers(problem.cost(dearest)):
+        if not problem.covers(problem.cost(problem.with_required(dearest))):
             raise InputError(
                 f"reads the union of its models' subsets, up to {most} features, "
                 f"but the budget is {problem.budget:g}.\n"

@@ -1,4 +1,4 @@
-"""The default on real tables, rare clicks and prices, beside its rivals. Needs the `peers` extra."""
+"""The default on labelled tables, rare clicks and prices, beside its rivals. Needs the `peers` extra."""
 
 from common import SEED, alone, main, peak_megabytes, show
 
@@ -26,11 +26,11 @@ FITS = {"LightGBM": lambda: rivals.lightgbm, "forest": lambda: rivals.forest, "k
 
 
 class Ours:
-    """`sb.Agent` with no settings, behind the two calls that the rivals have."""
+    """`sb.Agent` behind the two calls that the rivals have."""
 
-    def __init__(self, policy, seed):
+    def __init__(self, policy, seed, **settings):
         logging.disable()
-        self.agent = sb.Agent(policy=policy, seed=seed)
+        self.agent = sb.Agent(policy=policy, seed=seed, **settings)
 
     def decide(self, context, arms):
         decision = self.agent.decide(context, arms)
@@ -61,7 +61,7 @@ def on_table(who, name, seed):
     matrix, payoffs = ready_matrix(source.frame)[order, 1:], np.eye(source.arms)[source.labels[order]]
     rivals.play_in_batches(FITS[who](), matrix[:100], payoffs[:100], seed)  # imports come before the clock starts
     began = time.process_time()
-    earned = rivals.play_in_batches(FITS[who](), matrix, payoffs, seed)
+    earned = payoffs[np.arange(len(matrix)), rivals.play_in_batches(FITS[who](), matrix, payoffs, seed)]
     return earned.mean(), 1e6 * (time.process_time() - began) / len(earned)
 
 
@@ -127,38 +127,6 @@ def branin():
     return study(on_branin, [*OURS, "subspace-gp"], [False, True], 5, 1)
 
 
-def picture():
-    """Draw docs/real-work.png from the runs of the three studies."""
-    from sparsebandits.reports import style
-
-    tables, shown, prices = (study()[..., 0].mean(axis=2) for study in (bake_off, clicks, pricing))
-    order = np.argsort(tables[:, 0] - tables[:, 2])
-    gains = 100 * (tables - tables[:, [2]])[order]
-    panels = {
-        "a": ("Real tables: reward, in points above LightGBM's", np.array(problems.BAKE_OFF)[order], gains, 0),
-        "b": ("Clicks, over Vowpal Wabbit's", ["strength 1", "strength 0.1"], shown / shown[:, [2]], 1),
-        "c": ("Revenue, over the best fixed price's", problems.SIGNALS, prices, 1),
-    }
-    looks = style.line_styles([*OURS, *FITS])
-    with style.drawing():
-        figure = style.Figure(figsize=(10, 5.4), layout="constrained")
-        for key, axes in figure.subplot_mosaic("ab;ac", width_ratios=[3, 2], height_ratios=[2, 5]).items():
-            title, names, scores, par = panels[key]
-            axes.axvline(par, color=style.GREY, linewidth=1)
-            for who in [*OURS, "forest", "kernel"][: 4 if key == "a" else 2]:
-                look = looks[who] | {
-                    "linestyle": "",
-                    "markersize": 8 if who == "auto" else 5,
-                    "zorder": 2 + (who == "auto"),
-                }
-                axes.plot(
-                    scores[:, list(looks).index(who)], range(len(names)), label=who if key == "a" else None, **look
-                )
-            axes.set(title=title, yticks=range(len(names)), yticklabels=names, ylim=(-0.6, len(names) - 0.4))
-        figure.legend(loc="outside lower center", ncols=4)
-        (Path(__file__).parents[1] / "docs" / "real-work.png").write_bytes(style.finished(figure, "", "").files["png"])
-
-
 def long_run(rounds=100_000):
     rng, names, agent = np.random.default_rng(SEED), [f"f{n}" for n in range(100)], sb.Agent(range(10), seed=SEED)
     slopes, seconds, regrets = rng.normal(size=(10, 4)), np.zeros((rounds, 2)), np.zeros(rounds)
@@ -187,4 +155,4 @@ def endurance():
 
 
 if __name__ == "__main__":
-    main(__doc__, bake_off, clicks, pricing, branin, picture, endurance)
+    main(__doc__, bake_off, clicks, pricing, branin, endurance)

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 
 def play_in_batches(fit, matrix, payoffs, seed):
-    """Play each arm three times; then refit whenever the rows have grown by 5%, and forecast the next rows at once.
+    """The arms played: each three times; then, refitting whenever the rows have grown by 5%, the next rows at once.
 
     `fit(rows, rewards)` takes a list for each arm, and returns a function from rows to rows × arms scores.
     """
@@ -23,16 +23,16 @@ def play_in_batches(fit, matrix, payoffs, seed):
             played[done] = (score + 0.3 * fair).argmax()
             plays[played[done]] += 1
             done += 1
-    return payoffs[np.arange(count), played]
+    return played
 
 
-def lightgbm(rows, rewards):
-    """Thirty boosted trees an arm."""
+def lightgbm(rows, rewards, trees=30, **changed):
+    """Boosted trees for each arm."""
     import lightgbm
 
     settings = {"num_leaves": 12, "learning_rate": 0.15, "min_data_in_leaf": 3, "feature_fraction": 0.5}
     settings |= {"bagging_fraction": 0.8, "bagging_freq": 1, "min_data_in_bin": 1, "num_threads": 1, "verbose": -1}
-    models = [lightgbm.train(settings, lightgbm.Dataset(x, y), 30) for x, y in zip(rows, rewards, strict=True)]
+    models = [lightgbm.train(settings | changed, lightgbm.Dataset(*own), trees) for own in zip(rows, rewards, strict=True)]
     bonus = 0.5 / np.sqrt([len(y) for y in rewards])
     return lambda new: np.column_stack([model.predict(new, num_threads=1) for model in models]) + bonus
 
@@ -103,6 +103,19 @@ def _matern(distances):
 def _surprise(distances, noise, targets):
     factor = cho_factor(_matern(distances) + noise * np.eye(len(targets)), lower=True)
     return len(targets) / 2 * np.log(targets @ cho_solve(factor, targets) + 1e-9) + np.log(factor[0].diagonal()).sum()
+
+
+class Thompson:
+    """Gaussian Thompson sampling that ignores the context, for standardised rewards."""
+
+    def __init__(self, arms, seed):
+        self.sums, self.plays, self.rng = np.zeros(arms), np.ones(arms), np.random.default_rng(seed)
+
+    def play(self, given, rewards):
+        arm = int(self.rng.normal(self.sums / self.plays, self.plays**-0.5).argmax())
+        self.sums[arm] += rewards[arm]
+        self.plays[arm] += 1
+        return arm
 
 
 class VowpalWabbitItems:

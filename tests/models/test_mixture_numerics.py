@@ -127,6 +127,6 @@ def test_with_many_rewards_waiting_an_unsure_arm_gets_its_chance_of_being_best()
         np.arange(0),
         np.zeros(0),
         np.array([1e9]),
-        (*Exploration(1.0),),
+        *Exploration(1.0),
     )[0]
     assert chances[1] == pytest.approx(stats.norm.cdf(-0.4 / 0.8), abs=0.02)

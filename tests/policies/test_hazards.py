@@ -178,7 +178,7 @@ def test_linucb_learns_from_arm_features_whatever_the_rewards_level():
 @pytest.mark.parametrize("policy", ["auto", "spike-slab"])
 def test_history_that_is_sorted_by_reward_teaches_the_true_rates(policy):
     arms, errors = np.repeat(["a", "b"], 5000), []
-    for seed in range(4):
+    for seed in range(10):
         rng, agent = np.random.default_rng(seed), sb.Agent(["a", "b"], policy, seed=seed)
         rewards = 1.0 * (rng.random(10_000) < np.where(arms == "a", 0.3, 0.1))
         order = rewards.argsort(kind="stable")

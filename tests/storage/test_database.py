@@ -28,6 +28,7 @@ def count(path, table):
 
 def test_a_database_replays_to_the_state_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "_EVENTS_A_SNAPSHOT", 50)
+    monkeypatch.setattr(journal, "_SNAPSHOT_BYTES_AN_EVENT", 10**9)
     rng, settings = (
         np.random.default_rng(0),
         {"features": 6, "budget": 3, "expire_after": 4, "default_reward": 0, "half_life": 30},

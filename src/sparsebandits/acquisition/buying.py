@@ -25,7 +25,7 @@ def next_step(policy: Policy, basket: Basket, preview: Preview | None) -> list[i
     wanted: list[int] = policy.next_features(basket, preview and preview(Reading(basket.read()))).tolist()
     if len(set(wanted)) < len(wanted) or math.inf in map(basket.costs.item, wanted):
         raise InputError("asked for a feature that it has read, or cannot buy.")
-    wanted = problem.with_required(wanted, basket.held + basket.bought).tolist()
+    wanted = list(map(int, problem.with_required(wanted, basket.held + basket.bought)))
     if not problem.covers(cost := problem.cost(basket.bought + wanted)):
         raise InputError(f"asked for features that cost {cost:g}, but the budget is {problem.budget:g}.")
     return free + wanted

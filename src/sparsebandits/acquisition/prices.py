@@ -79,7 +79,9 @@ def _check_requirements(requires: Mapping[Name, Name], groups: Mapping[Name, Nam
     try:
         graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:
-        raise InputError(f"These groups require themselves, so none can come first: {listed(error.args[1][1:])}.") from None
+        raise InputError(
+            f"These groups require themselves, so none can come first: {listed(error.args[1][1:])}."
+        ) from None
 
 
 def _amount(what: str, name: Name, value: Any) -> float:
@@ -118,5 +120,6 @@ def priced(prices: PriceList | None, names: Sequence[Name], budget: float | None
             problem.discounted[positions[name]] = lower
         if prices.requires:
             problem.requires = np.full(len(names), NO_GROUP)
-            problem.requires[[positions[name] for name in prices.requires]] = [*map(codes.get, prices.requires.values())]
+            for name, group in prices.requires.items():
+                problem.requires[positions[name]] = codes[group]
     return problem

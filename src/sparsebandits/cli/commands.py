@@ -86,7 +86,8 @@ def compare(
         list[float] | None, Option(metavar="N", help="The most to spend a round. Repeat for a plot.")
     ] = None,
     costs: Annotated[
-        Path | None, Option(metavar="FILE", help="A table of feature, cost, and perhaps group, discounted_cost and requires.")
+        Path | None,
+        Option(metavar="FILE", help="A table of feature, cost, and perhaps group, discounted_cost and requires."),
     ] = None,
     reward_per_cost: Annotated[
         list[float] | None, Option(metavar="X", help="The reward that a unit of cost is worth. Repeat for a plot.")

@@ -39,17 +39,19 @@ def _neglect(
     """The bonus of a named arm with n − 1 plays, below a fair N: 0.8 √(log(N / n) / n) + N / 4n² times the noise.
 
     Its first part is that of MOSS (Audibert and Bubeck 2009). Its second keeps n growing like √N, which undoes even a
-    start that was very unlucky. Both counts are of rounds like this one.
+    start that was very unlucky. For the second, both counts are of rounds like this one.
     """
-    fair = 0.0
+    fair = fair_alike = 0.0
     for place, arm in enumerate(arms):
-        had, like = rewards[arm] if arm < len(rewards) else 0.0, likeness[place % len(likeness)]
-        fair += like * had / len(arms) / patience
-        bonuses[place] = max(like * (1 + had + waiting[place]), 1.0)
+        had = rewards[arm] if arm < len(rewards) else 0.0
+        fair += had / len(arms) / patience
+        fair_alike += likeness[place % len(likeness)] * had / len(arms) / patience
+        bonuses[place] = max(1 + had + waiting[place], 1.0)
     for place in range(len(arms)):
         plays = bonuses[place]
-        is_neglected = fair > plays
-        bonuses[place] = 0.8 * math.sqrt(math.log(fair / plays) / plays) + fair / (4 * plays**2) if is_neglected else 0
+        alike = max(likeness[place % len(likeness)] * plays, 1.0)
+        bonuses[place] = 0.8 * math.sqrt(math.log(fair / plays) / plays) if fair > plays else 0.0
+        bonuses[place] += fair_alike / (4 * alike**2) if fair_alike > alike else 0.0
 
 
 @helper

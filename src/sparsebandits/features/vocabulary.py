@@ -9,7 +9,7 @@ SIGHTINGS = 8
 MOST_VARIANTS = 32
 MOST_SPELLINGS = 4096
 _LONGEST_SPELLING = 256
-#: The levels or words of one feature that can have a column, where the policy's rows are dense and where they are sparse.
+#: How many levels or words of one feature can have a column, in dense rows and in sparse ones.
 DENSE_WORDS, SPARSE_WORDS = 256, 2048
 
 

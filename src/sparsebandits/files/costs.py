@@ -18,7 +18,11 @@ def is_table(costs: Any) -> bool:
 
 
 def read_costs(
-    source: Any, discounts: bool = True, decimal: Decimal | None = None, encoding: str | None = None, requires: bool = True
+    source: Any,
+    discounts: bool = True,
+    decimal: Decimal | None = None,
+    encoding: str | None = None,
+    requires: bool = True,
 ) -> dict[str, dict[str, Any]]:
     """Each feature's row of a table with `feature`, `cost`, and perhaps `group`, `discounted_cost` and `requires`.
 

@@ -61,7 +61,8 @@ class Loop(Stateful):
         self.waiting: Vector = np.zeros(1)
         self.rng = stream(seed, "arm", trial)
         self.explore = explore
-        self.time = 0
+        #: The last decision's, and that of the decision whose reward was learned last.
+        self.time = self.learned_time = 0
 
         self.policy_rng: Random = stream(seed, "policy", trial)
         self.restart(policy, half_life)
@@ -259,7 +260,7 @@ class Loop(Stateful):
 
     def credit(self, played: Played, reward: float) -> None:
         """Teach the policy one reward."""
-        example = played.example
+        example, self.learned_time = played.example, played.time
         if self.decay_every:
             example.weight = float(self.weight_at(played.time))
         for feedback in self.screened(example, reward):
@@ -289,6 +290,7 @@ class Loop(Stateful):
         self, situation: Situation, reading: Reading | None, last_slot: int, learn: bool, scaled: bool = False
     ) -> Offer:
         offer = self.encoder.encode(situation, reading, learn, scaled)
+        offer.lag = self.time - self.learned_time
         if last_slot:
             slots.reach(self.problem, last_slot, self.policy.most_columns)
             offer.width = self.problem.width

@@ -22,9 +22,11 @@ from sparsebandits.numerics.linear import lengthened
 from sparsebandits.policies import experts
 from sparsebandits.policies.spike_slab import SpikeSlab
 
-# The share of `spike-slab`'s bonus for a neglected arm, and how many times fewer plays than the average that takes.
-# The experts share strength among arms, so their own doubt does most of the exploring.
-_BONUS, _PATIENCE = 0.35, 0.5
+# The experts share strength among arms, so their own doubt does most of the exploring. A neglected arm gets this share
+# of `spike-slab`'s bonus.
+_BONUS = 0.35
+# Its fair count is the average times this, over the arms squared: among many arms it settles early for a good one.
+_EAGERNESS = 20.0
 # Where exactly one arm wins, every reward teaches every arm, and optimism keeps only this share of its width.
 _MULTICLASS_OPTIMISM = 0.3
 # But some arm must then win the rounds that the favourite loses. For each such round the bonus is this much for
@@ -100,9 +102,8 @@ class Auto(SpikeSlab):
         return self._inferred(offer, super().predict(offer))
 
     def forecast_to_decide(self, offer: Offer) -> tuple[Vector, Vector]:
-        if offer.models is None:
-            return self.predict(offer)
-        return self._inferred(offer, self.own.forecast_to_decide(offer))
+        means, deviations = self.forecaster(offer.models is None).forecast_to_decide(offer)
+        return self._inferred(offer, (means if offer.offsets is None else means + offer.offsets, deviations))
 
     def _inferred(self, offer: Offer, found: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
         """To the other experts an unread feature is at its mean, unless they have often seen it so in such a round."""
@@ -184,8 +185,10 @@ class Auto(SpikeSlab):
         return self.joint if joint else self.own
 
     def exploration(self, offer: Offer, means: Matrix) -> Exploration:
-        (noises, likeness), trust = self.own.tracker.experience(offer, means), self.own.multiclass_trust()
-        patience = max(offer.arms * _PATIENCE, 1.0)
+        assert offer.models is not None
+        likeness, trust = self.own.ensemble.coverage.likeness(offer), self.own.multiclass_trust()
+        noises = self.own.tracker.noises(offer.models, means.max(axis=1, keepdims=True) - means, likeness)
+        patience = offer.arms**2 / _EAGERNESS
         if not trust:
             return Exploration(self.width, _BONUS * noises, likeness, patience)
         glm = self.own.ensemble.glm

@@ -41,8 +41,13 @@ class ForcedExploration(ModelPolicy):
         belief, noise = self.belief(offer), math.sqrt(self.squares / self.count) if self.squares > 0 else 1.0
         waiting, arms = offer.outstanding()
         if isinstance(self.rule, Optimism) and self.rule.width != "theory":
-            (means, deviations), terms = belief.forecast(), Exploration(float(self.rule.width), np.full((1, 1), noise / 2))
-            return Choice(optimistic_probabilities(means[None], deviations[None], arms, self.counts, waiting, *terms)[0])
+            (means, deviations), terms = (
+                belief.forecast(),
+                Exploration(float(self.rule.width), np.full((1, 1), noise / 2)),
+            )
+            return Choice(
+                optimistic_probabilities(means[None], deviations[None], arms, self.counts, waiting, *terms)[0]
+            )
         bonuses = forced_bonuses(offer.arms, arms, self.counts, waiting) * (noise / 2)
         belief.offsets = bonuses if belief.offsets is None else belief.offsets + bonuses
         return self.rule.choose(belief, self.rng)

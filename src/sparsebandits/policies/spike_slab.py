@@ -93,11 +93,11 @@ class SpikeSlab(Policy):
 
     def ranker(self, offer: Offer) -> Callable[[Indices, Vector], Choice]:
         """The first slot's forecasts serve for all. With no note, the columns' scales come from the played arms."""
-        (means, deviations), terms = self.predict(offer), Exploration(float(self.width))
+        (means, deviations), terms = self.forecast_to_decide(offer), Exploration(float(self.width))
 
         def choice(left: Indices, waiting: Vector) -> Choice:
-            forecasts = means[left][None], deviations[left][None]
-            return Choice(optimistic_probabilities(*forecasts, left[:0], self.counts, waiting, *terms)[0])
+            offered, doubts = means[left][None], deviations[left][None]
+            return Choice(optimistic_probabilities(offered, doubts, left[:0], self.counts, waiting, *terms)[0])
 
         return choice
 

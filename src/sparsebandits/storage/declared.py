@@ -22,7 +22,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "usual-values": ("agent.usual_values:UsualValues", "seen rows"),
 
     "loop": ("loop.loop:Loop", """problem encoder rng explore time fade_every=decay_every fade_factor=decay_factor
-        policy policy_rng offsets outliers opening waiting"""),
+        policy policy_rng offsets outliers opening waiting learned_time"""),
     "opening": ("loop.opening:Opening", "policy lessons=feedbacks"),
     "outliers": ("features.outliers:Outliers", "low high count held"),
     "silence": ("loop.silence:Silence", """cohorts waits stops arms calls made closed queue queue_arms rows earlier
@@ -99,10 +99,11 @@ TYPES: dict[str, tuple[str, str]] = {
     "common-factor": ("models.sparse.factor:CommonFactor", "products squares"),
 
     "mixture": ("models.mixture.mixture:Mixture", "ensemble rewards review tracker latest"),
-    "tracker": ("models.drift.tracker:Tracker", "leading priors tallies means covariances scores shares"),
+    "tracker": ("models.drift.tracker:Tracker", "leading priors tallies means covariances decisions earlier scores shares"),
+    "coverage": ("models.drift.coverage:Coverage", "terms places covariances sums"),
     "leading-terms": ("models.drift.leading_terms:LeadingTerms", "terms shares is_joint"),
     "ensemble": ("models.mixture.ensemble:Ensemble", """window experts unweighted stacking importance multiclass weights
-        count reviewed fitted queue unscored relevance leading"""),
+        count reviewed fitted queue unscored relevance leading coverage"""),
     "multiclass-test": ("models.non_linear.multiclass_test:MulticlassTest", "against"),
     "draft": ("models.mixture.background_review:BackgroundReview", "ensemble is_begun later faded=decayed"),
     "foreign-method": ("models.non_linear.foreign_regressor:ForeignMethod", "regressor fits inputs"),

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandits.features import digests
+from sparsebandits.models.drift.coverage import Coverage
 from sparsebandits.models.drift.tracker import Tracker
 from sparsebandits.models.sparse.terms import Terms
 from sparsebandits.numerics.cholesky import roots_of
@@ -119,6 +120,7 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
     agent.fields["receipts"] = Stored("receipts", {"runs": OrderedDict()})
     for loop in [part for part in objects if part.type == "loop"]:
         _give_guards(loop.fields)
+        loop.fields["learned_time"] = loop.fields["time"]
     for part in objects:
         if part.type == "example":
             part.fields["offset"] = 0.0
@@ -276,6 +278,7 @@ def _name_experts(mixture: Stored) -> None:
         "multiclass": Stored("multiclass-test", {"against": old["upsets"]}),
         "relevance": old["chances"],
         "leading": tracker["leading"],
+        "coverage": Stored("coverage", vars(Coverage.none()) | {"terms": tracker["leading"].fields["terms"]}),
     }
     mixture.fields = {"ensemble": Stored("ensemble", ensemble), "rewards": old["rewards"], "review": old["draft"]}
     mixture.fields |= {"tracker": Stored("tracker", tracker), "latest": None}

@@ -102,7 +102,7 @@ class LatentClasses(Expert):
             None if self.is_multiclass and values else Linear.frozen(sparse.learner, arms, self.floor, self.unit)
         )
         if self.linear is None:
-            outcomes: Outcomes = Winners(played, 1.0 * (scaled > 0.5), expected)
+            outcomes: Outcomes = Winners(played, (scaled > 0.5).astype(float), expected)
         else:
             outcomes = Amounts(played, scaled - np.vecdot(played, self.linear.of_rows(window, kept)))
         relevance, owners = lengthened(self.relevance, window.problem.features), window.problem.owners[0, columns]

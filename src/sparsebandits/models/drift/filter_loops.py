@@ -3,7 +3,8 @@
 Each filter has a state for each line: line 0 is shared by all arms, line m + 1 is model m's own, and the last serves
 any model that has none yet. `priors` (filters × 2 × terms) has the stationary variances of the shared state and of an
 arm's own, in units of the noise, and a filter uses only the first of its `sizes` terms. A line is brought up to date
-only when it is used. `tallies` has for each line when that last was, its rows, and their recent mean squared error.
+only when it is used. `tallies` has for each line when that last was, its rows, their recent mean squared error, and
+the number of decisions before it.
 """
 
 import math
@@ -13,7 +14,7 @@ import numpy as np
 from sparsebandits.core.types import Indices, Matrix, Vector
 from sparsebandits.numerics.jit import compiled, helper
 
-TIME, ROWS, SQUARES = range(3)
+TIME, ROWS, SQUARES, DECISIONS = range(4)
 #: The terms before the features': a one, and the forecast that is to be corrected.
 ONE, FORECAST, FIRST_FEATURE = range(3)
 # In standard deviations: no term passes this, so that one odd row cannot claim a large correction.
@@ -22,6 +23,8 @@ _CLIP = 4.0
 _NOISE_MEMORY, _SCORE_MEMORY = 500.0, 600.0
 # An arm's noise is drawn towards that of all arms by this many imagined rows.
 _IMAGINED_ROWS = 5.0
+# Its gap to the best is spread over at least this many.
+_GAP_ROWS = 3.0
 
 
 @helper
@@ -76,32 +79,18 @@ def corrections(
 
 
 @compiled
-def experience(
-    features: Matrix, forecasts: Matrix, lines: Indices, priors: Matrix, tallies: Matrix, covariances: Matrix
-) -> Matrix:
-    """Rounds × `lines`, twice: a line's noise; and the share of its rows that are like this one, by the first filter.
+def noises(gaps: Matrix, likeness: Matrix, lines: Indices, tallies: Matrix) -> Matrix:
+    """Rounds × `lines`: the root of a line's mean squared error.
 
-    A ridge regression knows a row as well as the mean of 1 / xᵀPx rewards would. How far a line is behind the best
-    counts as one more error, so that it has a scale even where all errors have been 0.
+    Its gap to the best counts as one more error among its rows like this one, so that it has a scale even where all
+    its errors have been 0.
     """
-    found, row = np.empty((2, len(features), len(lines))), np.empty(covariances.shape[2])
-    freedoms = np.ones(len(lines))
-    for place in range(len(lines)):
-        for term in range(FIRST_FEATURE, len(row)):
-            line = min(lines[place], len(tallies) - 1)
-            freedoms[place] += 1 - covariances[0, line, term, term] / (priors[0, 1, term] + 1e-300)
-    for at in range(len(features)):
-        _fill(row, features[at], 0.0)
-        best = -math.inf
+    found = np.empty(gaps.shape)
+    for at in range(len(gaps)):
         for place in range(len(lines)):
-            best = max(best, forecasts[at, place])
-        for place in range(len(lines)):
-            line = min(lines[place], len(tallies) - 1)
-            rows, gap = tallies[line, ROWS], best - forecasts[at, place]
-            squares = rows * tallies[line, SQUARES] + _IMAGINED_ROWS * tallies[0, SQUARES] + gap**2
-            variance = _variance(row, len(row), 1.0, priors[0, 1], covariances[0, line])
-            found[0, at, place] = math.sqrt(squares / (rows + _IMAGINED_ROWS + 1))
-            found[1, at, place] = 1 / max(variance * (1 + rows) / freedoms[place], 1.0)
+            rows, own = tallies[min(lines[place], len(tallies) - 1), ROWS : SQUARES + 1]
+            squares = (rows * own + _IMAGINED_ROWS * tallies[0, SQUARES]) / (rows + _IMAGINED_ROWS + 1)
+            found[at, place] = math.sqrt(squares + gaps[at, place] ** 2 / (rows * likeness[at, place] + _GAP_ROWS))
     return found
 
 
@@ -112,7 +101,9 @@ def filtered(
     lines: Indices,
     errors: Vector,
     weights: Vector,
+    decisions: int,
     scores: Vector,
+    earlier: Matrix,
     rates: Vector,
     sizes: Indices,
     priors: Matrix,
@@ -122,7 +113,9 @@ def filtered(
 ) -> None:
     """A Kalman step on each row's error in turn, in place. The shared state and an arm's own are kept independent.
 
-    A filter's score is the recent log likelihood ratio of its corrections, against making none.
+    A filter's score is the recent log likelihood ratio of its corrections, against making none. It is scored by its
+    `earlier` means, those of the last decision. Rewards may come sorted, as sales do before silence, and to foresee
+    one from the last would then be of no use.
     """
     row, gains = np.empty(means.shape[2]), np.empty((2, means.shape[2]))
     for at in range(len(errors)):
@@ -133,12 +126,14 @@ def filtered(
             pace = max(2 / (tallies[line, ROWS] + 1), 1 / _NOISE_MEMORY)
             tallies[line, SQUARES] += pace * (errors[at] ** 2 - tallies[line, SQUARES])
         for member in range(len(rates)):
-            size, expected, variance = sizes[member], 0.0, 1 / weights[at]
+            size, expected, foreseen, variance = sizes[member], 0.0, 0.0, 1 / weights[at]
             for line in range(0, own + 1, max(own, 1)):
                 kept, layer = math.exp(-rates[member] * (now - tallies[line, TIME])), min(line, 1)
-                mean, covariance = means[member, line], covariances[member, line]
+                mean, covariance, then = means[member, line], covariances[member, line], earlier[member, line]
                 for i in range(size):
                     mean[i] *= kept
+                    then[i] = then[i] * kept if tallies[line, DECISIONS] == decisions else mean[i]
+                    foreseen += then[i] * row[i]
                     for j in range(size):
                         covariance[i, j] *= kept * kept
                     covariance[i, i] += (1 - kept * kept) * priors[member, layer, i]
@@ -147,7 +142,7 @@ def filtered(
                         total += covariance[i, j] * row[j]
                     gains[layer, i] = total
                     expected, variance = expected + mean[i] * row[i], variance + total * row[i]
-            gained = expected * (errors[at] - expected / 2) / (tallies[0, SQUARES] + 1e-300)
+            gained = foreseen * (errors[at] - foreseen / 2) / (tallies[0, SQUARES] + 1e-300)
             scores[member] += weights[at] * gained - scores[member] / _SCORE_MEMORY
             for line in range(0, own + 1, max(own, 1)):
                 gain, mean, covariance = gains[min(line, 1)], means[member, line], covariances[member, line]
@@ -157,3 +152,4 @@ def filtered(
                     for j in range(size):
                         covariance[i, j] -= step * gain[j]
         tallies[0, TIME] = tallies[own, TIME] = now
+        tallies[0, DECISIONS] = tallies[own, DECISIONS] = decisions

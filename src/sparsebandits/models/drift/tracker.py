@@ -13,9 +13,7 @@ from sparsebandits.models.drift.leading_terms import LeadingTerms
 
 # Each filter's memory in rewards. Then, in units of the noise, the variance of what it expects to change: the level
 # of all arms, the weight that the forecast deserves, an arm's own level, and all of an arm's slopes together.
-# The first corrects nothing. It never forgets, and so knows which kinds of row each arm has had.
 _MEMORIES, _SHARED, _FORECAST, _OWN, _SLOPES = np.array([
-    (math.inf, 0.0, 0.0, 1.0, 1.0),
     (4000.0, 0.01, 0.1, 0.02, 0.08),
     (1000.0, 0.02, 0.3, 0.05, 0.15),
     (300.0, 0.05, 0.5, 0.2, 0.5),
@@ -45,37 +43,38 @@ class Tracker(Stateful):
     def __init__(self) -> None:
         self.leading = LeadingTerms.none()
         self.priors = _priors(self.leading)
-        self.tallies: Matrix = np.zeros((2, 3))
+        self.tallies: Matrix = np.zeros((2, 4))
         self.means: Matrix = np.zeros(self.priors.shape)
         self.covariances = _diagonal(self.priors)
+        #: The calls that have decided, and the means as they were at the last.
+        self.decisions, self.earlier = 0, self.means.copy()
         self.scores: Vector = np.full(len(_RATES), _FIRST_SCORE)
         self.shares: Vector = np.zeros(len(_RATES))
 
     def corrections(self, offer: Offer, forecasts: Vector) -> tuple[Vector, Vector]:
         """What to add to each forecast of the offer, and to its variance. A streak fades while rewards are awaited."""
-        lines, ahead = _JOINT if offer.models is None else offer.models + 1, float(offer.outstanding()[0].sum())
+        lines, ahead = _JOINT if offer.models is None else offer.models + 1, float(offer.lag)
         features = self.leading.terms.design(offer)
         shifts, variances = loops.corrections(features, forecasts, lines, ahead, self.shares, *self._state())
         return shifts, variances * self.tallies[0, loops.SQUARES]
 
-    def experience(self, offer: Offer, forecasts: Matrix) -> Matrix:
-        """Rounds × named arms, twice: an arm's noise, and the share of its rewards that came in rounds like this."""
-        assert offer.models is not None
-        features = self.leading.terms.design(offer)
-        return loops.experience(features, forecasts, offer.models + 1, self.priors, self.tallies, self.covariances)
+    def noises(self, models: Indices, gaps: Matrix, likeness: Matrix) -> Matrix:
+        """Rounds × named arms: how far an arm's forecast may err, given its gap to the best."""
+        return loops.noises(gaps, likeness, models + 1, self.tallies)
 
     def update(self, rows: Offer, lines: Indices, forecasts: Vector, errors: Vector, weights: Vector) -> None:
         """Learn the error of each row's forecast, on its model + 1."""
         if (line := int(lines.max())) + 1 >= len(self.tallies):
             source = np.minimum(np.arange(line + 2 + line // 4), len(self.tallies) - 1)
             self.tallies = self.tallies[source]
-            self.means, self.covariances = self.means.take(source, axis=1), self.covariances.take(source, axis=1)
+            self.means, self.earlier = self.means.take(source, axis=1), self.earlier.take(source, axis=1)
+            self.covariances = self.covariances.take(source, axis=1)
         features = self.leading.terms.design(rows)
-        loops.filtered(features, forecasts, lines, errors, weights, self.scores, *self._state())
-        scores = [0.0, *(self.scores[1:] - _HEAD_START).tolist()]
+        loops.filtered(features, forecasts, lines, errors, weights, self.decisions, self.scores, self.earlier, *self._state())
+        scores = [0.0, *(self.scores - _HEAD_START).tolist()]
         odds = [math.exp(score - max(scores)) for score in scores]
         least = _LEAST_SHARE * (total := sum(odds))
-        self.shares = np.array([0.0, *(each / total * (each > least) for each in odds[1:])])
+        self.shares = np.array([each / total * (each > least) for each in odds[1:]])
 
     def forgetting(self) -> float:
         """The rate at which earlier rows are losing their worth, for each reward."""
@@ -87,10 +86,10 @@ class Tracker(Stateful):
         old, new = (np.append(np.arange(FIRST_FEATURE), FIRST_FEATURE + own) for own in places)
         self.leading, self.priors = leading, _priors(leading)
         by_line = self.priors.take(np.minimum(np.arange(len(self.tallies)), 1), axis=1)
-        means, covariances = np.zeros(by_line.shape), _diagonal(by_line)
-        means[..., new] = self.means[..., old]
+        means, earlier, covariances = np.zeros(by_line.shape), np.zeros(by_line.shape), _diagonal(by_line)
+        means[..., new], earlier[..., new] = self.means[..., old], self.earlier[..., old]
         covariances[:, :-1, new[:, None], new] = self.covariances[:, :-1, old[:, None], old]
-        self.means, self.covariances = means, covariances
+        self.means, self.earlier, self.covariances = means, earlier, covariances
 
     def _state(self) -> tuple[Vector, Indices, Matrix, Matrix, Matrix, Matrix]:
         sizes = np.where(_SLOPES > 0, self.means.shape[2], FIRST_FEATURE)

@@ -8,6 +8,7 @@ import numpy as np
 from sparsebandits.core.records import Example
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Mask, Vector
+from sparsebandits.models.drift.coverage import Coverage
 from sparsebandits.models.drift.leading_terms import LeadingTerms
 from sparsebandits.models.expert import GLM, LATENT_CLASSES, SPARSE, Expert
 from sparsebandits.models.glm.hierarchical_glm import HierarchicalGLM
@@ -74,7 +75,7 @@ class Ensemble(Stateful):
         self.unscored = 0
         #: For each feature, how surely it matters to the GLM or to a non-linear expert, as of the last refit.
         self.relevance: Vector = np.zeros(0)
-        self.leading = LeadingTerms.none()
+        self.leading, self.coverage = LeadingTerms.none(), Coverage.none()
 
     @property
     def sparse(self) -> SparseExpert:
@@ -183,6 +184,7 @@ class Ensemble(Stateful):
         self.sparse.learner.resting = not (self.weights[SPARSE] or self.window.problem.is_priced)
         self._test_features(shares)
         self.leading = LeadingTerms.of(self.window)
+        self.coverage = Coverage.of(self.window, self.leading)
         self._drop(len(self.window) // 2 * self.window.rows.is_full())
         shares |= dict.fromkeys(silent, _LOST)
         self.queue = [name for name in self.experts if self._is_due(name, shares)]

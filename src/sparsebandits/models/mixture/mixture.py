@@ -60,6 +60,7 @@ class Mixture(Stateful):
     def forecast_to_decide(self, offer: Offer) -> tuple[Vector, Vector]:
         """The same, and if the reward comes next, it will not have to be forecast again."""
         means, deviations = self._blend(offer)
+        self.tracker.decisions += 1
         if offer.models is not None and offer.rounds == 1:
             self.latest = offer.rows[0].copy(), offer.models.copy(), means.copy()
         return self._corrected(offer, means, deviations)
@@ -91,6 +92,7 @@ class Mixture(Stateful):
         is_latest = latest is not None and np.array_equal(latest[0], example.values)
         made = latest[2][latest[1] == example.model] if latest and is_latest else np.zeros(0)
         made = made if len(made) == 1 else self._blend(row, with_deviations=False)[0]
+        self.ensemble.coverage.add(row, models)
         self._track(row, models, made, np.array([reward]), np.array([example.weight], dtype=float))
 
     def _track_last(self, examples: Examples, rewards: Vector) -> None:
@@ -174,7 +176,8 @@ class Mixture(Stateful):
             else:
                 while ensemble.queue or ensemble.is_review_due():
                     ensemble.step()
-        self.latest = None
+        self.latest, unreviewed = None, examples.take(slice(max(len(rewards) - ensemble.window.unsettled(), 0), None))
+        ensemble.coverage.add(unreviewed.offer(), unreviewed.models)
         self._track_last(examples, rewards)
 
     def _count_rewards(self, models: Indices) -> Mask:

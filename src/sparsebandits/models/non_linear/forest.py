@@ -22,7 +22,7 @@ _BLIND_TRIES = 0.25
 _SHRINKAGE = 2.0
 # It supposes at least this share of signal: a forest that is shrunk flat can never learn that it was wrong to be.
 _LEAST_SIGNAL = 0.15
-# About the most leaves that a tree may have, which bounds its time and the size of a saved agent; and the most leaves × arms.
+# About the most leaves that a tree may have, and the most leaves × arms. They bound its time and a saved agent's size.
 _MOST_LEAVES, _LEAF_CELLS = 1500, 32_000
 # Trees differ by more than their mean errs.
 _TREE_DEVIATION = 0.5

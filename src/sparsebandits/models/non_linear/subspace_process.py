@@ -10,8 +10,10 @@ from sparsebandits.models.non_linear.regressor import Regressor, Task
 from sparsebandits.models.window import Window
 from sparsebandits.numerics.cholesky import pivots
 
-# A search on this many rows takes about a tenth of a second, and is made each time the rows have grown this much.
-_SEARCH_ROWS, _SEARCH_GROWTH = 128, 1.2
+# A search on this many rows takes about half a second, and is made each time the rows have grown this much. Half as
+# many do not show a subspace that lies along no feature's axis.
+_SEARCH_ROWS, _SEARCH_GROWTH = 250, 1.2
+_MOST_INPUTS = 128
 # The most rows that span its posterior.
 _DICTIONARY = 160
 
@@ -34,7 +36,7 @@ class SubspaceProcess(Regressor):
     def can_fit(self, window: Window, inputs: int) -> bool:
         """Unread inputs and rewards of two values are too much noise for it."""
         is_noisy = window.rows.partial.any() or window.two_values() is not None
-        return inputs <= min(len(window), _SEARCH_ROWS) and not is_noisy
+        return inputs <= min(len(window), _MOST_INPUTS) and not is_noisy
 
     def fit(self, points: Matrix, inputs: Indices, tasks: list[Task], noise: float, rng: Random) -> None:
         (task,) = tasks

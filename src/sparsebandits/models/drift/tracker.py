@@ -77,8 +77,11 @@ class Tracker(Stateful):
         self.shares = np.array([each / total * (each > least) for each in odds[1:]])
 
     def forgetting(self) -> float:
-        """The rate at which earlier rows are losing their worth, for each reward."""
-        return float(self.shares @ _FORGETTING)
+        """The rate at which earlier rows are losing their worth, for each reward.
+
+        A forecast that proves too timid is no stale one: it needs more rows, not fewer.
+        """
+        return float(self.shares @ (_FORGETTING * (self.means[:, 0, FORECAST] < 0)))
 
     def follow(self, leading: LeadingTerms) -> None:
         """Go on with these terms. What is known of those that stay is kept."""

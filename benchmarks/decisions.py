@@ -1,6 +1,6 @@
 """The default on real tables of rewards and in worlds that change, beside its rivals. Needs the `peers` extra."""
 
-from common import SEED, main, show
+from common import main, show
 
 # isort: split
 import functools
@@ -23,7 +23,9 @@ FORGETFUL = "linucb, half-life 1,000"
 ON_TABLES = ("auto", "Thompson, no context", "LinUCB", "forest", "Vowpal Wabbit")
 IN_CHANGE = ("auto", FORGETFUL, "Vowpal Wabbit")
 #: Suited to 200,000 rows, where the bake-off's 30 trees would be a straw man.
-LARGE_LIGHTGBM = functools.partial(rivals.lightgbm, trees=150, learning_rate=0.1, min_data_in_leaf=10, feature_fraction=1)
+LARGE_LIGHTGBM = functools.partial(
+    rivals.lightgbm, trees=150, learning_rate=0.1, min_data_in_leaf=10, feature_fraction=1
+)
 
 
 def earned_by(who, rounds, seed):
@@ -35,7 +37,9 @@ def earned_by(who, rounds, seed):
     rewards, shape = (rewards - np.mean(rewards)) / np.std(rewards), (matrix.shape[1], means.shape[1], True)
     began = time.process_time()
     if who in ("forest", "LightGBM"):
-        arms = rivals.play_in_batches(rivals.forest if who == "forest" else LARGE_LIGHTGBM, matrix[:, 1:], rewards, seed)
+        arms = rivals.play_in_batches(
+            rivals.forest if who == "forest" else LARGE_LIGHTGBM, matrix[:, 1:], rewards, seed
+        )
     else:
         rival = {
             "Thompson, no context": lambda: rivals.Thompson(means.shape[1], seed),
@@ -139,9 +143,17 @@ def picture():
         "a": ("Real decisions", worlds.DECISIONS, ON_TABLES, tables(), "score: 0 is uniform play, 1 the best arm"),
         "b": ("Simulated change", worlds.CHANGES, IN_CHANGE, change(), "score"),
         "c": ("Real streams", worlds.STREAMS, IN_CHANGE, streams(), "mean reward"),
-        "d": ("Labelled tables", real_work.problems.BAKE_OFF, [*real_work.OURS, *real_work.FITS], real_work.bake_off(), "mean reward"),
+        "d": (
+            "Labelled tables",
+            real_work.problems.BAKE_OFF,
+            [*real_work.OURS, *real_work.FITS],
+            real_work.bake_off(),
+            "mean reward",
+        ),
     }
-    looks = style.line_styles(list(dict.fromkeys(who for panel in panels.values() for who in panel[2] if who != "spike-slab")))
+    looks = style.line_styles(
+        list(dict.fromkeys(who for panel in panels.values() for who in panel[2] if who != "spike-slab"))
+    )
     with style.drawing():
         figure, handles = style.Figure(figsize=(12, 5.4), layout="constrained"), {}
         for key, axes in figure.subplot_mosaic("abd;acd", height_ratios=[5, 2]).items():
@@ -150,7 +162,9 @@ def picture():
                 if who in looks:
                     size = {"markersize": 9 if who == "auto" else 5, "zorder": 3 - (who == "auto")}
                     (handles[who],) = axes.plot(scores, range(len(names)), **looks[who] | size | {"linestyle": ""})
-            axes.set(title=title, xlabel=measure, yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.4, -0.6))
+            axes.set(
+                title=title, xlabel=measure, yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.4, -0.6)
+            )
         figure.legend(handles.values(), handles, loc="outside lower center", ncols=len(handles))
         (ROOT / "docs" / "real-work.png").write_bytes(style.finished(figure, "", "").files["png"])
 

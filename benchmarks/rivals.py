@@ -32,7 +32,9 @@ def lightgbm(rows, rewards, trees=30, **changed):
 
     settings = {"num_leaves": 12, "learning_rate": 0.15, "min_data_in_leaf": 3, "feature_fraction": 0.5}
     settings |= {"bagging_fraction": 0.8, "bagging_freq": 1, "min_data_in_bin": 1, "num_threads": 1, "verbose": -1}
-    models = [lightgbm.train(settings | changed, lightgbm.Dataset(*own), trees) for own in zip(rows, rewards, strict=True)]
+    models = [
+        lightgbm.train(settings | changed, lightgbm.Dataset(*own), trees) for own in zip(rows, rewards, strict=True)
+    ]
     bonus = 0.5 / np.sqrt([len(y) for y in rewards])
     return lambda new: np.column_stack([model.predict(new, num_threads=1) for model in models]) + bonus
 

@@ -63,7 +63,9 @@ def teach_many(
 def predict_many(loop: Loop, contexts: Contexts, arms: Sequence[Name]) -> Matrix | None:
     """Rounds × arms of expected rewards. Changes nothing."""
     offers = (loop.encoder.encode_many(contexts.take(own), arms, learn=False) for own in contexts.parts())
-    found = [loop.policy.predict_many(dataclasses.replace(offer, lag=loop.time - loop.learned_time)) for offer in offers]
+    found = [
+        loop.policy.predict_many(dataclasses.replace(offer, lag=loop.time - loop.learned_time)) for offer in offers
+    ]
     return None if found[0] is None else np.vstack([part for part in found if part is not None])
 
 

@@ -70,7 +70,9 @@ class Tracker(Stateful):
             self.means, self.earlier = self.means.take(source, axis=1), self.earlier.take(source, axis=1)
             self.covariances = self.covariances.take(source, axis=1)
         features = self.leading.terms.design(rows)
-        loops.filtered(features, forecasts, lines, errors, weights, self.decisions, self.scores, self.earlier, *self._state())
+        loops.filtered(
+            features, forecasts, lines, errors, weights, self.decisions, self.scores, self.earlier, *self._state()
+        )
         scores = [0.0, *(self.scores - _HEAD_START).tolist()]
         odds = [math.exp(score - max(scores)) for score in scores]
         least = _LEAST_SHARE * (total := sum(odds))

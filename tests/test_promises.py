@@ -4,7 +4,9 @@ import json
 import pickle
 import shutil
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import polars as pl
 import pytest
 from fixtures.make import state_of, surface
@@ -21,6 +23,15 @@ STORED = [(release, name) for release in RELEASES for name in json.loads((releas
 # The scenarios are large, so a format gets them when it is released.
 WITH_SCENARIOS = [release for release in RELEASES if (release / "scenarios").exists()]
 SCENARIOS = [(r, n) for r in WITH_SCENARIOS for n in json.loads((r / "scenarios" / "expected.json").read_text())]
+# A killed database learns its last rewards again, by today's methods. Where the release's forest, which was of another
+# kind, had weight, the blend must differ. These are the predictions of that release's sparse model alone.
+BY_THE_SPARSE_MODEL = {("v2", "requests"): [0.95718950, 0.37555538, -0.67230455, 0.68096303]}
+
+
+def by_the_sparse_model(agent, scenario):
+    weights = agent._transactions.state.loop.policy.own.ensemble.weights
+    with mock.patch.dict(weights, dict.fromkeys(weights, 0.0) | {"sparse": 1.0}):
+        return scenario.state_of(agent)["predicted"]
 
 
 def slack(release):
@@ -84,7 +95,11 @@ def test_an_agent_with_rarer_parts_predicts_as_it_did_and_goes_on_learning(relea
         found = scenario.state_of(agent)
         assert found["pending"] == expected["pending"] == list(expected["rewards"])
         assert found["relevance"] == pytest.approx(expected["relevance"], abs=slack(release))
-        assert found["predicted"] == pytest.approx(expected["predicted"], abs=slack(release), nan_ok=True)
+        if (release.name, name) in BY_THE_SPARSE_MODEL:
+            assert by_the_sparse_model(agent, scenario) == pytest.approx(BY_THE_SPARSE_MODEL[release.name, name])
+            assert np.argsort(found["predicted"]).tolist() == np.argsort(expected["predicted"]).tolist()
+        else:
+            assert found["predicted"] == pytest.approx(expected["predicted"], abs=slack(release), nan_ok=True)
         assert {agent.reward(id, reward) for id, reward in expected["rewards"].items()} == {"applied"}
         for step, id in enumerate(expected["requests"]):
             decision, reward, _ = scenario.decide(agent, step, request=id)

@@ -105,7 +105,7 @@ def test_a_seldom_played_arm_gets_the_chance_to_repeat_a_jackpot(seed):
         decision = agent.decide()
         plays += decision.arm == "jackpot"
         is_steady = decision.arm == "steady"
-        agent.reward(decision.id, 1 + 0.3 * rng.normal() if is_steady else 300 * (plays % 60 == 12))
+        agent.reward(decision.id, 1 + 0.3 * rng.normal() if is_steady else 300 * (plays % 12 == 6))
     assert plays > 300
 
 

@@ -38,3 +38,12 @@ def warm_up(policy: Policy, is_priced: bool) -> None:
                     np.where(np.arange(_BATCH) < _BATCH - 2, np.arange(_BATCH) % 2, 2),
                     rng.normal(size=_BATCH),
                 )
+                _play_labels(policy, narrow)
+
+
+def _play_labels(policy: Policy, situations: list[Situation]) -> None:
+    """Some models are fitted only where rewards are successes and failures."""
+    loop = Loop(policy, Problem(), [], 0)
+    for step, situation in enumerate(situations):
+        turn = loop.decide(situation)
+        loop.learn(turn, float(step % 3 > 0))

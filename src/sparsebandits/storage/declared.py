@@ -99,7 +99,8 @@ TYPES: dict[str, tuple[str, str]] = {
     "common-factor": ("models.sparse.factor:CommonFactor", "products squares"),
 
     "mixture": ("models.mixture.mixture:Mixture", "ensemble rewards review tracker latest"),
-    "tracker": ("models.drift.tracker:Tracker", "leading priors tallies means covariances decisions earlier scores shares"),
+    "tracker": ("models.drift.tracker:Tracker", """leading priors tallies means covariances decisions earlier scores
+        shares"""),
     "coverage": ("models.drift.coverage:Coverage", "terms places covariances sums"),
     "leading-terms": ("models.drift.leading_terms:LeadingTerms", "terms shares is_joint"),
     "ensemble": ("models.mixture.ensemble:Ensemble", """window experts unweighted stacking importance multiclass weights

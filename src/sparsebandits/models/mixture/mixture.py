@@ -54,11 +54,14 @@ class Mixture(Stateful):
             self.ensemble.set_expert(name, expert)
 
     def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
-        """The blend, corrected for what has changed of late."""
-        return self._corrected(offer, *self._blend(offer, with_deviations))
+        """The blend, corrected for what has changed of late, but not past a failure's reward or a success's."""
+        means, deviations = self._corrected(offer, *self._blend(offer, with_deviations))
+        if self.is_changing() and (glm := self.ensemble.glm).has_floor():
+            means = means.clip(glm.floor, glm.floor + glm.unit if len(glm.parts) == 1 else None)
+        return means, deviations
 
     def forecast_to_decide(self, offer: Offer) -> tuple[Vector, Vector]:
-        """The same, and if the reward comes next, it will not have to be forecast again."""
+        """The same without bounds, which would make ties. If the reward comes next, it need not be forecast again."""
         means, deviations = self._blend(offer)
         self.tracker.decisions += 1
         if offer.models is not None and offer.rounds == 1:

@@ -20,6 +20,8 @@ from releases import ROOT
 import sparsebandits as sb
 
 FORGETFUL = "linucb, half-life 1,000"
+#: It plays uniformly until it is scored, so its rows cover every arm and cost it nothing.
+UNIFORM_ROWS, CURVE_SCORED_FROM = "LightGBM after uniform play", 160_000
 ON_TABLES = ("auto", "Thompson, no context", "LinUCB", "forest", "Vowpal Wabbit")
 IN_CHANGE = ("auto", FORGETFUL, "Vowpal Wabbit")
 #: Suited to 200,000 rows, where the bake-off's 30 trees would be a straw man.
@@ -36,7 +38,12 @@ def earned_by(who, rounds, seed):
     matrix, means = ready_matrix(pl.from_dicts(contexts, infer_schema_length=None)), np.array(means)
     rewards, shape = (rewards - np.mean(rewards)) / np.std(rewards), (matrix.shape[1], means.shape[1], True)
     began = time.process_time()
-    if who in ("forest", "LightGBM"):
+    if who == UNIFORM_ROWS:
+        drawn = np.random.default_rng(seed).integers(shape[1], size=CURVE_SCORED_FROM)
+        own = [np.flatnonzero(drawn == arm) for arm in range(shape[1])]
+        scores = LARGE_LIGHTGBM([matrix[rows] for rows in own], [rewards[rows, arm] for arm, rows in enumerate(own)])
+        arms = np.append(drawn, scores(matrix[CURVE_SCORED_FROM:]).argmax(axis=1))
+    elif who in ("forest", "LightGBM"):
         arms = rivals.play_in_batches(
             rivals.forest if who == "forest" else LARGE_LIGHTGBM, matrix[:, 1:], rewards, seed
         )
@@ -71,7 +78,7 @@ def on_stream(who, name, seed):
 
 
 def on_curve(who, _, seed):
-    return scored(who, worlds.curved(seed), seed, first=160_000)
+    return scored(who, worlds.curved(seed), seed, first=CURVE_SCORED_FROM)
 
 
 def on_favourites(who, way, seed):
@@ -121,7 +128,7 @@ def streams():
 
 def curve():
     """The score over the last fifth of 200,000 rounds of a curved reward."""
-    study(on_curve, ["auto", "LightGBM"], ["curve"], 2, 3)
+    study(on_curve, ["auto", "LightGBM", UNIFORM_ROWS], ["curve"], 2, 3)
 
 
 def favourites():

@@ -15,6 +15,8 @@ from sparsebandits.numerics.jit import compiled, helper
 # In standard deviations: an odd row is no new kind of row.
 _CLIP = 4.0
 _UNCOVERED = -1
+# A row with this many times the usual leverage is of a kind of its own, and each play in it counts as only one.
+_NEW_KIND = 20.0
 
 
 @dataclass(eq=False)
@@ -90,7 +92,8 @@ def _likeness(values: Matrix, places: Indices, covariances: Matrix, sums: Matrix
         for arm, place in enumerate(places):
             if place != _UNCOVERED:
                 rows, usual = sums[place, 0], sums[place, 1]
-                found[at, arm] = 1 / max(_leverage(row, covariances[place], gain) * (1 + rows) / usual, 1.0)
+                leverage = _leverage(row, covariances[place], gain) * (1 + rows)
+                found[at, arm] = 1 / max(leverage / usual, 1.0, leverage - _NEW_KIND * usual)
     return found
 
 

@@ -1,15 +1,13 @@
 """What each part of `auto` earns: the quick benchmarks with one expert, exploration term or patch turned off at a time.
 
-A cell is the change in score without that part, on a scale from 0 for uniform play to 1 for the best. A star marks a
-change that is beyond its 95% interval. A part earns its place with a starred loss, or with a great saving of time.
+A cell is the change in score without that part, on a scale from 0 for uniform play to 1 for the best, with its 95%
+interval. A part earns its place with a loss beyond that interval, or with a great saving of time.
 """
 
 from common import TUNING_SEED, show
 
 # isort: split
 import argparse
-import contextlib
-import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -18,23 +16,23 @@ import quick
 import releases
 import trials
 
-SHARED_CONTEXT = ("bake-off", "pricing", "paying", "ranking")
-ARM_FEATURES = ("clicks", "branin", "thesis", "ranking")
+#: A family is played on more seeds than are asked for, until it has this many runs.
+LEAST_RUNS = 10
 
 
 class Ablation(NamedTuple):
-    """The `families` in which a part is at work, and the parameters or the patched names that turn it off."""
+    """The `families` in which a part is most at work, and the parameters or the patched names that turn it off."""
 
-    families: tuple[str, ...] = tuple(quick.FAMILIES)
+    families: str = ""
     parameters: dict[str, Any] | None = None
     patches: dict[str, Any] | None = None
 
 
-def without(*experts, families=tuple(quick.FAMILIES)):
-    return Ablation(families, parameters={"without": list(experts)})
+def without(expert, families):
+    return Ablation(families, parameters={"without": [expert]})
 
 
-def with_constants(module, families=tuple(quick.FAMILIES), **values):
+def patched(module, families, **values):
     return Ablation(families, patches={f"sparsebandits.{module}.{name}": value for name, value in values.items()})
 
 
@@ -46,70 +44,76 @@ def always(*_):
     return True
 
 
+def never(*_):
+    return False
+
+
+def all_alike(_, offer):
+    return np.ones((offer.rounds, offer.arms))
+
+
 ABLATIONS = {
     # Experts
-    "sparse": without("sparse"),
-    "hierarchical-glm": without("hierarchical-glm"),
-    "forest": without("forest"),
-    "kernel": without("kernel"),
-    "subspace": without("subspace", families=ARM_FEATURES),
-    "multiclass-forest": without("multiclass-forest", families=SHARED_CONTEXT),
-    "multiclass-kernel": without("multiclass-kernel", families=SHARED_CONTEXT),
-    "latent-classes": without("latent-classes", families=("paying",)),
-    # Exploration terms
-    "optimism": Ablation(parameters={"width": 0}),
-    "bonus": with_constants("policies.auto", SHARED_CONTEXT, _BONUS=0.0, _MOST_BONUS=0.0),
-    "curiosity": with_constants("policies.auto", SHARED_CONTEXT, _CURIOSITY=0.0),
-    "inverse-gap": with_constants("policies.auto", SHARED_CONTEXT, _GREED=1e12, _MULTICLASS_GREED=1e12),
-    "draws-while-waiting": Ablation(("clicks",), patches={"sparsebandits.Offer.outstanding": nothing_outstanding}),
+    "sparse": without("sparse", "real thesis"),
+    "hierarchical-glm": without("hierarchical-glm", "real clicks pricing"),
+    "forest": without("forest", "real pricing branin"),
+    "kernel": without("kernel", "real pricing branin"),
+    "subspace": without("subspace", "branin"),
+    "multiclass-forest": without("multiclass-forest", "bake-off"),
+    "multiclass-kernel": without("multiclass-kernel", "bake-off"),
+    "latent-classes": without("latent-classes", "paying"),
+    # Exploration and change
+    "optimism": Ablation("real thesis ranking", parameters={"width": 0}),
+    "bonus": patched("policies.auto", "real bake-off traps", _BONUS=0.0, _MOST_BONUS=0.0),
+    "coverage": patched("models.drift.coverage.Coverage", "real traps", likeness=all_alike),
+    "draws-while-waiting": patched("Offer", "clicks", outstanding=nothing_outstanding),
+    "tracker": patched("models.mixture.mixture.Mixture", "change traps", is_changing=never),
+    "forgetting": patched("models.drift.tracker.Tracker", "change traps", forgetting=never),
     # Patches
-    "young-arms": with_constants("models.mixture.mixture", SHARED_CONTEXT, _YOUNG_ARM=0),
-    "linear-head-start": with_constants("models.mixture.ensemble", _LINEAR_START=0.0),
-    "multiclass-head-start": with_constants("models.mixture.ensemble", SHARED_CONTEXT, _MULTICLASS_START=0.0),
-    "multiclass-optimism": with_constants("policies.auto", SHARED_CONTEXT, _MULTICLASS_OPTIMISM=1.0),
-    "sharpening": with_constants("models.non_linear.multiclass", SHARED_CONTEXT, _SHARPENINGS=(1.0,)),
-    "recent-errors": with_constants("models.mixture.ensemble", _MEMORY_POWER=0.0),
-    "rarer-refits": with_constants("models.mixture.ensemble", _BENCH_FROM=math.inf, _SOLVED=0.0),
-    "dense-rival": Ablation(ARM_FEATURES, patches={"sparsebandits.models.sparse.dense.DenseRival.is_refuted": always}),
-    "common-factor": Ablation(
-        ("thesis",), patches={"sparsebandits.models.sparse.learner._ARMS_FOR_A_FACTOR": math.inf}
-    ),
-    "pairs": with_constants("acquisition.buyer", ("paying",), _PAIRS=0),
-    "promise": with_constants("acquisition.buyer", ("paying",), _PROMISE=0.0),
-    "bold-trials": with_constants("acquisition.buyer", ("paying",), _BOLD_SHARE=0.0),
-    "classes-overrule": with_constants("acquisition.buyer", ("paying",), _LARGE_GAIN=math.inf),
+    "young-arms": patched("models.mixture.mixture", "real bake-off", _YOUNG_ARM=0),
+    "linear-head-start": patched("models.mixture.ensemble", "real pricing thesis", _LINEAR_START=0.0),
+    "multiclass-head-start": patched("models.mixture.ensemble", "bake-off", _MULTICLASS_START=0.0),
+    "multiclass-optimism": patched("policies.auto", "bake-off", _MULTICLASS_OPTIMISM=1.0),
+    "sharpening": patched("models.non_linear.multiclass", "bake-off", _SHARPENINGS=(1.0,)),
+    "recent-errors": patched("models.mixture.ensemble", "real bake-off", _MEMORY_POWER=0.0),
+    "rarer-refits": patched("models.mixture.ensemble", "real thesis", _BENCH_FROM=math.inf, _SOLVED=0.0),
+    "dense-rival": patched("models.sparse.dense.DenseRival", "thesis ranking", is_refuted=always),
+    "common-factor": patched("models.sparse.learner", "thesis", _ARMS_FOR_A_FACTOR=math.inf),
+    "pairs": patched("acquisition.buyer", "paying", _PAIRS=0),
+    "promise": patched("acquisition.buyer", "paying", _PROMISE=0.0),
+    "bold-trials": patched("acquisition.buyer", "paying", _BOLD_SHARE=0.0),
+    "classes-overrule": patched("acquisition.buyer", "paying", _LARGE_GAIN=math.inf),
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(ABLATIONS)}")
-    parser.add_argument("--family", action="append", choices=list(quick.FAMILIES))
-    parser.add_argument("--seeds", type=int, default=3, metavar="N")
+    parser.add_argument("--family", action="append", choices=list(quick.FAMILIES), help="in place of each part's own")
+    parser.add_argument("--seeds", type=int, default=2, metavar="N")
     given = parser.parse_args()
-    chosen, families = (
-        {name: ABLATIONS[name] for name in given.parts or ABLATIONS},
-        given.family or list(quick.FAMILIES),
-    )
+    chosen = {name: ABLATIONS[name] for name in given.parts or ABLATIONS}
     study = f"ablation/{releases.digest_of(__file__, quick.__file__, trials.__file__)}"
-    seeds = range(TUNING_SEED, TUNING_SEED + given.seeds)  # its results guide the design, so they are tuning
-    cells, times = {}, {name: [] for name in chosen}
-    with contextlib.ExitStack() as held:
-        workers = itertools.cycle([held.enter_context(releases.worker(releases.source_of())) for _ in range(2)])
-        for family in families:
-            at_work = {name: part for name, part in chosen.items() if family in part.families}
+    cells, times = {name: [] for name in chosen}, {name: [] for name in chosen}
+    with releases.worker(releases.source_of(), processes=2) as workers:
+        for family in given.family or quick.FAMILIES:
+            at_work = {name: part for name, part in chosen.items() if given.family or family in part.families.split()}
+            if not at_work:
+                continue
             contestants = [
-                quick.Contestant(name, next(workers), {"type": "auto", **(part.parameters or {})}, part.patches)
+                quick.Contestant(name, workers, {"type": "auto", **(part.parameters or {})}, part.patches)
                 for name, part in {"whole": Ablation(), **at_work}.items()
             ]
-            whole, *others = quick.measured(study, family, seeds, contestants)
+            count = max(given.seeds, math.ceil(LEAST_RUNS / len(quick.FAMILIES[family][1])))
+            # Its results guide the design, so they are tuning.
+            whole, *others = quick.measured(study, family, range(TUNING_SEED, TUNING_SEED + count), contestants)
             for name, runs in zip(at_work, others, strict=True):
                 gain, margin = quick.difference(runs[:, 0], whole[:, 0])
-                cells[name, family] = f"{gain:+.3f}" + "*" * int(abs(gain) > margin)
+                cells[name].append(f"{family} {gain:+.3f} ± {margin:.3f}")
                 times[name] += (runs[:, 1] / whole[:, 1]).tolist()
-    show("without", *families, "time")
-    for name in filter(times.get, chosen):
-        show(name, *(cells.get((name, family), "") for family in families), f"{np.median(times[name]):.2f}")
+    show("without", "change in score", "time")
+    for name in chosen:
+        show(name, "; ".join(cells[name]), f"{np.median(times[name]):.2f}")
 
 
 if __name__ == "__main__":

@@ -116,19 +116,24 @@ def measured(study, family, seeds, contestants):
     """
     make, variants = FAMILIES[family]
     (folder := ROOT / "results" / study).mkdir(parents=True, exist_ok=True)
-    found = []
+    found, jobs = [], {}
     for variant, seed in itertools.product(variants, seeds):
         case = functools.cache(functools.partial(make, variant, seed))
         paths = [folder / f"{one.name} {family} {variant} {seed}.json" for one in contestants]
-        jobs = {
+        started = {
             path: one.worker.submit(play_patched, case(), one.policy, seed, one.patches)
             for path, one in zip(paths, contestants, strict=True)
             if not path.exists()
         }
-        for path, job in jobs.items():
-            path.write_text(json.dumps(job.result()))
-        found.append([json.loads(path.read_text()) for path in paths])
-    return np.swapaxes(found, 0, 1)
+        _keep(jobs)  # those of the case before, so that no worker is idle meanwhile
+        found, jobs = [*found, paths], started
+    _keep(jobs)
+    return np.swapaxes([[json.loads(path.read_text()) for path in paths] for paths in found], 0, 1)
+
+
+def _keep(jobs):
+    for path, job in jobs.items():
+        path.write_text(json.dumps(job.result()))
 
 
 def difference(scores, standard):

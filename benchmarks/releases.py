@@ -32,9 +32,9 @@ def digest_of(*files):
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()[:12]
 
 
-def worker(source):
-    """One process that imports the package from this folder."""
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prefer, (str(source),))
+def worker(source, processes=1):
+    """Processes that import the package from this folder."""
+    return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _prefer, (str(source),))
 
 
 def _prefer(source):

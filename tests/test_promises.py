@@ -114,8 +114,15 @@ def test_an_agent_with_rarer_parts_predicts_as_it_did_and_goes_on_learning(relea
 def test_an_unfinished_run_of_every_policy_keeps_its_trials_and_goes_on(release, tmp_path):
     shutil.unpack_archive(release / "scenarios" / "unfinished.zip", tmp_path)
     held = {file: file.read_bytes() for file in tmp_path.glob("rounds/*")}
-    with completed(load(tmp_path / "experiment.json"), tmp_path, 1, None):
-        assert len(list(tmp_path.glob("rounds/*"))) == len(held) + 1
+    experiment, count = load(tmp_path / "experiment.json"), len(held)
+    if release.name == "v2":  # its `auto` is an earlier revision, whose trials must not be mixed with today's
+        with pytest.raises(sb.InputError, match="auto revision 2.*are kept"), completed(experiment, tmp_path, 1, None):
+            pass
+        for file in tmp_path.glob("rounds/*-p000-*"):
+            assert file.read_bytes() == held.pop(file)
+            file.unlink()
+    with completed(experiment, tmp_path, 1, None):
+        assert len(list(tmp_path.glob("rounds/*"))) == count + 1
     assert all(file.read_bytes() == content for file, content in held.items())
 
 

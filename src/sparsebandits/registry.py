@@ -75,7 +75,7 @@ _BUILT_IN: dict[Kind, dict[str, str]] = {
 }
 #: Raise a policy's or model's revision whenever it would play a seeded trial differently. The rest are at 1.
 #: A `textbook` one plays as at revision 1.
-REVISIONS: dict[str, int] = {"auto": 2, "linucb": 2, "lints": 2, "thompson": 2, "squarecb": 2}
+REVISIONS: dict[str, int] = {"auto": 3, "linucb": 2, "lints": 2, "thompson": 2, "squarecb": 2}
 _registered: dict[Kind, dict[str, Callable[..., Any]]] = {kind: {} for kind in _BASES}
 
 

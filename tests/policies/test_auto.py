@@ -220,3 +220,15 @@ print(len(before), signatures() - before)
 """
     before, since = python(code).communicate()[0].strip().split(" ", 1)
     assert int(before) > 10 and since == "set()"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_forest_finds_a_step_for_each_of_a_hundred_arms(seed):
+    rng = np.random.default_rng(seed)
+    x, arms, signs = rng.normal(size=4000), rng.integers(100, size=4000), rng.choice([-1, 1], 100)
+    agent = sb.Agent(range(100), {"type": "auto", "without": ["kernel"]}, seed=seed)
+    rewards = signs[arms] * np.where(np.abs(x) > 0.7, 1, -1) + 0.3 * rng.normal(size=4000)
+    agent.warm_start({"x": x, "junk": rng.normal(size=4000), "arm": arms, "reward": rewards})
+    for value, side in ((0.0, -1), (-1.2, 1)):
+        found = agent.predict({"x": value, "junk": 0.0})
+        assert np.mean([found[arm].mean * side * signs[arm] > 0.3 for arm in range(100)]) > 0.9

@@ -16,7 +16,7 @@ from sparsebandits.numerics.jit import compiled, helper
 _CLIP = 4.0
 _UNCOVERED = -1
 # A row with this many times the usual leverage is of a kind of its own, and each play in it counts as only one.
-_NEW_KIND = 20.0
+_NEW_KIND = 10.0
 
 
 @dataclass(eq=False)

@@ -10,7 +10,6 @@ import time
 import contestants
 import numpy as np
 import polars as pl
-import real_work
 import rivals
 import worlds
 from peers import ready_matrix
@@ -143,32 +142,22 @@ def solvers():
 
 
 def picture():
-    """Draw docs/real-work.png from these studies and the bake-off."""
+    """Draw docs/real-work.png from the first three studies."""
     from sparsebandits.reports import style
 
     panels = {
         "a": ("Real decisions", worlds.DECISIONS, ON_TABLES, tables(), "score: 0 is uniform play, 1 the best arm"),
         "b": ("Simulated change", worlds.CHANGES, IN_CHANGE, change(), "score"),
         "c": ("Real streams", worlds.STREAMS, IN_CHANGE, streams(), "mean reward"),
-        "d": (
-            "Labelled tables",
-            real_work.problems.BAKE_OFF,
-            [*real_work.OURS, *real_work.FITS],
-            real_work.bake_off(),
-            "mean reward",
-        ),
     }
-    looks = style.line_styles(
-        list(dict.fromkeys(who for panel in panels.values() for who in panel[2] if who != "spike-slab"))
-    )
+    looks = style.line_styles(list(dict.fromkeys((*ON_TABLES, *IN_CHANGE))))
     with style.drawing():
-        figure, handles = style.Figure(figsize=(12, 5.4), layout="constrained"), {}
-        for key, axes in figure.subplot_mosaic("abd;acd", height_ratios=[5, 2]).items():
+        figure, handles = style.Figure(figsize=(10, 5), layout="constrained"), {}
+        for key, axes in figure.subplot_mosaic("ab;ac", height_ratios=[5, 2]).items():
             title, names, players, figures, measure = panels[key]
             for who, scores in zip(players, figures[..., 0].mean(axis=2).T, strict=True):
-                if who in looks:
-                    size = {"markersize": 9 if who == "auto" else 5, "zorder": 3 - (who == "auto")}
-                    (handles[who],) = axes.plot(scores, range(len(names)), **looks[who] | size | {"linestyle": ""})
+                size = {"markersize": 10 if who == "auto" else 5, "zorder": 3 - (who == "auto")}
+                (handles[who],) = axes.plot(scores, range(len(names)), **looks[who] | size | {"linestyle": ""})
             axes.set(
                 title=title, xlabel=measure, yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.4, -0.6)
             )

@@ -116,7 +116,7 @@ def test_an_unfinished_run_of_every_policy_keeps_its_trials_and_goes_on(release,
     held = {file: file.read_bytes() for file in tmp_path.glob("rounds/*")}
     experiment, count = load(tmp_path / "experiment.json"), len(held)
     if release.name == "v2":  # its `auto` is an earlier revision, whose trials must not be mixed with today's
-        with pytest.raises(sb.InputError, match="auto revision 2.*are kept"), completed(experiment, tmp_path, 1, None):
+        with pytest.raises(sb.InputError, match=r"auto revision 2.*are kept"), completed(experiment, tmp_path, 1, None):
             pass
         for file in tmp_path.glob("rounds/*-p000-*"):
             assert file.read_bytes() == held.pop(file)

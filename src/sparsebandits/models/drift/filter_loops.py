@@ -79,18 +79,18 @@ def corrections(
 
 
 @compiled
-def noises(gaps: Matrix, likeness: Matrix, lines: Indices, tallies: Matrix) -> Matrix:
+def noises(gaps: Matrix, lines: Indices, tallies: Matrix) -> Matrix:
     """Rounds × `lines`: the root of a line's mean squared error.
 
-    Its gap to the best counts as one more error among its rows like this one, so that it has a scale even where all
-    its errors have been 0.
+    Its gap to the best counts as one more error among its rows, so that it has a scale even where all its errors
+    have been 0.
     """
     found = np.empty(gaps.shape)
     for at in range(len(gaps)):
         for place in range(len(lines)):
             rows, own = tallies[min(lines[place], len(tallies) - 1), ROWS : SQUARES + 1]
             squares = (rows * own + _IMAGINED_ROWS * tallies[0, SQUARES]) / (rows + _IMAGINED_ROWS + 1)
-            found[at, place] = math.sqrt(squares + gaps[at, place] ** 2 / (rows * likeness[at, place] + _GAP_ROWS))
+            found[at, place] = math.sqrt(squares + gaps[at, place] ** 2 / (rows + _GAP_ROWS))
     return found
 
 

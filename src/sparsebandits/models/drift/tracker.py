@@ -58,9 +58,9 @@ class Tracker(Stateful):
         shifts, variances = loops.corrections(features, forecasts, lines, ahead, self.shares, *self._state())
         return shifts, variances * self.tallies[0, loops.SQUARES]
 
-    def noises(self, models: Indices, gaps: Matrix, likeness: Matrix) -> Matrix:
+    def noises(self, models: Indices, gaps: Matrix) -> Matrix:
         """Rounds × named arms: how far an arm's forecast may err, given its gap to the best."""
-        return loops.noises(gaps, likeness, models + 1, self.tallies)
+        return loops.noises(gaps, models + 1, self.tallies)
 
     def update(self, rows: Offer, lines: Indices, forecasts: Vector, errors: Vector, weights: Vector) -> None:
         """Learn the error of each row's forecast, on its model + 1."""

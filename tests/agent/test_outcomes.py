@@ -136,6 +136,15 @@ def test_a_stopped_feed_of_sales_is_not_held_against_the_arms(comes_later, setti
     assert np.mean(after, axis=0) == pytest.approx([0.1, 0.3], rel=0.15)
 
 
+def test_a_long_stop_teaches_no_more_than_its_first_hours(clock):
+    agent, rng = sb.Agent(["a", "b"], seed=0, explore=0.3), np.random.default_rng(0)
+    trade(agent, rng, clock, 30)
+    trade(agent, rng, clock, 3, is_told=False)
+    before = means(agent)
+    trade(agent, rng, clock, 150, is_told=False)
+    assert means(agent) == pytest.approx(before, rel=0.05)
+
+
 def test_a_log_leaves_out_the_silence_of_a_stopped_feed(tmp_path, clock):
     with sb.Agent.open(path := tmp_path / "a.db", ["a", "b"], policy="uniform", seed=0, sync=False) as agent:
         rng = np.random.default_rng(0)

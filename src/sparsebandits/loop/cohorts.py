@@ -92,6 +92,8 @@ class Cohorts(Stateful):
         by_calls = np.where(ages < _CALL_DOUBLINGS, self._place(_CALL, call - np.rint(np.exp2(ages) - 1)), 0)
         # A millisecond outlasts the rounding of an age, and of a time since 1970.
         places = np.maximum(by_calls, self._place(_TIME, moment.time - seconds + 1e-3))
+        # The mark of an old moment may be gone, and its call must not take in later decisions.
+        places = np.minimum(places, self._place(_NUMBER, np.array([moment.decisions])))
         below = places.astype(np.intp)
         above = np.minimum(below + 1, len(self.counts) - 1)
         found: Matrix = self.counts[below] + (places - below)[:, None] * (self.counts[above] - self.counts[below])

@@ -28,7 +28,8 @@ LEAST_STEP, MOST_STEP = 3, 2048
 _STAGGER_FROM = 60
 # An expert without weight refits at the first growth, and one whose share is below _LOST at the second.
 _BENCH_GROWTH, _LOST_GROWTH, _LOST = 1.5, 2.5, 0.02
-# Before this many rows, an expert that is behind has more likely not yet found its features than lost.
+# Before this many rows, an expert that is behind has more likely not yet found its features than lost. One that
+# searches for a subspace has twice as many.
 _BENCH_FROM = 200
 # Where the sparse model leaves less than this share of the variance, the others refit at this growth.
 _SOLVED, _SOLVED_GROWTH = 0.1, 3.0
@@ -247,7 +248,7 @@ class Ensemble(Stateful):
         share, fitted, growth = shares[name], self.fitted[name], 1.0
         if left < _SOLVED and share < 1 / 3:
             growth = _SOLVED_GROWTH
-        elif self.count > _BENCH_FROM and share < _LEAST_WEIGHT:
+        elif self.count > _BENCH_FROM * (1 + self.experts[name].is_slow) and share < _LEAST_WEIGHT:
             growth = _LOST_GROWTH if share < _LOST else _BENCH_GROWTH
         return self.count >= min(fitted * growth, fitted + _LONGEST_REST)
 

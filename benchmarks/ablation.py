@@ -66,6 +66,7 @@ ABLATIONS = {
     "optimism": Ablation("real thesis ranking", parameters={"width": 0}),
     "bonus": patched("policies.auto", "real bake-off traps", _BONUS=0.0, _MOST_BONUS=0.0),
     "coverage": patched("models.drift.coverage.Coverage", "real traps", likeness=all_alike),
+    "stakes": patched("models.mixture.mixture", "pricing", _STAKE_POWER=0),
     "draws-while-waiting": patched("Offer", "clicks", outstanding=nothing_outstanding),
     "tracker": patched("models.mixture.mixture.Mixture", "change traps", is_changing=never),
     "forgetting": patched("models.drift.tracker.Tracker", "change streams", forgetting=never),

@@ -187,8 +187,7 @@ class Auto(SpikeSlab):
     def exploration(self, offer: Offer, means: Matrix) -> Exploration:
         assert offer.models is not None
         likeness, trust = self.own.ensemble.coverage.likeness(offer), self.own.multiclass_trust()
-        noises = self.own.tracker.noises(offer.models, means.max(axis=1, keepdims=True) - means)
-        patience = offer.arms**2 / _EAGERNESS
+        noises, patience = self.own.noises(offer.models, means), offer.arms**2 / _EAGERNESS
         if not trust:
             return Exploration(self.width, _BONUS * noises, likeness, patience)
         glm = self.own.ensemble.glm

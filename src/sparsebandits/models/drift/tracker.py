@@ -58,6 +58,10 @@ class Tracker(Stateful):
         shifts, variances = loops.corrections(features, forecasts, lines, ahead, self.shares, *self._state())
         return shifts, variances * self.tallies[0, loops.SQUARES]
 
+    def noise(self) -> float:
+        """The root mean squared error of late, over all arms."""
+        return math.sqrt(self.tallies[0, loops.SQUARES])
+
     def noises(self, models: Indices, gaps: Matrix) -> Matrix:
         """Rounds × named arms: how far an arm's forecast may err, given its gap to the best."""
         return loops.noises(gaps, models + 1, self.tallies)

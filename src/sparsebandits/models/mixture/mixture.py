@@ -9,7 +9,7 @@ import numpy as np
 from sparsebandits.core.examples import Examples
 from sparsebandits.core.records import JOINT_MODEL, Example, Offer
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Indices, Mask, Vector
+from sparsebandits.core.types import Indices, Mask, Matrix, Vector
 from sparsebandits.models.drift.tracker import Tracker
 from sparsebandits.models.expert import GLM, LATENT_CLASSES, SPARSE, Expert
 from sparsebandits.models.mixture.background_review import BackgroundReview
@@ -30,6 +30,8 @@ _TRUSTED_SHARE = 0.3
 _ROWS_AT_ONCE = 1024
 # Of a batch, the tracker sees only the last rows: this many, and no more than take so many forecasts.
 _TRACKED_ROWS, _TRACKED_FORECASTS = 4096, 200_000
+# A round's stake is its best mean over the usual reward, within this factor and to this power.
+_MOST_STAKE, _STAKE_POWER = 2.0, 3
 
 
 class Mixture(Stateful):
@@ -130,6 +132,20 @@ class Mixture(Stateful):
     def noise(self) -> float:
         """The standard deviation of what it cannot explain."""
         return self.ensemble.stacking.error() or self.ensemble.sparse.learner.noise()
+
+    def noises(self, models: Indices, means: Matrix) -> Matrix:
+        """Rounds × named arms: how far each of these forecasts may err.
+
+        Where sales of any amount are rare, an arm that has had none has barely erred, so it gets the noise of all.
+        And its gap is least for those who buy nothing, so its trials must be drawn to those who do.
+        """
+        glm, learner, best = self.ensemble.glm, self.ensemble.sparse.learner, means.max(axis=1, keepdims=True)
+        noises, usual = self.tracker.noises(models, best - means), learner.centre - glm.floor
+        if len(glm.parts) < 2 or not 0 < usual < learner.scale:
+            return noises
+        stakes = ((best - glm.floor) / usual).clip(1 / _MOST_STAKE, _MOST_STAKE) ** _STAKE_POWER
+        found: Matrix = np.maximum(noises, self.tracker.noise()) * stakes
+        return found
 
     def multiclass_trust(self) -> float:
         """From 0 to 1, how far to rely on exactly one arm's paying in each round."""

@@ -35,11 +35,11 @@ def _fill(row: Vector, features: Vector, forecast: float) -> None:
 
 
 @helper
-def _variance(row: Vector, size: int, kept: float, prior: Vector, covariance: Matrix) -> float:
+def _variance(row: Vector, first: int, size: int, kept: float, prior: Vector, covariance: Matrix) -> float:
     known = unknown = 0.0
-    for i in range(size):
+    for i in range(first, size):
         total = 0.0
-        for j in range(size):
+        for j in range(first, size):
             total += covariance[i, j] * row[j]
         known, unknown = known + row[i] * total, unknown + row[i] ** 2 * prior[i]
     return max(unknown + kept**2 * (known - unknown), 0.0)
@@ -59,9 +59,10 @@ def corrections(
     means: Matrix,
     covariances: Matrix,
 ) -> Matrix:
-    """For each row of `features` on each of the `lines`: the filters' mean, and the variance of the line's own part.
+    """For each row of `features` on each of the `lines`: the filters' mean, and its variance.
 
-    The filters are averaged in these `shares`. Each looks so many rows `ahead`.
+    The filters are averaged in these `shares`. Each looks so many rows `ahead`. The variance leaves out what moves
+    all arms together, since that is no reason to try any one.
     """
     found, row = np.zeros((2, len(forecasts))), np.empty(means.shape[2])
     for at in range(len(forecasts)):
@@ -74,7 +75,8 @@ def corrections(
                     found[0, at] += shares[member] * kept * row[i] * means[member, line, i]
                 if line == own:
                     prior, covariance = priors[member, min(line, 1)], covariances[member, line]
-                    found[1, at] += shares[member] * _variance(row, sizes[member], kept, prior, covariance)
+                    first = ONE if own else FIRST_FEATURE
+                    found[1, at] += shares[member] * _variance(row, first, sizes[member], kept, prior, covariance)
     return found
 
 

@@ -113,6 +113,8 @@ def clean_name(name: Any, what: str) -> Name:
 
 def clean_cell(value: Any, name: Name) -> Cell:
     """A value from Python, NumPy or pandas as a float, a string, None, or a list of those. A set holds text."""
+    if type(value) is float and abs(value) <= limits.MAGNITUDE:
+        return value
     if isinstance(value, str | bytes | bytearray | Mapping) or not isinstance(value, Collection):
         return _single(value, name)
     if getattr(value, "ndim", 1) == 0:

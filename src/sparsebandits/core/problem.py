@@ -103,8 +103,8 @@ class Problem(Stateful):
         features = np.asarray(features, dtype=np.intp)
         if self.groups is None or self.discounted is None:
             return float(self.costs[features].sum())
-        firsts = np.unique(self.groups[features], return_index=True)[1]
-        paid = self.discounted[features]
+        groups, paid = self.groups[features].tolist(), self.discounted[features]
+        firsts = [*map(groups.index, set(groups))]
         paid[firsts] = self.costs[features[firsts]]
         return float(paid.sum())
 
@@ -117,7 +117,8 @@ class Problem(Stateful):
         """
         if self.requires is None or self.groups is None or self.costs is None:
             return np.asarray(features, dtype=np.intp)
-        found, had = dict[int, None](), {NO_GROUP, *(self.groups.item(one) for one in known if one < len(self.groups))}
+        places = np.array(known, dtype=np.intp)
+        found, had = dict[int, None](), {NO_GROUP, *self.groups[places[places < len(self.groups)]].tolist()}
         waiting = [int(feature) for feature in features][::-1]
         while waiting:
             if (group := self.requires.item(waiting[-1])) in had:
@@ -137,12 +138,13 @@ class Problem(Stateful):
         """
         prices, sold = np.full(self.features, np.inf), slice(self.for_sale)
         prices[sold] = 1.0 if self.costs is None else self.costs
-        if self.groups is not None and self.discounted is not None:
-            for group in set(self.groups[list(bought)].tolist()) - {NO_GROUP}:
-                np.copyto(prices[sold], self.discounted, where=self.groups == group)
+        if self.groups is None:
+            return prices
+        had = set(self.groups[list(bought)].tolist()) - {NO_GROUP}
+        if self.discounted is not None and had:
+            np.copyto(prices[sold], self.discounted, where=[group in had for group in self.groups.tolist()])
         if self.requires is not None:
-            had = {NO_GROUP, *(self.groups.item(one) for one in bought)} if self.groups is not None else set()
-            for group in set(self.requires.tolist()) - had:
+            for group in set(self.requires.tolist()) - had - {NO_GROUP}:
                 dependents = np.flatnonzero(self.requires == group)
                 prices[dependents] += self.cost(self.with_required(dependents[:1], [*bought, *held])[:-1])
         return prices

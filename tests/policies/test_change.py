@@ -61,6 +61,32 @@ def test_a_sale_is_not_credited_to_the_arm_that_was_mostly_played():
     assert np.mean(gaps) == pytest.approx(0, abs=0.25)  # with all the credit it would be 1
 
 
+def test_plain_rates_that_sum_to_about_one_are_not_taken_for_labels():
+    found = []
+    for seed in range(6):
+        agent, rng = sb.Agent(list("abc"), seed=seed), np.random.default_rng(seed)
+        for batch in range(56):
+            rates = {"a": 0.4, "b": 0.25, "c": 0.1} if batch < 28 else {"a": 0.7, "b": 0.95, "c": 0.4}
+            made = agent.decide_many(rng.normal(size=(50, 2)))
+            agent.reward_many(made.ids, rng.random(50) < [rates[arm] for arm in made.arms])
+        found.append(list(made.arms).count("b") / 50)
+    assert np.mean(found) > 0.6  # as labels, the rise of a would have to be the fall of b
+
+
+def test_a_neglected_price_is_tried_on_visitors_who_would_pay_it():
+    found, prices = [], np.array([60, 100, 150, 220])
+    for seed in range(6):
+        agent, rng = sb.Agent(prices.tolist(), seed=seed), np.random.default_rng(seed)
+        for _ in range(150):
+            rich = rng.random(20) < 0.4
+            made = agent.decide_many([{"rich": one} for one in rich.tolist()])
+            chances = 0.6 / (1 + np.exp(((asked := np.array(made.arms)) - np.where(rich, 200, 75)) / 25))
+            agent.reward_many(made.ids, (rng.random(20) < chances) * asked * rng.lognormal(-0.5, size=20))
+        forecasts = agent.predict({"rich": True})
+        found.append(max(forecasts, key=lambda price: forecasts[price].mean))
+    assert found.count(150) >= 5
+
+
 def test_a_corrected_forecast_of_clicks_stays_a_probability():
     agent, rng = sb.Agent(seed=0), np.random.default_rng(0)
     for step, x in enumerate(rng.normal(size=700).tolist()):

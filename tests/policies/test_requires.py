@@ -72,8 +72,37 @@ def test_requirements_from_a_file_are_changed_and_stored_like_other_prices(tmp_p
     [
         ({"pulse": {"cost": 1, "requires": "blod"}}, "blod"),
         ({"draw": {"cost": 5, "group": "blood", "requires": "serum"}}, "require themselves"),
+        ({"pulse": {"cost": 1, "requires": "draw"}}, "Give that a `group`"),
     ],
 )
 def test_a_requirement_that_cannot_be_met_is_refused(changed, message):
     with pytest.raises(sb.InputError, match=message):
         sb.Agent(costs=COSTS | changed, budget=8)
+
+
+def test_a_misspelt_column_of_requirements_is_refused(tmp_path):
+    (prices := tmp_path / "prices.csv").write_text(TABLE.replace("requires", "Required"))
+    with pytest.raises(sb.InputError, match='Name it "requires"'):
+        sb.Agent(costs=prices, budget=8)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("policy", ["auto", "spike-slab"])
+@pytest.mark.parametrize("at_once", [False, True])
+def test_any_table_of_discounts_and_requirements_is_kept_to_its_budget(policy, at_once):
+    for seed in range(25):
+        rng, costs = np.random.default_rng(seed), {}
+        for number in range(6):
+            cost, group = int(rng.integers(1, 21)), number // 2
+            needs = f"g{rng.integers(group)}" if group and rng.random() < 0.7 else None
+            costs[f"x{number}"] = {"cost": cost, "group": f"g{group}", "requires": needs}
+            costs[f"x{number}"]["discounted_cost"] = int(rng.integers(cost) * rng.integers(2))
+        agent = sb.Agent(["a", "b"], policy, seed=seed, costs=costs, budget=(budget := int(rng.integers(15, 45))))
+        for values in rng.normal(size=(12, 6)).tolist():
+            row, wanted = dict(zip(costs, values, strict=True)), agent.request() if at_once else None
+            given = (
+                {"context": {name: row[name] for name in wanted}, "request": wanted} if at_once else {"read": row.get}
+            )
+            agent.reward((decision := agent.decide(**given)).id, rng.normal())
+            bought = {costs[name]["group"] for name in decision.read}
+            assert decision.cost <= budget and {costs[name]["requires"] for name in decision.read} <= {None, *bought}

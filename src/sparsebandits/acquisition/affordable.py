@@ -35,7 +35,8 @@ def affordable(wishes: Indices, problem: Problem, most: int | None = None, held:
 def best_for_money(basket: Basket, features: Indices, values: Vector) -> Indices:
     """Those that the budget covers, by their value for money; or with the most valuable first, if that brings more."""
     costs, problem = basket.costs[features], basket.problem
-    order = np.argsort(-values / costs, kind="stable")
+    with np.errstate(divide="ignore"):  # a discount can make a feature free
+        order = np.argsort(-values / costs, kind="stable")
     if problem.costs is None or costs.sum() <= basket.left:
         return features[order[: int(min(basket.left, len(order))) if problem.costs is None else None]]
     plans = []

@@ -5,7 +5,7 @@ import decimal
 import graphlib
 import numbers
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ class PriceList(NamedTuple):
                 raise InputError(f"{quoted(name)} has a discounted cost but no group, so nothing could earn it.")
             if entry.get("requires") not in (None, ""):
                 requires[name] = clean_name(entry["requires"], "a group")
-        _check_requirements(requires, {name: group for name, (group, _) in grouped.items()})
+        _check_requirements(requires, {name: group for name, (group, _) in grouped.items()}, costs)
         earning = {group for name, (group, lower) in grouped.items() if lower < costs[name]}
         sizes = Counter(group for group, _ in grouped.values())
         if lone := [name for name, (group, _) in grouped.items() if group in earning and sizes[group] == 1]:
@@ -69,9 +69,11 @@ class PriceList(NamedTuple):
         return found
 
 
-def _check_requirements(requires: Mapping[Name, Name], groups: Mapping[Name, Name]) -> None:
+def _check_requirements(requires: Mapping[Name, Name], groups: Mapping[Name, Name], features: Container[Name]) -> None:
     needs: dict[Name, set[Name]] = {group: set() for group in groups.values()}
     for name, group in requires.items():
+        if group not in needs and group in features:
+            raise InputError(f"{quoted(name)} requires the feature {quoted(group)}. Give that a `group`, and name it.")
         if group not in needs:
             raise unknown(f"group that {quoted(name)} requires:", group, needs)
         if name in groups:
@@ -79,9 +81,8 @@ def _check_requirements(requires: Mapping[Name, Name], groups: Mapping[Name, Nam
     try:
         graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:
-        raise InputError(
-            f"These groups require themselves, so none can come first: {listed(error.args[1][1:])}."
-        ) from None
+        circle = listed(error.args[1][1:])
+        raise InputError(f"These groups require themselves: {circle}. Give what comes first its own group.") from None
 
 
 def _amount(what: str, name: Name, value: Any) -> float:

@@ -115,6 +115,10 @@ class Problem(Stateful):
             features: Their positions.
             known: Those that have been bought already, or are in hand.
         """
+        return self._with_required(features, known, [])
+
+    def _with_required(self, features: Indices | Sequence[int], known: Sequence[int], preferred: list[int]) -> Indices:
+        """The first `preferred` feature of a required group stands in for its cheapest."""
         if self.requires is None or self.groups is None or self.costs is None:
             return np.asarray(features, dtype=np.intp)
         places = np.array(known, dtype=np.intp)
@@ -124,9 +128,10 @@ class Problem(Stateful):
             if (group := self.requires.item(waiting[-1])) in had:
                 had.add(self.groups.item(waiting[-1]))
                 found[waiting.pop()] = None
-            else:  # one that is wanted anyway costs nothing more
-                members = [one for one in waiting if self.groups[one] == group] or np.flatnonzero(self.groups == group)
-                waiting.append(int(members[self.costs[members].argmin()]))
+            else:
+                members = [one for one in preferred if self.groups[one] == group][:1]
+                members = members or np.flatnonzero(self.groups == group).tolist()
+                waiting.append(members[self.costs[members].argmin()])
         return np.array([*found], dtype=np.intp)
 
     def prices_after(self, bought: Sequence[int], held: Sequence[int] = ()) -> Vector:
@@ -160,8 +165,8 @@ class Problem(Stateful):
         """
         if self.costs is None or self.discounted is None:
             return features
-        order = np.argsort((self.costs - self.discounted)[features].round(9), kind="stable")
-        return self.with_required(features[order], held)
+        ordered = features[np.argsort((self.costs - self.discounted)[features].round(9), kind="stable")]
+        return self._with_required(ordered, held, ordered.tolist())
 
     def covers(self, cost: float) -> bool:
         """Whether the budget allows this cost, give or take the rounding of a sum.

@@ -44,8 +44,8 @@ _MEMORY_POWER = 2.0
 # In nats: the head start of the linear expert that suits the rewards.
 _LINEAR_START = 4.0
 # Once it is trusted that one arm wins each round, the non-linear experts that suppose so start this far ahead, and the
-# others as far behind.
-_MULTICLASS_START = 14.0
+# others as far behind. From so many rows an arm that fades, since rates that merely sum to about 1 pass the test too.
+_MULTICLASS_START, _MULTICLASS_ROWS = 14.0, 30
 # Within one batch of rewards, the rows grow by this much between reviews; and past so many, only the last is made.
 BATCH_GROWTH, SKIM_FROM = 1.5, 2000
 # Until then the GLM alone is refitted, each time that the rows have grown this much.
@@ -225,7 +225,8 @@ class Ensemble(Stateful):
             is_out |= is_multiclass
         elif (is_multiclass & ~is_out).any():
             sides = [0 if e.is_linear else 1 if e.is_multiclass else -1 for e in self.experts.values()]
-            priors += np.array(sides) * _MULTICLASS_START * self.trust()
+            start = _MULTICLASS_START * min(_MULTICLASS_ROWS * self.window.rows.models.max() / (self.count + 1), 1.0)
+            priors += np.array(sides) * start * self.trust()
         return np.where(is_out, _RULED_OUT, priors)
 
     def _test_features(self, shares: dict[str, float]) -> None:

@@ -23,15 +23,15 @@ FORGETFUL = "linucb, half-life 1,000"
 UNIFORM_ROWS, CURVE_SCORED_FROM = "LightGBM after uniform play", 160_000
 ON_TABLES = ("auto", "Thompson, no context", "LinUCB", "forest", "Vowpal Wabbit")
 IN_CHANGE = ("auto", FORGETFUL, "Vowpal Wabbit")
-#: Vowpal Wabbit's `gamma_scale`: the best of 3, 10, 100 and 1,000 on the tuning seed.
-GAMMA_ON_TABLES, GAMMA_IN_CHANGE = 10, 1000
+#: Vowpal Wabbit's `gamma_scale`: the best of 3, 10 and 1,000 on tuning seeds, both on the tables and in change.
+GAMMA = 10
 #: Suited to 200,000 rows, where the bake-off's 30 trees would be a straw man.
 LARGE_LIGHTGBM = functools.partial(
     rivals.lightgbm, trees=150, learning_rate=0.1, min_data_in_leaf=10, feature_fraction=1
 )
 
 
-def earned_by(who, rounds, seed, gamma=GAMMA_ON_TABLES):
+def earned_by(who, rounds, seed):
     """The expected reward of each choice, and the CPU µs a round. Other libraries get standardised inputs."""
     if who in ("auto", FORGETFUL):
         return played(Ours(who, seed) if who == "auto" else Ours("linucb", seed, half_life=1000), rounds)
@@ -52,17 +52,16 @@ def earned_by(who, rounds, seed, gamma=GAMMA_ON_TABLES):
         rival = {
             "Thompson, no context": lambda: rivals.Thompson(means.shape[1], seed),
             "LinUCB": lambda: contestants.Textbook(*shape, (20.0, 0.6)),
-            "Vowpal Wabbit": lambda: contestants.VowpalWabbit(*shape, gamma),
+            "Vowpal Wabbit": lambda: contestants.VowpalWabbit(*shape, GAMMA),
         }[who]()
         arms = list(map(rival.play, matrix, rewards))
     return means[np.arange(len(means)), arms], 1e6 * (time.process_time() - began) / len(means)
 
 
-def scored(who, rounds, seed, first=0, **settings):
+def scored(who, rounds, seed, first=0):
     """From the `first` round on: 0 for uniform play, and 1 for the best arm of every round."""
     rounds = list(rounds)
-    earned, micros = earned_by(who, rounds, seed, **settings)
-    means = np.array([offered.means for offered in rounds[first:]])
+    (earned, micros), means = earned_by(who, rounds, seed), np.array([offered.means for offered in rounds[first:]])
     return (earned[first:].mean() - means.mean()) / (means.max(axis=1).mean() - means.mean()), micros
 
 
@@ -71,11 +70,11 @@ def on_decisions(who, name, seed):
 
 
 def on_change(who, kind, seed):
-    return scored(who, worlds.change(kind, seed), seed, gamma=GAMMA_IN_CHANGE)
+    return scored(who, worlds.change(kind, seed), seed)
 
 
 def on_stream(who, name, seed):
-    earned, micros = earned_by(who, list(worlds.stream(name)), seed, GAMMA_IN_CHANGE)
+    earned, micros = earned_by(who, list(worlds.stream(name)), seed)
     return earned.mean(), micros
 
 

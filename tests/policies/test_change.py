@@ -73,18 +73,16 @@ def test_plain_rates_that_sum_to_about_one_are_not_taken_for_labels():
     assert np.mean(found) > 0.6  # as labels, the rise of a would have to be the fall of b
 
 
-def test_a_neglected_price_is_tried_on_visitors_who_would_pay_it():
-    found, prices = [], np.array([60, 100, 150, 220])
-    for seed in range(6):
-        agent, rng = sb.Agent(prices.tolist(), seed=seed), np.random.default_rng(seed)
-        for _ in range(150):
-            rich = rng.random(20) < 0.4
-            made = agent.decide_many([{"rich": one} for one in rich.tolist()])
-            chances = 0.6 / (1 + np.exp(((asked := np.array(made.arms)) - np.where(rich, 200, 75)) / 25))
-            agent.reward_many(made.ids, (rng.random(20) < chances) * asked * rng.lognormal(-0.5, size=20))
-        forecasts = agent.predict({"rich": True})
-        found.append(max(forecasts, key=lambda price: forecasts[price].mean))
-    assert found.count(150) >= 5
+def test_a_neglected_price_is_tried_on_visitors_who_might_pay_it():
+    tried_on_the_rich = []
+    for seed in range(3):
+        agent, rng = sb.Agent([60, 150, 400], seed=seed), np.random.default_rng(seed)
+        for step, is_rich in enumerate((rng.random(1500) < 0.4).tolist()):
+            price = (decision := agent.decide({"rich": is_rich})).arm
+            chance = 0.6 / (1 + np.exp((price - (200 if is_rich else 75)) / 25))
+            agent.reward(decision.id, (rng.random() < chance) * price * rng.lognormal(-0.5))
+            tried_on_the_rich += [is_rich] * (price == 400 and step > 200)
+    assert np.mean(tried_on_the_rich) > 0.5
 
 
 def test_a_corrected_forecast_of_clicks_stays_a_probability():

@@ -85,6 +85,7 @@ def test_waits_are_real_time_and_a_quiet_weekend_counts(clock):
             while coming and coming[0][0] <= hour + 3:
                 agent.reward(heapq.heappop(coming)[1], 1)
             clock(3 * HOUR)
+            assert hour < 24 * 14 or means(agent) == pytest.approx(RATES, abs=0.06)  # a run of late sales is no change
         assert len(coming) > 100
         found.append([*means(agent).values()])
     assert np.mean(found, axis=0) == pytest.approx([0.1, 0.3], rel=0.12)

@@ -121,7 +121,7 @@ class Offer:
         offsets: What arms' own models predict, where arms that once shared a context now have features. A policy may
             add them to its joint model's predictions, and so keep what it had learned.
         rounds: How many rounds it holds.
-        lag: How many decisions have been made since the one whose reward was learned last.
+        lag: How many decisions have been made since those whose rewards were learned last.
     """
 
     rows: Matrix | Sparse

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -27,6 +28,8 @@ from sparsebandits.loop.opening import Opening
 from sparsebandits.loop.turns import UNASKED, LoggedReading, Played, Turn, Unasked
 from sparsebandits.numerics.linear import lengthened
 
+# In rewards.
+_LATENESS_MEMORY = 100
 # Forgetting costs a refactorisation, so it is done in steps of this share of a half-life.
 _DECAY_STEP = 1 / 8
 _LEAST_WEIGHT = 1e-12
@@ -63,6 +66,8 @@ class Loop(Stateful):
         self.explore = explore
         #: The last decision's, and that of the decision whose reward was learned last.
         self.time = self.learned_time = 0
+        #: How many decisions late the recent rewards were learned, on average.
+        self.lateness = 0.0
 
         self.policy_rng: Random = stream(seed, "policy", trial)
         self.restart(policy, half_life)
@@ -258,9 +263,19 @@ class Loop(Stateful):
             self.decay_factor ** (self.time // self.decay_every - times // self.decay_every), _LEAST_WEIGHT
         )
 
+    def note_learned(self, last: int, lateness: float, count: int) -> None:
+        """Note so many rewards, their mean lateness, and the decision of the last."""
+        self.learned_time = last
+        self.lateness += (lateness - self.lateness) * (1 - math.exp(-count / _LATENESS_MEMORY))
+
+    def lag(self) -> int:
+        """How old the policy's news is. Late sales come in runs, so one fresh reward does not make it new."""
+        return max(self.time - self.learned_time, int(self.lateness))
+
     def credit(self, played: Played, reward: float) -> None:
         """Teach the policy one reward."""
-        example, self.learned_time = played.example, played.time
+        example = played.example
+        self.note_learned(played.time, self.time - played.time, 1)
         if self.decay_every:
             example.weight = float(self.weight_at(played.time))
         for feedback in self.screened(example, reward):
@@ -290,7 +305,7 @@ class Loop(Stateful):
         self, situation: Situation, reading: Reading | None, last_slot: int, learn: bool, scaled: bool = False
     ) -> Offer:
         offer = self.encoder.encode(situation, reading, learn, scaled)
-        offer.lag = self.time - self.learned_time
+        offer.lag = self.lag()
         if last_slot:
             slots.reach(self.problem, last_slot, self.policy.most_columns)
             offer.width = self.problem.width

@@ -22,7 +22,7 @@ def decide_many(loop: Loop, contexts: Contexts, arms: Sequence[Name], played: In
     found, waiting = [], loop.waiting
     for own in contexts.parts():
         offer = loop.encoder.encode_many(contexts.take(own), arms, learn=True)
-        offer.waiting, offer.lag = waiting, loop.time - loop.learned_time + len(contexts) // 2
+        offer.waiting, offer.lag = waiting, loop.lag() + len(contexts) // 2
         choice = loop.floored(loop.policy.decide_many(offer), (offer.rounds, offer.arms))
         running = choice.probabilities.cumsum(axis=1)
         drawn = np.count_nonzero(running <= loop.rng.random((offer.rounds, 1)) * running[:, -1:], axis=1)
@@ -63,9 +63,7 @@ def teach_many(
 def predict_many(loop: Loop, contexts: Contexts, arms: Sequence[Name]) -> Matrix | None:
     """Rounds × arms of expected rewards. Changes nothing."""
     offers = (loop.encoder.encode_many(contexts.take(own), arms, learn=False) for own in contexts.parts())
-    found = [
-        loop.policy.predict_many(dataclasses.replace(offer, lag=loop.time - loop.learned_time)) for offer in offers
-    ]
+    found = [loop.policy.predict_many(dataclasses.replace(offer, lag=loop.lag())) for offer in offers]
     return None if found[0] is None else np.vstack([part for part in found if part is not None])
 
 
@@ -78,7 +76,7 @@ def _credit_many(loop: Loop, examples: Examples, times: Indices, rewards: Vector
         loop.credit(Played(examples[row], times.item(row)), rewards.item(row))
         is_plain[row] = False
     if len(times):
-        loop.learned_time = times.item(-1)
+        loop.note_learned(times.item(-1), float(loop.time - times.mean()), len(times))
     if loop.decay_every:
         examples = dataclasses.replace(examples, weights=loop.weight_at(times))
     outliers, released, counted = loop.outliers, list[Feedback](), int(np.count_nonzero(~is_plain))

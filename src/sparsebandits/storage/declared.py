@@ -22,7 +22,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "usual-values": ("agent.usual_values:UsualValues", "seen rows"),
 
     "loop": ("loop.loop:Loop", """problem encoder rng explore time fade_every=decay_every fade_factor=decay_factor
-        policy policy_rng offsets outliers opening waiting learned_time"""),
+        policy policy_rng offsets outliers opening waiting learned_time lateness"""),
     "opening": ("loop.opening:Opening", "policy lessons=feedbacks"),
     "outliers": ("features.outliers:Outliers", "low high count held"),
     "silence": ("loop.silence:Silence", """cohorts waits stops arms calls made closed queue queue_arms rows earlier

@@ -120,7 +120,7 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
     agent.fields["receipts"] = Stored("receipts", {"runs": OrderedDict()})
     for loop in [part for part in objects if part.type == "loop"]:
         _give_guards(loop.fields)
-        loop.fields["learned_time"] = loop.fields["time"]
+        loop.fields["learned_time"], loop.fields["lateness"] = loop.fields["time"], 0.0
     for part in objects:
         if part.type == "example":
             part.fields["offset"] = 0.0

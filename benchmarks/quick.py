@@ -54,8 +54,8 @@ def branin(rotate, seed):
     return Case(_simulated({"type": "embedded", "contexts": "fresh", "rotate": rotate}, 800, seed))
 
 
-def thesis(budget, seed):
-    rounds = _simulated({"type": "sparse-linear", "means": "feature"}, 1000, seed)
+def thesis(budget, seed, means="feature"):
+    rounds = _simulated({"type": "sparse-linear", "means": means}, 1000, seed)
     return Case(rounds, {"features": 100, "budget": budget}, buying="at once") if budget else Case(rounds)
 
 
@@ -104,6 +104,7 @@ FAMILIES = {
     "pricing": (pricing, problems.SIGNALS),
     "branin": (branin, (False, True)),
     "thesis": (thesis, (None, 20)),
+    "factor": (functools.partial(thesis, means="arm"), (10, 20)),
     "paying": (paying, ("spambase", "chess", "mushroom", "segment", "churn", "thyroid")),
     "ranking": (ranking, (False, True)),
 }

@@ -20,6 +20,8 @@ from sparsebandits.numerics.linear import lengthened
 _WHOLE_BUDGET = 0.02
 # With this much left to gain, the classes alone forecast, since no other expert has met such a round.
 _LARGE_GAIN = 0.1
+# Features that together cost less than this are bought in one step, since waiting could save no more.
+_TRIFLE = 0.005
 # Before it stops, it looks this many features ahead to a second one.
 _PAIRS = 2
 # A feature is due _TRIAL_READS × (1 + rounds / _TRIAL_ROUNDS)^¼ / (1 + features / _TRIAL_FEATURES)^_TRIAL_WIDTH reads:
@@ -45,7 +47,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 class RewardScale(NamedTuple):
     """The rewards' standard deviation, in which values and prices are counted, and what trials depend on.
 
-    `doubt` is the deviation that is left of a reward. With many arms or rare rewards it takes more reads to see an
+    `doubt` is the deviation that is left of a reward. With rare successes it takes more reads to see an
     effect: `difficulty` times as many. Where rewards have two values, `success` is the gap between them.
     """
 
@@ -108,6 +110,8 @@ class Buyer(Stateful):
         wanted = (values > prices).nonzero()[0]
         if not len(wanted):
             return NOTHING
+        if len(trifles := self._trifles(basket, wanted[prices[wanted] < _TRIFLE], rate)):
+            return trifles
         plan = best_for_money(basket, wanted, (values - prices)[wanted] * (1 - excess[wanted] / values[wanted]))
         if len(plan) == len(wanted):  # with room for all, trials can wait, since they teach most where doubt remains
             best = plan[(gains / prices)[plan].argmax()]
@@ -148,6 +152,13 @@ class Buyer(Stateful):
     def _rate(self, reward_scale: RewardScale) -> float:
         rate = self.problem.reward_per_cost
         return rate / reward_scale.scale if rate else self.least_rate
+
+    def _trifles(self, basket: Basket, cheap: Indices, rate: float) -> Indices:
+        """All of these, if they are too cheap to weigh one by one. Under a budget nothing is."""
+        if self.problem.budget is not None or len(cheap) < 2:
+            return NOTHING
+        bill = self.problem.cost(basket.bought + cheap.tolist()) - basket.spent
+        return cheap if rate * bill < _TRIFLE else NOTHING
 
     def _trial_values(self, basket: Basket, prices: Vector, reward_scale: RewardScale, promise: Vector) -> Vector:
         """Luck moves all features together, so that they are tried in the same rounds, and pairs can show."""

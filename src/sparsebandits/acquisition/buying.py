@@ -15,11 +15,11 @@ Preview = Callable[[Reading], Offer]
 def next_step(policy: Policy, basket: Basket, preview: Preview | None) -> list[int]:
     """The features to read next; none when it is time to decide. Changes nothing.
 
-    Those that cost nothing come first, unasked. With no `preview`, it is the only step, and names all of them.
+    Those that cost nothing come first, unasked, and those that a purchase makes free come with it. With no `preview`,
+    it is the only step, and names all of them.
     """
-    least, problem = basket.costs.min(initial=math.inf), basket.problem
-    free: list[int] = (basket.costs == 0).nonzero()[0].tolist() if least == 0 else []
-    if least == math.inf or (free and preview is not None):
+    free, problem = _free(basket), basket.problem
+    if basket.costs.min(initial=math.inf) == math.inf or (free and preview is not None):
         return free
     basket = basket.plus(free)
     wanted: list[int] = policy.next_features(basket, preview and preview(Reading(basket.read()))).tolist()
@@ -28,7 +28,12 @@ def next_step(policy: Policy, basket: Basket, preview: Preview | None) -> list[i
     wanted = list(map(int, problem.with_required(wanted, basket.held + basket.bought)))
     if not problem.covers(cost := problem.cost(basket.bought + wanted)):
         raise InputError(f"asked for features that cost {cost:g}, but the budget is {problem.budget:g}.")
-    return free + wanted
+    return free + wanted + ([] if problem.groups is None else _free(basket.plus(wanted)))
+
+
+def _free(basket: Basket) -> list[int]:
+    found: list[int] = (basket.costs == 0).nonzero()[0].tolist()
+    return found
 
 
 def fill(policy: Policy, basket: Basket, preview: Preview | None) -> Basket:

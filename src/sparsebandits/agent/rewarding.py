@@ -11,6 +11,7 @@ from sparsebandits.agent.answers import Status
 from sparsebandits.agent.inputs import clean_reward
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import notices, warn_once
+from sparsebandits.core.policy import learns_batches
 from sparsebandits.core.types import Indices, Vector
 from sparsebandits.loop.feedback import FEWEST_TOGETHER
 from sparsebandits.loop.silence import zero_of
@@ -169,7 +170,7 @@ def _settle(transactions: Transactions, settled: Settled) -> None:
 def _settle_many(transactions: Transactions, event: SettledMany) -> None:
     """A policy that learns only by rows is given them one at a time, so that those before a refusal stand."""
     state = transactions.state
-    is_by_rows = not (state.loop.policy.learns_batches() or np.isnan(event.rewards).all())
+    is_by_rows = not (learns_batches(state.loop.policy) or np.isnan(event.rewards).all())
     if is_by_rows or len(event.numbers) < FEWEST_TOGETHER:
         for place in range(len(event.numbers)):
             _settle(transactions, event.one(place))

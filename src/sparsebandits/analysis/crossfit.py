@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsebandits.agent.logs.log import Log
 from sparsebandits.analysis.targets import Acting, Learner, Target
+from sparsebandits.core.policy import learns_batches
 from sparsebandits.core.seeds import stream
 from sparsebandits.core.types import Indices, Mask, Matrix, Name, Vector
 from sparsebandits.loop import many
@@ -45,7 +46,7 @@ def cross_fit(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> list
         halves = order[is_first], order[~is_first]
     folds = [(halves[1 - i][:MOST_TRAINING_ROWS], halves[i]) for i in range(2)]
     learners = [target.loop.policy for target in targets if isinstance(target, Learner)]
-    is_quick = log.contexts is not None and all(policy.learns_batches() for policy in learners)
+    is_quick = log.contexts is not None and all(learns_batches(policy) for policy in learners)
     if jobs > 1 and len(log) >= _ROWS_WORTH_A_PROCESS and not is_quick:
         from joblib import Parallel, delayed
 

@@ -31,13 +31,17 @@ class Basket:
         self.left = math.inf if problem.budget is None else problem.budget * (1 + 1e-9) - self.spent
         #: What each feature would cost next; infinity if it is known, not for sale, or past the budget.
         self.costs = problem.prices_after(self.bought, self.held)
-        self.costs[[*held, *bought, *lacking]] = self.costs[self.costs > self.left] = math.inf
+        self.costs[[*held, *bought, *lacking]] = math.inf
+        if problem.budget is not None:
+            self.costs[self.costs > self.left] = math.inf
 
     def plus(self, features: list[int]) -> "Basket":
         """The basket once these are bought too, with all that they require."""
+        if not features:
+            return self
         if self.problem.requires is not None:
             features = self.problem.with_required(features, self.held + self.bought).tolist()
-        return Basket(self.problem, self.ticket, self.held, self.bought + features, self.lacking) if features else self
+        return Basket(self.problem, self.ticket, self.held, self.bought + features, self.lacking)
 
     def read(self) -> Indices:
         """The features whose values are known, rising."""

@@ -66,10 +66,6 @@ class Policy(Stateful, ABC):
     def heed_prices(self) -> None:
         """Hear that the problem's budget or prices have changed."""
 
-    def learns_batches(self) -> bool:
-        """Whether it has a `learn_many` of its own."""
-        return type(self).learn_many is not Policy.learn_many
-
     def reads_all(self) -> bool:
         """Whether `request` is sure to ask for every feature, so that many rounds can be offered at once."""
         return type(self).request is Policy.request
@@ -184,3 +180,8 @@ class Policy(Stateful, ABC):
     def gauges(self) -> dict[str, float]:
         """Figures that a report plots over time, by their axis label."""
         return {}
+
+
+def learns_batches(policy: Policy) -> bool:
+    """Whether a policy has a `learn_many` of its own."""
+    return type(policy).learn_many is not Policy.learn_many

@@ -53,7 +53,7 @@ def read_costs(
     )
     if requires and "requires" in others:
         prices = prices.with_columns(group=groups, requires=required)
-    elif requires and (near := [column for key, column in others.items() if "requi" in key]):
+    elif requires and (near := [column for key, column in others.items() if "require" in key]):
         raise InputError(f'{table.source} has a column {quoted(near[0])}. Name it "requires", or leave it out.')
     if discounted := others.get("discounted_cost"):
         lower = parser.numbers(discounted, "A discounted cost must be a number, or blank.")

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from sparsebandits.core.examples import Examples, joined
+from sparsebandits.core.policy import learns_batches
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Vector
 from sparsebandits.loop import many
@@ -36,7 +37,7 @@ class Feedbacks(Stateful):
 
     def teach(self, loop: Loop, until: float = math.inf) -> None:
         """Have the loop learn those that were decided by this time, and keep the rest."""
-        is_many, contexts = len(self) >= FEWEST_TOGETHER and loop.policy.learns_batches(), loop.encoder.contexts
+        is_many, contexts = len(self) >= FEWEST_TOGETHER and learns_batches(loop.policy), loop.encoder.contexts
         due, blocks = [single for single in self.singles if single[0].time <= until], self.blocks
         self.singles, self.blocks, singles = [single for single in self.singles if single[0].time > until], [], []
         for played, reward in due:

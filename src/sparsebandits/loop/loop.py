@@ -268,9 +268,12 @@ class Loop(Stateful):
         self.learned_time = last
         self.lateness += (lateness - self.lateness) * (1 - math.exp(-count / _LATENESS_MEMORY))
 
-    def lag(self) -> int:
-        """How old the policy's news is. Late sales come in runs, so one fresh reward does not make it new."""
-        return max(self.time - self.learned_time, int(self.lateness))
+    def lag(self, ahead: int = 0) -> int:
+        """How old the policy's news is, so many decisions from now.
+
+        Late sales come in runs, so one fresh reward does not make it new.
+        """
+        return max(self.time + ahead - self.learned_time, int(self.lateness))
 
     def credit(self, played: Played, reward: float) -> None:
         """Teach the policy one reward."""

@@ -22,7 +22,7 @@ def decide_many(loop: Loop, contexts: Contexts, arms: Sequence[Name], played: In
     found, waiting = [], loop.waiting
     for own in contexts.parts():
         offer = loop.encoder.encode_many(contexts.take(own), arms, learn=True)
-        offer.waiting, offer.lag = waiting, loop.lag() + len(contexts) // 2
+        offer.waiting, offer.lag = waiting, loop.lag(ahead=len(contexts) // 2)
         choice = loop.floored(loop.policy.decide_many(offer), (offer.rounds, offer.arms))
         running = choice.probabilities.cumsum(axis=1)
         drawn = np.count_nonzero(running <= loop.rng.random((offer.rounds, 1)) * running[:, -1:], axis=1)
@@ -75,8 +75,8 @@ def _credit_many(loop: Loop, examples: Examples, times: Indices, rewards: Vector
             break
         loop.credit(Played(examples[row], times.item(row)), rewards.item(row))
         is_plain[row] = False
-    if len(times):
-        loop.note_learned(times.item(-1), float(loop.time - times.mean()), len(times))
+    if len(rest := times[is_plain]):
+        loop.note_learned(rest.item(-1), float(loop.time - rest.mean()), len(rest))
     if loop.decay_every:
         examples = dataclasses.replace(examples, weights=loop.weight_at(times))
     outliers, released, counted = loop.outliers, list[Feedback](), int(np.count_nonzero(~is_plain))

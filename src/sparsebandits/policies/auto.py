@@ -36,7 +36,7 @@ _BONUS_AN_ARM, _MOST_BONUS = 0.3, 3.0
 _FORGETTING_STEP = 0.05
 # Under a budget, the share of the rewards' variance that a feature is worth if only a curve shows it to matter.
 _CURVE_WORTH = 0.1
-# Successes rarer than _RARE call for more reads, as more arms do: as the root of how many times, up to a bound.
+# Successes call for more reads if they are rarer than _RARE, or come from more arms: as the root of how many times.
 _RARE, _MOST_DIFFICULTY = 0.25, 32.0
 
 
@@ -126,12 +126,12 @@ class Auto(SpikeSlab):
         return self.own.ensemble.weights[expert] < 1 and expert not in self.own.ensemble.unweighted
 
     def _reward_scale(self, mixture: Mixture) -> RewardScale:
-        glm, difficulty, scale = mixture.ensemble.glm, max(len(self.counts) / 2, 1), self.learner.scale or 1.0
+        glm, difficulty, scale = mixture.ensemble.glm, 1.0, self.learner.scale or 1.0
         doubt, success = min(mixture.noise() / scale, 1.0), None
         if glm.has_floor() and len(glm.parts) == 1:
             # Successes vary ever less as it learns, but no less is at stake.
             rate = min(max((self.learner.centre - glm.floor) / glm.unit, 1e-4), 0.5)
-            deviation, difficulty = math.sqrt(rate * (1 - rate)), difficulty * max(_RARE / rate, 1)
+            deviation, difficulty = math.sqrt(rate * (1 - rate)), max(len(self.counts) / 2, 1) * max(_RARE / rate, 1)
             scale, doubt, success = deviation * glm.unit, 1.0, 1 / deviation
         return RewardScale(scale, doubt, math.sqrt(min(difficulty, _MOST_DIFFICULTY)), success)
 

@@ -30,6 +30,9 @@ class Forecaster(Protocol):
         """Learn many, and refit less often than it would for each alone."""
 
 
+_FEW_REWARDS = 4.0
+
+
 class SpikeSlab(Policy):
     """Sparse Bayesian regression that tunes itself, keeps to a budget, and rates each feature.
 
@@ -106,12 +109,14 @@ class SpikeSlab(Policy):
         if offer.models is None:
             self.learner.watch(offer)
         means, deviations = (part.reshape(offer.rounds, -1) for part in self.forecast_to_decide(offer))
+        waiting, arms = offer.outstanding()
         if offer.models is None:
             # Under a budget a feature teaches only while it is read, so each look has to count for more.
             terms = Exploration(self.width * (1.0 if offer.reading is None else 1.5))
+            # One model learns from every arm, so what waits matters only beside all that it has learned.
+            waiting = waiting * min(_FEW_REWARDS / (self.learner.count + 1), 1.0)
         else:
             terms = self.exploration(offer, means)
-        waiting, arms = offer.outstanding()
         return means, optimistic_probabilities(means, deviations, arms, self.counts, waiting, *terms)
 
     def forecast_to_decide(self, offer: Offer) -> tuple[Vector, Vector]:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from sparsebandits.core.problem import Problem
     from sparsebandits.core.records import Choice, Example, Offer, Probe, Reading
     from sparsebandits.exploration.distributions import best_of
+    from sparsebandits.monitoring.findings import Finding
+    from sparsebandits.monitoring.lift import Lift
     from sparsebandits.registry import load_plugin, parts, register
     from sparsebandits.reports.inspection import Inspection
     from sparsebandits.service.client import RemoteAgent, connect
@@ -40,6 +42,8 @@ _HOMES = {
     "core.problem": ["Problem"],
     "core.records": ["Choice", "Example", "Offer", "Probe", "Reading"],
     "exploration.distributions": ["best_of"],
+    "monitoring.findings": ["Finding"],
+    "monitoring.lift": ["Lift"],
     "registry": ["load_plugin", "parts", "register"],
     "reports.inspection": ["Inspection"],
     "service.client": ["RemoteAgent", "connect"],
@@ -61,8 +65,10 @@ __all__ = [
     "Environment",
     "Evaluation",
     "Example",
+    "Finding",
     "InputError",
     "Inspection",
+    "Lift",
     "Model",
     "Offer",
     "Policy",

@@ -2,27 +2,44 @@
 
 import dataclasses
 import datetime as dt
+import functools
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sparsebandits import registry
-from sparsebandits.agent import batches, checks, deciding, looking, ordering, pruning, relearning, revising, rewarding
+from sparsebandits.agent import (
+    batches,
+    checks,
+    deciding,
+    erasing,
+    looking,
+    ordering,
+    pruning,
+    relearning,
+    revising,
+    rewarding,
+)
 from sparsebandits.agent.answers import Decision, Decisions, Prediction, Request, Status
 from sparsebandits.agent.explaining import Explainer
 from sparsebandits.agent.inputs import clean_id, clean_moment, clean_reward, spelled_out
 from sparsebandits.agent.looking_up import buy_and_decide
+from sparsebandits.agent.overview import Overview, health_of
 from sparsebandits.agent.settings import Combine, Settings
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.transactions import Transactions
+from sparsebandits.core.cells import clean_name
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.types import Count, DefaultReward, Name
 from sparsebandits.files.atomic import write_atomically
 from sparsebandits.files.dates import Dates
 from sparsebandits.files.numerals import Decimal
+from sparsebandits.monitoring.findings import Finding
+from sparsebandits.monitoring.lift import Lift
+from sparsebandits.monitoring.segments import as_frame
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import database
 from sparsebandits.storage.archive import unpack
@@ -31,7 +48,28 @@ from sparsebandits.storage.backup import back_up
 if TYPE_CHECKING:
     import polars as pl
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _LOGGED_EXPLORE = 0.02
+
+
+def _watched(kind: str) -> Callable[[Callable[Concatenate["Agent", P], T]], Callable[Concatenate["Agent", P], T]]:
+    """Have `health` hear whether a method's calls are refused."""
+
+    def decorate(method: Callable[Concatenate["Agent", P], T]) -> Any:
+        @functools.wraps(method)
+        def call(agent: "Agent", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+            try:
+                result = method(agent, *arguments, **keywords)
+            except InputError as error:
+                agent._transactions.calls.note(kind, str(error))
+                raise
+            agent._transactions.calls.note(kind)
+            return result
+
+        return call
+
+    return decorate
 
 
 class Agent:
@@ -64,6 +102,10 @@ class Agent:
             as seconds or milliseconds since 1970.
         combine: Only a decision's "first" reward counts. With "sum" or "last" all do until it expires, and it is
             learned only then, so those need `expire_after`.
+        baseline: The arm that `lift` compares the agent with, and that the hold-out gets. By default both are a
+            uniformly random arm.
+        holdout: The share of the decisions that the agent does not choose. A unit is held out always or never.
+        sticky: Whether a unit keeps its first arm while that is on offer; or a timedelta, for how long.
     """
 
     def __init__(
@@ -83,6 +125,9 @@ class Agent:
         half_life: float | None = None,
         kinds: Mapping[Any, str] | None = None,
         combine: Combine = "first",
+        baseline: Name | None = None,
+        holdout: float = 0.0,
+        sticky: bool | dt.timedelta = False,
     ) -> None:
         settings = Settings.of(
             arms=arms,
@@ -99,6 +144,9 @@ class Agent:
             half_life=half_life,
             kinds=kinds,
             combine=combine,
+            baseline=baseline,
+            holdout=holdout,
+            sticky=sticky,
         )
         self._transactions = _warmed(Transactions(AgentState(settings)))
 
@@ -143,6 +191,7 @@ class Agent:
             pruning.empty_wal(transactions, 0)
         return cls._around(transactions)
 
+    @_watched("for features")
     def request(
         self, context: Any = None, arms: Any = None, *, stepwise: bool = False, after: Request | str | None = None
     ) -> Request:
@@ -168,6 +217,7 @@ class Agent:
                 self._transactions, None if is_plain else ordering.opened(state, context, arms), stepwise
             )
 
+    @_watched("for a decision")
     def decide(
         self,
         context: Any = None,
@@ -192,10 +242,12 @@ class Agent:
             read: Called with the name of each feature that is worth buying; None means missing. The context is then in
                 hand, and free. It runs outside the agent's lock, and if it raises, nothing has changed.
             id: Your own id for the decision, which `reward` then takes. The same id again returns the same decision.
-            unit: Whom the decision is for, such as a customer. It is logged, and is no feature.
+            unit: Whom the decision is for, such as a customer. It is logged, and is no feature. Give it wherever
+                one can come back, since hold-outs, sticky arms, `lift` and `erase` go by it.
         """
         return self._page(context, arms, 1, request, read, id, unit)[0]
 
+    @_watched("for a decision")
     def rank(
         self,
         context: Any = None,
@@ -231,6 +283,7 @@ class Agent:
             call = ordering.call_of(state, context, arms, checks.open_requests(state, [request])[0])
             return deciding.decide(self._transactions, [ordering.paged(call, top, id, unit)])
 
+    @_watched("for a decision")
     def decide_many(
         self,
         contexts: Any,
@@ -252,6 +305,7 @@ class Agent:
         with self._transactions:
             return batches.decide(self._transactions, contexts, arms, requests, id, unit)
 
+    @_watched("with a reward")
     def reward(self, id: str | int, reward: float) -> Status:
         """Credit a decision, at any time and in any order. It answers "applied", or why it was not.
 
@@ -265,6 +319,7 @@ class Agent:
         with self._transactions:
             return rewarding.reward(self._transactions, id, reward)
 
+    @_watched("with a reward")
     def reward_many(self, ids: Any, rewards: Any) -> list[Status]:
         """Credit many decisions, and answer for each as `reward` does. If any id or reward is bad, none is taken.
 
@@ -326,7 +381,7 @@ class Agent:
 
         Args:
             settings: Any of `arms`, `explore`, `expire_after`, `default_reward`, `max_pending`, `half_life`, `budget`,
-                `costs` and `reward_per_cost`. None lifts one.
+                `costs`, `reward_per_cost`, `baseline`, `holdout` and `sticky`. None lifts one.
         """
         with self._transactions:
             self._transactions.configure(settings)
@@ -417,6 +472,28 @@ class Agent:
                 raise InputError(f"The policy {quoted(state.policy_name())} is one model. Only `auto` has experts.")
             return dict(weights())
 
+    def lift(self, against: Name | None = None) -> Lift:
+        """The agent's mean reward less a rival's for the same people, with an interval that holds at every look.
+
+        It takes a `holdout`, or some `explore`. Only outcomes that have had time to arrive are counted.
+
+        Args:
+            against: The rival arm; by default the `baseline`, or with none a uniformly random arm.
+        """
+        return Overview(self._transactions).lift(None if against is None else clean_name(against, "an arm"))
+
+    def segments(self) -> "pl.DataFrame":
+        """Who gets what, in the latest decisions: a row for each of up to eight groups, and none while it is too early.
+
+        A group has its `rule` in words, its `share` of the decisions, the `arm` that it mostly got, and how often that
+        was `given`. Its `lift`, with `low` and `high`, is measured on other units than those that showed the group.
+        """
+        return as_frame(Overview(self._transactions).segments())
+
+    def health(self) -> list[Finding]:
+        """What is wrong with its rewards, its features, its calls or its disk. The list is empty when all is well."""
+        return health_of(self._transactions)
+
     def pending(self) -> list[str]:
         """The ids of the decisions that wait for a reward, oldest first."""
         with self._transactions.lock:
@@ -449,6 +526,17 @@ class Agent:
             before: A date or datetime, an age as a timedelta, or Unix seconds.
         """
         return pruning.prune(self._transactions, before)
+
+    def erase(self, unit: str | int) -> int:
+        """Remove a unit's decisions from a durable agent's log and from its models, and say how many there were.
+
+        The policy learns afresh from the log, and the file is written afresh, so other calls wait meanwhile. If the
+        unit had rows that were pruned, all that was learned from pruned rows goes too.
+
+        Args:
+            unit: As it was given to `decide`.
+        """
+        return erasing.erase(self._transactions, clean_id(unit, "unit"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything, pending decisions and random state included, to one file, atomically.

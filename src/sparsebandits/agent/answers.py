@@ -30,6 +30,7 @@ class Decision:
         read: The features that were bought for it, in order. On a page the first slot has them all.
         cost: Their sum, with discounts. What was in hand is in neither.
         slot: Its place on a page, from 0.
+        held_out: Whether it belongs to the hold-out, and so got the baseline or a random arm.
     """
 
     id: str
@@ -40,6 +41,7 @@ class Decision:
     read: tuple[Name, ...] = ()
     cost: float = 0.0
     slot: int = 0
+    held_out: bool = False
 
 
 def decision_in(receipt: Receipt, row: int) -> Decision:
@@ -48,14 +50,26 @@ def decision_in(receipt: Receipt, row: int) -> Decision:
         receipt.arms[receipt.positions[row]],
         dict(zip(receipt.arms, receipt.probabilities[row].tolist(), strict=True)),
     )
-    return Decision(receipt.ids[row], arm, each[arm], each, receipt.exact, receipt.read, receipt.cost)
+    return Decision(
+        receipt.ids[row], arm, each[arm], each, receipt.exact, receipt.read, receipt.cost, 0, receipt.held_out.item(row)
+    )
 
 
 def receipt_of(decision: Decision, made_at: float = 0.0) -> Receipt:
     """A run of one."""
     arms, each = list(decision.probabilities), np.array([[*decision.probabilities.values()]])
     position = np.array([arms.index(decision.arm)])
-    return Receipt([decision.id], arms, position, each, decision.exact, decision.read, decision.cost, made_at)
+    return Receipt(
+        [decision.id],
+        arms,
+        position,
+        each,
+        decision.exact,
+        np.array([decision.held_out]),
+        decision.read,
+        decision.cost,
+        made_at,
+    )
 
 
 class Decisions(Sequence[Decision]):

@@ -1,11 +1,14 @@
 """Requests and decisions, as changes to an agent and its database."""
 
+import itertools
 import time
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from sparsebandits.acquisition.order import Order
-from sparsebandits.agent import checks, ledger_entries, relearning, requesting, rewarding
+from sparsebandits.agent import checks, ledger_entries, relearning, requesting, rewarding, scoring
 from sparsebandits.agent.answers import Decision, Request
 from sparsebandits.agent.receipts import Receipt
 from sparsebandits.agent.state import Call
@@ -50,7 +53,7 @@ def decide_many(
     """The same, where the loop takes these arms by the batch."""
     check(transactions, [Call(Situation(contexts[0], arms), top=len(contexts))], now := time.time(), contexts)
     return transactions.change(
-        _decide_many, transactions, DecidedMany(transactions.token, now, contexts, arms, own_ids), units
+        _decide_many, transactions, DecidedMany(transactions.token, now, contexts, arms, own_ids, units)
     )
 
 
@@ -70,30 +73,50 @@ def _request(transactions: Transactions, order: Order | None, stepwise: bool) ->
 
 
 def _decide(transactions: Transactions, calls: list[Call], now: float) -> list[Decision]:
-    rewarding.catch_up(transactions, sum(call.top for call in calls), now)
+    state, aheads = transactions.state, [0, *itertools.accumulate(call.top for call in calls)]
+    _catch_up(transactions, aheads[-1], now)
     # The policy answers for every row before any is issued, so that a refusal issues nothing.
-    pages, decisions = [_page(transactions, call, now) for call in calls], list[Decision]()
-    for call, (page, turns) in zip(calls, pages, strict=True):
-        page = page._replace(is_same_call=True) if decisions else page
+    pages = [_page(transactions, call, now, ahead) for call, ahead in zip(calls, aheads, strict=False)]
+    decisions = list[Decision]()
+    for page, turns in pages:
+        page, first = page._replace(is_same_call=True) if decisions else page, state.ledger.issued + 1
+        decisions += ledger_entries.issue(state, page, turns)
         if transactions.journal:
-            transactions.journal.note_page(transactions.state.ledger.issued + 1, page, turns, call.unit)
-        decisions += ledger_entries.issue(transactions.state, page, turns)
+            transactions.journal.note_page(first, page, turns, decisions[-1].held_out)
+        else:
+            transactions.recent.note(first, page.situation.context, state.loop.problem.features)
     return decisions
 
 
-def _page(transactions: Transactions, call: Call, now: float) -> tuple[Decided, list[Turn]]:
-    state, (situation, request, order, top, own_id, _) = transactions.state, call
+def _page(transactions: Transactions, call: Call, now: float, ahead: int) -> tuple[Decided, list[Turn]]:
+    state, (situation, request, order, top, own_id, unit) = transactions.state, call
     bought = order.bought if order else None if request is None else requesting.requested_names(state, request)
     reading = UNASKED if request is None else transactions.kept(state.requests[request])
-    turns = state.loop.fill_page(situation, reading, [None] * top, requesting.read_for(state, call))
+    rule = scoring.assignment(state, situation.arms, [unit], 1, now, ahead)
+    turns = state.loop.fill_page(situation, reading, [None] * top, requesting.read_for(state, call), rule)
     logged = state.loop.logged(turns[0].reading) if transactions.journal else None
     positions, cost = [turn.position() for turn in turns], requesting.cost_of(state, bought or [])
-    return Decided(transactions.token, now, positions, situation, request, logged, cost, bought, own_id), turns
+    return Decided(
+        transactions.token, now, positions, situation, request, logged, cost, bought, own_id, False, unit
+    ), turns
 
 
-def _decide_many(transactions: Transactions, batch: DecidedMany, units: list[str | None] | None) -> list[Receipt]:
-    rewarding.catch_up(transactions, len(batch.contexts), batch.made_at)
-    turns = many.decide_many(transactions.state.loop, batch.contexts, batch.arms)
+def _decide_many(transactions: Transactions, batch: DecidedMany) -> list[Receipt]:
+    state, count = transactions.state, len(batch.contexts)
+    _catch_up(transactions, count, batch.made_at)
+    rule, first = scoring.assignment(state, batch.arms, batch.units, count, batch.made_at), state.ledger.issued + 1
+    turns = many.decide_many(state.loop, batch.contexts, batch.arms, None, rule)
+    receipts = ledger_entries.issue_many(state, batch, turns)
     if transactions.journal:
-        transactions.journal.note_batch(transactions.state.ledger.issued + 1, batch, turns, units)
-    return ledger_entries.issue_many(transactions.state, batch, turns)
+        transactions.journal.note_batch(first, batch, turns, np.concatenate([run.held_out for run in receipts]))
+    else:
+        transactions.recent.note(first, batch.contexts, state.loop.problem.features)
+    return receipts
+
+
+def _catch_up(transactions: Transactions, decisions: int, now: float) -> None:
+    rewarding.catch_up(transactions, decisions, now)
+    if transactions.state.scorebook.room <= 0:
+        summed = scoring.fold(transactions.state)
+        if transactions.journal:
+            transactions.journal.note_fold(summed)

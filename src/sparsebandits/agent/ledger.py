@@ -57,9 +57,13 @@ class Block(Stateful):
         """Settle these. Once few are left, the memory of the others is freed."""
         self.is_waiting[rows] = False
         if 4 * np.count_nonzero(self.is_waiting) < len(self.numbers):
-            left = self.is_waiting.nonzero()[0]
-            self.numbers, self.times, self.rewards = self.numbers[left], self.times[left], self.rewards[left]
-            self.examples, self.is_waiting = self.examples.take(left), self.is_waiting[left]
+            self.compact()
+
+    def compact(self) -> None:
+        """Hold nothing more of those that are settled."""
+        left = self.is_waiting.nonzero()[0]
+        self.numbers, self.times, self.rewards = self.numbers[left], self.times[left], self.rewards[left]
+        self.examples, self.is_waiting = self.examples.take(left), self.is_waiting[left]
 
 
 #: A number of later decisions, or a tuple of seconds.
@@ -83,6 +87,8 @@ class Ledger(Stateful):
         self.tokens: list[str] = []
         self.expired_bits = bytearray()
         self.expired = self.conflicts = 0
+        #: How many decisions had been made at the last conflict.
+        self.conflicted_at = 0
         #: The number of the last decision before the latest call. A batch is one moment, so it expires none of its own.
         self.before_call = 0
         #: Two bytes for each of the latest rewards, by its number in a ring, to tell it from another. 0 is unknown.
@@ -196,6 +202,16 @@ class Ledger(Stateful):
         place = 2 * (number % _MARKS)
         mark = int.from_bytes(self.marks[place : place + 2], "little")
         return number > self.issued - _MARKS and mark not in (0, _mark_of(reward))
+
+    def note_conflicts(self, count: int) -> None:
+        """So many rewards have differed from earlier ones."""
+        self.conflicts, self.conflicted_at = self.conflicts + count, self.issued
+
+    def compact(self) -> None:
+        """Hold nothing more of the settled decisions of any block."""
+        for held in map(self.pending.get, self.blocks):
+            assert isinstance(held, Block)
+            held.compact()
 
     def clear_expiry(self, number: int) -> None:
         """Count a settled decision as rewarded."""

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from sparsebandits.agent import requesting
+from sparsebandits.agent import requesting, scoring
 from sparsebandits.agent.answers import Decision, receipt_of
 from sparsebandits.agent.ledger import Block, Pending
 from sparsebandits.agent.receipts import Receipt
@@ -29,6 +29,9 @@ def issue(state: AgentState, page: Decided, turns: list[Turn]) -> list[Decision]
     _note_input(state, situation)
     if not page.is_same_call:
         state.ledger.before_call = state.ledger.issued
+    for name in bought:
+        state.purchases[name] = state.purchases.get(name, 0) + 1
+    is_held_out = scoring.note_page(state, page, turns)
     offered = range(len(turns[0].probabilities)) if situation.arms is None else situation.arms
     for slot, (turn, position) in enumerate(zip(turns, page.positions, strict=True)):
         arm, arms = offered[position], offered if turn.left is None else map(offered.__getitem__, turn.left)
@@ -39,7 +42,9 @@ def issue(state: AgentState, page: Decided, turns: list[Turn]) -> list[Decision]
         state.silence.decided(state.silence.column_of(named), page.made_at, page.is_same_call or slot > 0)
         id = page.own_id or f"{page.token}-{number}"
         probabilities = dict(zip(arms, turn.probabilities, strict=True))
-        decisions.append(Decision(id, arm, probabilities[arm], probabilities, turn.exact, tuple(bought), cost, slot))
+        decisions.append(
+            Decision(id, arm, probabilities[arm], probabilities, turn.exact, tuple(bought), cost, slot, is_held_out)
+        )
         bought, cost = [], 0.0
     if page.own_id is not None:
         state.receipts.add(number, receipt_of(decisions[0], page.made_at), next(iter(state.ledger.pending)))
@@ -51,7 +56,9 @@ def issue_many(state: AgentState, batch: DecidedMany, turns: list[Turns]) -> lis
     ledger, arms, receipts, before = state.ledger, list(batch.arms), [], state.ledger.issued
     _note_inputs(state, batch.contexts)
     ledger.before_call, columns = before, np.array([*map(state.silence.column_of, arms)])
-    for examples, times, probabilities, exact in turns:
+    for part in turns:
+        examples, times, probabilities, exact, _ = part
+        are_held_out = scoring.note_batch(state, batch, part, columns, ledger.issued - before)
         first, count = ledger.issued + 1, len(times)
         none, waiting = np.full(count, np.nan), np.ones(count, dtype=bool)
         ledger.issue(batch.token, Block(first + np.arange(count), examples, times, arms, batch.made_at, none, waiting))
@@ -63,7 +70,7 @@ def issue_many(state: AgentState, batch: DecidedMany, turns: list[Turns]) -> lis
             ids = [f"{batch.token}-{number}" for number in range(first, first + count)]
         else:
             ids = batch.own_ids[first - before - 1 : ledger.issued - before]
-        receipts.append(Receipt(ids, arms, examples.arms, probabilities, exact, made_at=batch.made_at))
+        receipts.append(Receipt(ids, arms, examples.arms, probabilities, exact, are_held_out, made_at=batch.made_at))
         if batch.own_ids is not None:
             state.receipts.add(first, receipts[-1], next(iter(ledger.pending)))
     return receipts

@@ -49,12 +49,17 @@ def prune(transactions: Transactions, before: Any) -> int:
             break
         count += dropped
         time.sleep(0.001)  # a lock is not fair: without a pause, this thread would take it straight back
+    overwrite(transactions)
+    return count
+
+
+def overwrite(transactions: Transactions) -> None:
+    """Overwrite what was dropped, or say that a reader is in the way."""
     if not empty_wal(transactions, _PATIENCE):
         notices.warning(
-            f"A reader of {journal.path} still has the dropped rows open. They are overwritten when it ends, "
+            f"A reader of {transactions.source} still has the dropped rows open. They are overwritten when it ends, "
             "or, if this program ends first, when the agent is next opened."
         )
-    return count
 
 
 def empty_wal(transactions: Transactions, seconds: float) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from sparsebandits.agent.ledger import Ledger
 from sparsebandits.core import limits
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Indices, Matrix, Name
+from sparsebandits.core.types import Indices, Mask, Matrix, Name
 
 
 @dataclass(eq=False)
@@ -23,6 +23,7 @@ class Receipt(Stateful):
     positions: Indices
     probabilities: Matrix
     exact: bool
+    held_out: Mask
     read: tuple[Name, ...] = ()
     cost: float = 0.0
     made_at: float = 0.0
@@ -61,6 +62,14 @@ class Receipts(Stateful):
             else:
                 ids = [id if number in waiting else ledger.id_of(number) for number, id in enumerate(run.ids, first)]
                 self.runs[first] = replace(run, ids=ids)
+        _indexes.pop(self, None)
+
+    def forget_numbers(self, numbers: Sequence[int], ledger: Ledger) -> None:
+        """Put our own ids in the place of the caller's for these decisions."""
+        for number in numbers:
+            if found := self.find(number):
+                run, row = found  # a copy, since the caller holds the same run
+                self.runs[number - row] = replace(run, ids=[*run.ids[:row], ledger.id_of(number), *run.ids[row + 1 :]])
         _indexes.pop(self, None)
 
     def numbers(self) -> dict[str, int]:

@@ -20,6 +20,7 @@ from sparsebandits.agent.restore import read_state, replayed
 from sparsebandits.agent.state import AgentState, Pruned
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import warn_once
+from sparsebandits.core.types import Indices
 from sparsebandits.loop import many
 from sparsebandits.loop.loop import Loop
 from sparsebandits.loop.silence import zero_of
@@ -41,7 +42,7 @@ def if_due(transactions: Transactions) -> None:
         assert writer.source is not None
         writer.commit()
         with database.reading(writer.source) as connection:
-            writer.change(_relearn, writer.state, connection)
+            writer.change(relearn, writer.state, connection)
         transactions.view = None
         if writer.journal:
             writer.journal.restart_snapshot()
@@ -54,12 +55,15 @@ def loaded(path: Path) -> AgentState:
     with database.reading(path) as connection:
         if (state := replayed(connection, path)).must_relearn:
             with one_thread:
-                _relearn(state, connection)
+                relearn(state, connection)
     return state
 
 
-def learned_before(transactions: Transactions, path: Path, moment: float) -> tuple[Loop, float]:
-    """A copy of the loop that has learned only the rows from before a moment. Other threads go on meanwhile."""
+def learned_before(transactions: Transactions, path: Path, moment: float) -> tuple[Loop, float, Indices]:
+    """A copy of the loop that has learned only the rows from before a moment, that moment, and those rows' units.
+
+    Other threads go on meanwhile.
+    """
     with transactions as state:
         background.finish()
         aside, counted = copy.copy(state), _counted(state)
@@ -69,17 +73,20 @@ def learned_before(transactions: Transactions, path: Path, moment: float) -> tup
         entries = collections.deque(_learnable(aside, connection, counted, moment), _MOST_PRUNED)
     with one_thread:
         _teach(aside, list(entries))
-    return aside.loop, max(moment, aside.pruned.before if aside.pruned else moment)
+    keys = np.array([aside.units.key(unit, 0) for unit in {entry.unit for entry in entries} - {None}], dtype=np.intp)
+    earlier = aside.pruned or Pruned(moment, None, keys)
+    return aside.loop, max(moment, earlier.before), np.union1d(keys, earlier.units)
 
 
-def keep_pruned(state: AgentState, taught: Loop, before: float) -> None:
+def keep_pruned(state: AgentState, taught: Loop, before: float, units: Indices) -> None:
     """Store what such a copy has learned."""
-    state.pruned = Pruned(before, _moved(taught.learner(), taught, state.loop))
+    state.pruned = Pruned(before, _moved(taught.learner(), taught, state.loop), units)
 
 
-def _relearn(state: AgentState, connection: sqlite3.Connection) -> None:
+def relearn(state: AgentState, connection: sqlite3.Connection) -> None:
+    """Teach a fresh policy all that the log has."""
     query = "SELECT (SELECT count(*) FROM decisions) + (SELECT count(*) FROM warm_start_rows)"
-    if not state.pruned and connection.execute(query).fetchone()[0] < state.ledger.issued + state.warmed:
+    if not state.pruned and connection.execute(query).fetchone()[0] < state.ledger.issued + state.warmed - state.erased:
         warn_once("An earlier release left rows out of this agent's log. It now learns afresh without them.")
     entries = list(_learnable(state, connection, _counted(state), math.inf))
     if state.settings.combine != "first":

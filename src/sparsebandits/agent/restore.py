@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from sparsebandits.agent import ledger_entries, requesting, settling
+from sparsebandits.agent import ledger_entries, requesting, scoring, settling
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.timeline import Timeline
 from sparsebandits.agent.usual_values import SAMPLE, UsualValues
@@ -20,6 +20,7 @@ from sparsebandits.storage.events import (
     Decided,
     DecidedMany,
     Event,
+    Folded,
     Requested,
     Reviewed,
     Revised,
@@ -78,11 +79,13 @@ def _apply(state: AgentState, event: Event) -> None:
             requesting.enter(state, token, requesting.reading_for(state, order, reading), order)
         case Decided(_, _, positions, situation, request, logged):
             asked = state.requests[request] if request else UNASKED
-            ledger_entries.issue(state, event, state.loop.fill_page(situation, asked, positions, logged))
+            rule = scoring.assignment(state, situation.arms, [event.unit], 1, event.made_at)
+            ledger_entries.issue(state, event, state.loop.fill_page(situation, asked, positions, logged, rule))
         case Combined():
             settling.combine(state, event)
-        case DecidedMany(_, _, contexts, arms, _, played):
-            ledger_entries.issue_many(state, event, many.decide_many(state.loop, contexts, arms, played))
+        case DecidedMany(_, now, contexts, arms, _, units, played):
+            rule = scoring.assignment(state, arms, units, len(contexts), now)
+            ledger_entries.issue_many(state, event, many.decide_many(state.loop, contexts, arms, played, rule))
         case SettledMany():
             settling.settle_many(state, event)
         case Settled():
@@ -92,7 +95,9 @@ def _apply(state: AgentState, event: Event) -> None:
         case Revised():
             settling.revise(state, event)
         case Conflicted(count):
-            state.ledger.conflicts += count
+            state.ledger.note_conflicts(count)
+        case Folded():
+            scoring.fold(state)
         case Taught():
             ledger_entries.teach(state, event)
         case Configured(changes):

@@ -9,7 +9,7 @@ from sparsebandits.agent import rewarding, settling
 from sparsebandits.agent.inputs import clean_moment, clean_reward
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import InputError, quoted
-from sparsebandits.storage import database
+from sparsebandits.storage import database, scores
 from sparsebandits.storage.events import Combined, Reviewed, Revised
 
 # An anonymous arm is logged as its position, with no list of arms.
@@ -100,6 +100,13 @@ def _combine(transactions: Transactions, event: Combined, replaced: list[int]) -
 
 def _revise(transactions: Transactions, event: Revised, kind: str, parts: list[int]) -> None:
     assert transactions.journal is not None
-    settling.revise(transactions.state, event)
+    numbers = [
+        *(change[0] for change in event.changes),
+        *(range(event.span[0] + 1, event.span[1] + 1) if event.span else ()),
+    ]
+    with database.explained(transactions.journal.path):
+        summed, statements = scores.withdrawn(transactions.journal.connection, numbers)
+    settling.revise(transactions.state, event := event._replace(summed=summed))
+    transactions.journal.noted += statements
     transactions.journal.note_parts(kind, parts)
     transactions.journal.note_revision(event, time.time())

@@ -106,7 +106,7 @@ def _close(transactions: Transactions, numbers: list[int], silent: float | None,
     is_combined = state.settings.combine != "first"
     so_far = np.array([*map(state.ledger.so_far, numbers)] if is_combined else [None] * len(numbers), dtype=float)
     rewards = np.nan_to_num(so_far, nan=math.nan if silent is None else silent)
-    _settle_many(transactions, SettledMany(np.array(numbers, dtype=np.intp), rewards, np.isnan(so_far), now))
+    settle_many(transactions, SettledMany(np.array(numbers, dtype=np.intp), rewards, np.isnan(so_far), now))
 
 
 def _reward(transactions: Transactions, number: int, reward: float, overdue: list[int], now: float) -> Status:
@@ -135,7 +135,7 @@ def _reward_many(
         return [_reward(transactions, *pair, [], now) for pair in zip(numbers.tolist(), rewards.tolist(), strict=True)]
     distinct, firsts = np.unique(numbers, return_index=True)
     rows = firsts[np.sort(np.concatenate([firsts[:0], *(places for _, _, places in ledger.located(distinct))]))]
-    _settle_many(transactions, SettledMany(numbers[rows], rewards[rows], np.zeros(len(rows), dtype=bool), now))
+    settle_many(transactions, SettledMany(numbers[rows], rewards[rows], np.zeros(len(rows), dtype=bool), now))
     statuses: list[Status] = ["applied"] * len(numbers)
     late = np.setdiff1d(np.arange(len(numbers)), rows, assume_unique=True).tolist()
     for row, status in zip(
@@ -153,7 +153,7 @@ def _refused(transactions: Transactions, rewards: list[tuple[int, float]], now: 
         for n, reward in rewards
     ]
     if conflicts := [pair for pair, status in zip(rewards, statuses, strict=True) if status == "conflict"]:
-        ledger.conflicts += len(conflicts)
+        ledger.note_conflicts(len(conflicts))
         if transactions.journal:
             transactions.journal.note_conflicts(conflicts, now)
     return statuses
@@ -167,7 +167,7 @@ def _settle(transactions: Transactions, settled: Settled) -> None:
         transactions.journal.note_reward(*settled)
 
 
-def _settle_many(transactions: Transactions, event: SettledMany) -> None:
+def settle_many(transactions: Transactions, event: SettledMany) -> None:
     """A policy that learns only by rows is given them one at a time, so that those before a refusal stand."""
     state = transactions.state
     is_by_rows = not (learns_batches(state.loop.policy) or np.isnan(event.rewards).all())

@@ -1,33 +1,36 @@
 """An agent's settings, checked."""
 
 import datetime as dt
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt
+from annotated_types import Ge, Gt, Lt
 
 from sparsebandits import registry
 from sparsebandits.acquisition.budget import feature_names
 from sparsebandits.acquisition.prices import PriceList, priced
 from sparsebandits.agent.inputs import clean_default, clean_names
 from sparsebandits.core import limits
-from sparsebandits.core.cells import clean_kinds, matched
+from sparsebandits.core.cells import clean_kinds, clean_name, matched
 from sparsebandits.core.errors import InputError, quoted, unknown
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Count, DefaultReward, Name, NonNegative, Positive, Seed, Share
+from sparsebandits.monitoring.assignment import Design
 from sparsebandits.registry import checked
 from sparsebandits.storage.archive import pack
 
 Combine = Literal["first", "sum", "last"]
 PRICES = ("budget", "costs", "reward_per_cost")
-CHANGEABLE = ("arms", "explore", "expire_after", "default_reward", "max_pending", "half_life", *PRICES)
+_DESIGN = ("baseline", "holdout", "sticky")
+CHANGEABLE = ("arms", "explore", "expire_after", "default_reward", "max_pending", "half_life", *PRICES, *_DESIGN)
 
 
 @dataclass(frozen=True)
 class Settings(Stateful):
-    """The constructor's arguments as plain data. `expire_after` counts decisions, or is (seconds,).
+    """The constructor's arguments as plain data. A length of time is (seconds,).
 
     `policy` has every default filled in as it was then, and `policy_given` only what the user wrote.
     `discounts` and `requires` are those of the costs. Each is None, and held to nothing, in an agent from before it.
@@ -50,6 +53,9 @@ class Settings(Stateful):
     discounts: dict[Name, tuple[Name, float]] | None
     requires: dict[Name, Name] | None
     combine: Combine
+    baseline: Name | None
+    holdout: float
+    sticky: bool | tuple[float]
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":
@@ -90,6 +96,11 @@ class Settings(Stateful):
         """Whether reading is capped or charged for."""
         return (self.budget, self.reward_per_cost) != (None, None)
 
+    def design(self) -> Design:
+        """Who is held out, and who keeps an arm."""
+        seconds = self.sticky[0] if isinstance(self.sticky, tuple) else math.inf if self.sticky else 0.0
+        return Design(self.holdout, self.baseline, seconds, self.explore)
+
     def terms(self) -> Problem:
         """A problem with these prices."""
         return priced(self.prices(), self.features or [], self.budget, self.reward_per_cost)
@@ -126,6 +137,8 @@ class Settings(Stateful):
         if self.features is None and self.is_priced():
             what = "`reward_per_cost`" if self.budget is None else "A budget"
             raise InputError(f"{what} needs `features`: the names of all that could be read, or their number.")
+        if self.arms and self.baseline not in (None, *self.arms):
+            raise unknown("arm for the baseline:", self.baseline, self.arms)
         if self.combine != "first" and self.expire_after is None:
             raise InputError("Rewards are combined until their decision expires, so `combine` needs `expire_after`.")
 
@@ -165,12 +178,20 @@ def prices_in(given: Any, discounts: bool = True, requires: bool = True) -> Pric
 def _plain(key: str, value: Any) -> Any:
     if key == "policy":
         return registry.resolve("policy", value)
+    if key == "holdout":
+        return checked(key, 0.0 if value is None else value, Annotated[float, Ge(0), Lt(1)])
+    if key == "sticky" and not isinstance(value, dt.timedelta):
+        if not isinstance(value, bool | None):
+            raise InputError(f"`sticky` must be True, False or a timedelta, not {quoted(value)}.")
+        return bool(value)
     if value is None and key not in ("explore", "max_pending", "combine"):
         return None
     if key == "arms":
         if isinstance(value, list) and dict in map(type, value):
             raise InputError("The default `arms` are names alone. Give arms' features with each call.")
         return clean_names(value, "arm", limits.ARMS)
+    if key == "baseline":
+        return clean_name(value, "the baseline")
     if key == "features":
         if not hasattr(value, "__len__"):
             return feature_names(checked(key, value, Annotated[int, Ge(1)]))
@@ -179,7 +200,7 @@ def _plain(key: str, value: Any) -> Any:
         return clean_kinds(value) or None
     if key == "default_reward":
         return clean_default(value)
-    if key == "expire_after" and isinstance(value, dt.timedelta):
+    if key in ("expire_after", "sticky") and isinstance(value, dt.timedelta):
         return (checked(key, value.total_seconds(), Annotated[float, Gt(0)]),)
     hints = {"seed": Seed, "explore": Share, "half_life": Annotated[Positive, Ge(1)]}
     hints |= {"budget": NonNegative, "reward_per_cost": NonNegative, "combine": Combine}

@@ -31,6 +31,7 @@ def settle(state: AgentState, event: Settled, holds: bool = False) -> None:
         is_row = is_learned and not is_unheard
         silence.close(number, silence.column_of(pending.arm), now, None if expired else reward, is_row)
     state.ledger.close(number, expired or reward is None)
+    state.scorebook.hear(number, reward, is_told=not expired)
     if reward is not None and not expired:
         state.ledger.mark(number, reward)
     if reward is not None and is_learned:
@@ -55,6 +56,7 @@ def settle_many(state: AgentState, event: SettledMany) -> None:
         are_rows, is_new = is_learned & ~is_unheard, np.isnan(held.rewards[rows])
         told = np.where(is_silent, np.nan, paid)[is_new]
         silence.close_many(own[is_new], columns[is_new], now, told, are_rows[is_new])
+        state.scorebook.hear_many(own, paid, ~is_silent)
         state.ledger.mark_many(own[~is_silent], paid[~is_silent])
         state.ledger.close_rows(held, rows, is_silent | np.isnan(paid))
     if not state.holds_rewards():
@@ -67,6 +69,7 @@ def combine(state: AgentState, event: Combined) -> None:
     if pending.reward is None:
         silence.close(event.number, silence.column_of(pending.arm), event.time, event.reward, True)
     state.ledger.combine(event.number, event.reward)
+    state.scorebook.hear(event.number, None, is_told=True, is_open=True)
 
 
 def review(state: AgentState, event: Reviewed) -> None:
@@ -91,7 +94,10 @@ def review(state: AgentState, event: Reviewed) -> None:
 
 def revise(state: AgentState, event: Revised) -> None:
     """Bring the counts into line with corrected or retracted rewards. The policy has to learn afresh."""
+    if event.summed is not None:
+        state.scorebook.unfold(event.summed)
     for number, arm, before, now in event.changes:
+        state.scorebook.hear(number, now, is_told=True)
         count, total = (now is not None) - (before is not None), (now or 0.0) - (before or 0.0)
         _tally(state, arm, count, total)
         state.timeline.note_reward(number, total, count)

@@ -20,11 +20,15 @@ from sparsebandits.agent.timeline import Timeline
 from sparsebandits.agent.usual_values import UsualValues
 from sparsebandits.core.errors import InputError, quoted, refusal
 from sparsebandits.core.records import Reading, Situation, records_in
+from sparsebandits.core.seeds import stream
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Mask, Name
 from sparsebandits.loop.feedback import Feedbacks
 from sparsebandits.loop.loop import Loop
 from sparsebandits.loop.silence import Silence
+from sparsebandits.monitoring.assignment import KEYS, Units
+from sparsebandits.monitoring.maturity import Outcomes
+from sparsebandits.monitoring.scorebook import Scorebook
 from sparsebandits.numerics import background
 from sparsebandits.storage.archive import Snapshot
 from sparsebandits.storage.events import Settled
@@ -49,6 +53,8 @@ class Pruned(Stateful):
 
     before: float
     learner: Any
+    #: The keys of the units whose rows it has learned.
+    units: Indices
 
 
 class AgentState(Stateful):
@@ -75,13 +81,16 @@ class AgentState(Stateful):
         self.requests: OrderedDict[str, Reading | None] = OrderedDict()
         #: For those open requests that had values in hand, or go by steps.
         self.orders: dict[str, Order] = {}
-        self.requested = self.warmed = 0
+        self.requested = self.warmed = self.erased = 0
         #: The widths of context vectors and of matrices, once seen.
         self.widths: list[int | None] = [None, None]
         self.matrix_offset: int | None = None
         #: For each arm (None for anonymous ones): decisions, rewards, and their sum.
         self.tallies: dict[Name | None, list[float]] = {}
+        #: How often each feature has been bought.
+        self.purchases: dict[Name, int] = {}
         self.timeline, self.usual = Timeline(), UsualValues()
+        self.scorebook, self.units = Scorebook(), Units(int(stream(settings.seed, "units").integers(KEYS)))
 
     def policy_name(self) -> str:
         """The policy's registered name, or its class's."""
@@ -92,6 +101,7 @@ class AgentState(Stateful):
         """Begin to store this state. What grows with the traffic is left to the snapshot's later steps."""
         background.finish()
         plain: list[dict[Any, Any]] = [self.ledger.pending, self.receipts.runs, self.requests]
+        plain += [self.scorebook.tables, self.units.kept]
         plain += [self.orders] if has_log else []
         return Snapshot(self, [*((mapping, None) for mapping in plain), *self.masks(has_log)])
 
@@ -158,6 +168,10 @@ class AgentState(Stateful):
         combined = self.ledger.so_far(number)
         reward = self.silence.earns(self.settings.default_reward) if combined is None else combined
         return Settled(number, reward, combined is None)
+
+    def outcomes(self) -> Outcomes:
+        """What it knows of how its rewards come."""
+        return Outcomes(self.silence, self.settings.default_reward, self.settings.combine != "first", [*self.retracted])
 
     def holds_rewards(self) -> bool:
         """Whether rewards wait for the next review. Those that are combined come with their zeros anyway."""

@@ -11,6 +11,8 @@ from sparsebandits.core.types import Indices, Name, Vector
 
 _MOST_PERIODS = 32
 _MOST_ARMS = 64
+# In seconds.
+_SHORTEST_PACE = 60.0
 
 
 @dataclass(eq=False)
@@ -57,6 +59,12 @@ class Timeline(Stateful):
             own, positions = np.split(positions, [self.span - period.decisions])
             for position, count in Counter(own.tolist()).items():
                 period.count(arms[position], count)
+
+    def pace(self) -> float:
+        """The decisions a second of late; 0 while too little time has passed to tell."""
+        later = self.periods[len(self.periods) // 2 :]
+        seconds = later[-1].began_at - later[0].began_at if later else 0.0
+        return self.span * (len(later) - 1) / seconds if seconds >= _SHORTEST_PACE else 0.0
 
     def _open_period(self, now: float) -> Period:
         if not self.periods or self.periods[-1].decisions == self.span:

@@ -15,11 +15,13 @@ from typing import Any, ParamSpec, TypeVar
 from sparsebandits import registry
 from sparsebandits.agent import ledger_entries
 from sparsebandits.agent.ceilings import Ceilings
+from sparsebandits.agent.recent_contexts import RecentContexts
 from sparsebandits.agent.restore import replayed
 from sparsebandits.agent.settings import PRICES
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core.errors import InputError
 from sparsebandits.loop.warm_up import warm_up
+from sparsebandits.monitoring.findings import Calls
 from sparsebandits.numerics import background
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import archive
@@ -53,6 +55,7 @@ class Transactions:
         self.spare: list[str] = []
         #: A copy of the state that has looked ahead, and what it was made from.
         self.view: tuple[object, AgentState] | None = None
+        self.calls, self.recent = Calls(), RecentContexts()
         _alive.add(self)
 
     @classmethod
@@ -95,14 +98,22 @@ class Transactions:
         finally:
             self.lock.release()
         if journal and journal.flusher:  # outside the lock, so that one wait serves many threads
-            journal.flusher.flush()
+            try:
+                journal.flusher.flush()
+            except OSError as error:
+                self.calls.disk_failure = str(error)
+                raise
 
     def commit(self) -> None:
         """Write the calls so far, for a call that reads them back."""
         if self.journal and self.journal.accepted:
             was_stale, self.stale = self.stale, True
-            self.journal.commit()
-            self.stale = was_stale
+            try:
+                self.journal.commit()
+            except OSError as error:
+                self.calls.disk_failure = str(error)
+                raise
+            self.stale, self.calls.disk_failure = was_stale, None
 
     def current(self, writing: bool = True) -> AgentState:
         """The state, brought back into line with the database if a change failed half-way."""

@@ -7,6 +7,7 @@ import numpy as np
 from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.records import Situation
 from sparsebandits.core.stateful import Stateful
+from sparsebandits.numerics.luck import luck
 from sparsebandits.storage.situations import as_json, situation_from
 
 SAMPLE = 256
@@ -25,14 +26,14 @@ class UsualValues(Stateful):
     def note(self, situation: Situation) -> None:
         """Perhaps keep this one. Its luck comes from the count, so that no decision's draw is disturbed."""
         self.seen += 1
-        luck, place = divmod(_luck(self.seen), min(self.seen, _MEMORY))
+        draw, place = divmod(luck(self.seen), min(self.seen, _MEMORY))
         if (place := self.seen - 1 if self.seen <= SAMPLE else place) < SAMPLE:
-            self._keep(place, situation.context, situation.among([luck % situation.size()]).arm_features)
+            self._keep(place, situation.context, situation.among([draw % situation.size()]).arm_features)
 
     def note_many(self, contexts: Contexts) -> None:
         """The same for each of these."""
         seen = self.seen + 1 + np.arange(len(contexts), dtype=np.uint64)
-        places = np.where(seen <= SAMPLE, seen - 1, _luck(seen) % np.minimum(seen, _MEMORY))
+        places = np.where(seen <= SAMPLE, seen - 1, luck(seen) % np.minimum(seen, _MEMORY))
         rows, self.seen = np.flatnonzero(places < SAMPLE), self.seen + len(contexts)
         for place, row in dict(zip(places[rows].tolist(), rows.tolist(), strict=True)).items():
             self._keep(place, contexts[row], None)
@@ -45,11 +46,3 @@ class UsualValues(Stateful):
     def situations(self) -> list[Situation]:
         """Those that were kept."""
         return [situation_from(context, None, arm) for context, arm in self.rows.values()]
-
-
-def _luck(count: Any) -> Any:
-    """Bits that look random, from an integer or an array of them, by SplitMix64 (Steele, Lea and Flood 2014)."""
-    for factor, shift in ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
-        count = count * factor & 2**64 - 1
-        count ^= count >> shift
-    return count

@@ -13,6 +13,8 @@ from sparsebandits.numerics.intervals import Interval
 
 # (1.96 + 0.84)²: a difference of this many variances of its estimate is found four times in five.
 _POWER = 7.85
+# Where few rows carry the estimate, its interval is wider than their variance says: as if by this much more of that.
+_RARE_ROWS = 1.5
 # Past this many times the rows, a larger weight changes no bound.
 _BOUNDLESS = 100
 _ROUNDING = 1e-12
@@ -37,6 +39,8 @@ class Comparison:
     expected: Vector
     fitted: Vector
     lacking: Mask
+    #: Whether each half of the rows is scored by what was learned from the other.
+    is_cross_fitted: bool = False
 
     @cached_property
     def weights(self) -> Vector:
@@ -79,7 +83,8 @@ class Comparison:
         usual = float(excess @ weights / excess.sum()) if excess.any() else 1.0
         if excess.sum() < (1 - weights[weights < 1]).sum() / 4:  # then the large weights have yet to come
             usual = min(self.heaviest, len(weights))
-        return _POWER * apart * usual, _POWER * apart * float(self.arms.mean()) / len(weights)
+        apart *= _POWER * (1 + self.is_cross_fitted)
+        return apart * usual, _RARE_ROWS * apart * float(self.arms.mean()) / len(weights)
 
     def _interval(self, less: Vector, of_logged: float) -> Interval:
         """`less` is taken from each row's term. It holds the logged reward `of_logged` times."""
@@ -88,11 +93,7 @@ class Comparison:
         controls = sampling.units(np.where(self.lacking, 0.0, self.weights - 1))
         if len(controls) < 2 or not span:
             return Interval(value, math.nan, math.nan)
-        size = (
-            len(controls)
-            / len(less)
-            * (1 if sampling.counts is None else sampling.counts.max() / sampling.counts.mean())
-        )
+        size = 1.0 if sampling.counts is None else sampling.counts.max() / sampling.counts.mean()
         differs = self.others > 0
         modelled = np.clip(self.expected[differs] if differs.any() else self.expected, self.lowest, self.highest)
         bounds = []
@@ -112,7 +113,9 @@ class Comparison:
             bounds.append(
                 mean + side * highest_mean(side * sampling.units(terms - mean), controls, np.array(unseen), 2 * span)
             )
+        if self.is_cross_fitted:  # the halves' errors may then be the same, which doubles the variance at most
+            bounds = [value + (bound - value) * math.sqrt(2) for bound in bounds]
         possible = (-span - rest, span - rest) if of_logged else (self.lowest, self.highest)
-        low, high = np.clip([min(bounds[0], value), max(bounds[1], value)], *possible).tolist()
+        _, low, high = Interval(value, *map(float, bounds)).within(*possible)
         rounding = _ROUNDING * max(abs(self.lowest), abs(self.highest))  # which must not make a verdict
         return Interval(*(figure if abs(figure) > rounding else 0.0 for figure in (value, low, high)))

@@ -41,8 +41,8 @@ def cross_fit(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> list
     """The reward model is `auto`. Rows are learned in a random order, so a log sorted by reward teaches the same."""
     order, pages = stream(seed, "folds").permutation(len(log)), log.pages
     halves = order[: len(log) // 2], order[len(log) // 2 :]
-    if pages is not None:  # the slots of a page share a visitor, so they stay together
-        is_first = (stream(seed, "pages").permutation(pages[-1] + 1) % 2 == 0)[pages[order]]
+    if pages is not None:  # a unit's rows stay together, as do the slots of a page
+        is_first = (stream(seed, "pages").permutation(pages.max() + 1) % 2 == 0)[pages[order]]
         halves = order[is_first], order[~is_first]
     folds = [(halves[1 - i][:MOST_TRAINING_ROWS], halves[i]) for i in range(2)]
     learners = [target.loop.policy for target in targets if isinstance(target, Learner)]

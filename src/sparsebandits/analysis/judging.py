@@ -12,9 +12,10 @@ from sparsebandits.analysis import estimators
 from sparsebandits.analysis.comparison import Comparison
 from sparsebandits.analysis.crossfit import Scored, cross_fit
 from sparsebandits.analysis.estimators import Sampling
-from sparsebandits.analysis.targets import SavedAgent, Target
+from sparsebandits.analysis.targets import Learner, SavedAgent, Target
 from sparsebandits.core.errors import InputError, listed, quoted
 from sparsebandits.core.types import Mask
+from sparsebandits.core.wording import number, roughly
 from sparsebandits.numerics.intervals import Interval
 
 FEWEST_EFFECTIVE_ROWS = 100
@@ -22,6 +23,8 @@ _FEWEST_INFORMATIVE_ROWS = 10
 _COVERAGE_SLACK = 0.05
 # Where the estimate is near 0, advice is for a gain of this share of the logged reward's deviation.
 _WORTH_FINDING = 0.02
+# A gain of this share of the mean reward is no lead, however sure it is.
+_NEGLIGIBLE = 0.005
 
 
 class Baseline(NamedTuple):
@@ -71,6 +74,24 @@ class Judgement:
         return "cannot be told from the logged policy"
 
 
+def answer(logged: Baseline, judgements: Sequence[Judgement]) -> str:
+    """Which would earn more than the logged policy, net of any costs, in a sentence or two. None is called the best."""
+    gains = {judged.label: judged.net_gain or judged.gain for judged in judgements if not judged.caveats}
+    net, least = " net of costs" * any(judged.net_gain for judged in judgements), _NEGLIGIBLE * abs(logged.reward.value)
+    better = sorted((label for label, gain in gains.items() if gain.low > 0), key=lambda label: -gains[label].value)
+    better = [label for label in better if gains[label].value > least]
+    worse = [label for label, gain in gains.items() if gain.high < 0]
+    rest = [judged.label for judged in judgements if judged.label not in better + worse]
+    text = (
+        f"No policy is shown to earn more{net} than the logged one, whose mean reward is {number(logged.reward.value)}."
+    )
+    if better:
+        more = ", ".join(f"{quoted(label)} by {number(gains[label].value, 2)}" for label in better)
+        text = f"The logged policy's mean reward is {number(logged.reward.value)}, and it would be beaten{net}: {more}."
+    text += f" {listed(worse)} would earn less." * bool(worse)
+    return text + f" {listed(rest)} cannot be told from it." * bool(rest)
+
+
 def judge(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> tuple[list[Judgement], list[str]]:
     """A judgement of each target, and the warnings that a reader needs."""
     warnings = list(log.remarks)
@@ -93,7 +114,7 @@ def judge(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> tuple[li
         if not rows.all():
             why = "that it had not learned from" if isinstance(target, SavedAgent) else "in which it was on offer"
             warnings.append(f"{label} is judged on the {rows.sum():,} of {len(log):,} rows {why}.")
-        judgements.append(judged := _judged(target.label, log, rows, scored))
+        judgements.append(judged := _judged(target, log, rows, scored))
         if share := float(scored.lacking[rows].mean()):
             lack = f"in {share:.1%} of the rows it wants features that the logger had not read: {listed(scored.lacked)}"
             if share > _COVERAGE_SLACK:
@@ -108,10 +129,11 @@ def judge(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> tuple[li
     return judgements, warnings
 
 
-def _judged(label: str, log: Log, rows: Mask, scored: Scored) -> Judgement:
+def _judged(target: Target, log: Log, rows: Mask, scored: Scored) -> Judgement:
     sampling, rewards, known = Sampling(log.pages, log.counts).of(rows), log.rewards[rows], scored.is_modelled[rows]
     parts = (log.probabilities, scored.arms, scored.probabilities, scored.others, scored.expected, scored.fitted)
     columns: list[Any] = [part[rows] for part in (log.rewards, *parts, scored.lacking)]
+    columns.append(isinstance(target, Learner))
     found = Comparison(*log.reward_range(), sampling, *columns)
     weights, known = found.weights, known | ~known.any()
     estimates = {
@@ -122,7 +144,7 @@ def _judged(label: str, log: Log, rows: Mask, scored: Scored) -> Judgement:
     }
     estimates = {name: log.possible(estimate) for name, estimate in estimates.items()}
     effective = estimators.effective_rows(weights if sampling.counts is None else weights * sampling.counts)
-    judged = Judgement(label, len(rewards), effective, estimates, found.gain(), sampling.mean(rewards))
+    judged = Judgement(target.label, len(rewards), effective, estimates, found.gain(), sampling.mean(rewards))
     judged.caveats = _caveats(found, effective, float(np.median(log.rewards)))
     if judged.caveats or judged.gain.low <= 0 <= judged.gain.high:
         judged.advice = _advice(found, judged.gain.value)
@@ -168,6 +190,7 @@ def _advice(found: Comparison, gain: float) -> str:
     size = max(min(abs(gain), span), _WORTH_FINDING * span * float((found.rewards / span).std()))
     rows, explore = found.needs(size)
     rows = max(rows, 2 * count, count * FEWEST_EFFECTIVE_ROWS / max(estimators.effective_rows(found.weights), 1))
-    advice = f"To tell a difference of {size:.2g} would take roughly {float(f'{rows:.2g}'):,.0f} rows like these"
+    explore = max(explore, 1.5 * FEWEST_EFFECTIVE_ROWS * float(found.arms.mean()) / count)
+    advice = f"To tell a difference of {size:.2g} would take roughly {roughly(rows)} rows like these"
     is_more = float(found.arms.mean()) / found.heaviest < explore / 1.5 and explore <= 1
     return advice + (f", or as many as now at explore={explore:.2g}." if is_more else ".")

@@ -6,6 +6,7 @@ import inspect
 import math
 import os
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +32,8 @@ from sparsebandits.exploration.distributions import best_of, even, with_floor
 from sparsebandits.loop import many
 from sparsebandits.loop.loop import Loop
 
+# The most played arms are told from so many rows.
+_SINGLE_ARMS, _COUNTED_ROWS = 10, 5000
 _FIXED = "fixed:"
 # A feature that is rated lower hardly moves a choice, and a policy may read it only because it can.
 _RELEVANT = 0.2
@@ -139,6 +142,13 @@ class FixedArm(Target):
 
     def choices(self, contexts: Contexts, arms: list[Name]) -> Acting:
         return Acting(np.tile([float(arm == self.arm) for arm in arms], (len(contexts), 1)), 0.0)
+
+
+def single_arms(log: Log) -> list[Target]:
+    """Each of the most played arms for everybody, where they have names."""
+    rows = np.unique(np.linspace(0, len(log) - 1, _COUNTED_ROWS).astype(np.intp))
+    plays = Counter(str(arm) for row in log.as_played(rows) for arm in row.situation.arms or ())
+    return [FixedArm(name, log) for name, _ in plays.most_common(_SINGLE_ARMS)]
 
 
 class LoopTarget(Target):

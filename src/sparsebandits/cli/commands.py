@@ -180,12 +180,13 @@ def evaluate(
     arm: Annotated[str, Option(metavar="COLUMN", help="The arm that was played.")] = "arm",
     reward: Annotated[str, Option(metavar="COLUMN", help="The reward that it earned.")] = "reward",
     probability: Annotated[str, Option(metavar="COLUMN", help="The probability that it had.")] = "probability",
+    unit: Annotated[str | None, Option(metavar="COLUMN", help="Whom a row is for, where some have several.")] = None,
     drop: Drop = None,
     policy: Annotated[
         list[str] | None,
         Option(
             metavar="NAME",
-            help="A policy's name, fixed:ARM, or a saved agent's file. By default auto and uniform.",
+            help="A policy's name, fixed:ARM, or a saved agent's file. By default auto, uniform and single arms.",
         ),
     ] = None,
     slot: Annotated[int | None, Option(metavar="N", help="Of ranked pages, judge only this slot, from 0.")] = None,
@@ -213,6 +214,7 @@ def evaluate(
         arm=arm,
         reward=reward,
         probability=probability,
+        unit=unit,
         drop=drop or (),
         policies=list(dict.fromkeys(policy or ())),
         slot=slot,

@@ -219,11 +219,13 @@ class Choice:
         probabilities: One for each arm, summing to 1. From `decide_many`, a row of those for each round.
         exact: False where they are a Monte Carlo estimate of the policy's own.
         note: Comes back in the example. From `decide_many`, a list or an array with one for each round.
+        means: The rewards that the policy expects, in the shape of the probabilities. They narrow an agent's `lift`.
     """
 
     probabilities: Vector
     exact: bool = True
     note: Any = None
+    means: Vector | None = None
 
     @staticmethod
     def checked(choice: Any, shape: tuple[int, ...]) -> "Choice":
@@ -244,6 +246,8 @@ class Choice:
             is_valid = np.abs(found.sum(axis=-1) - 1).max() < 1e-6 and found.min() >= 0
         if not is_valid:
             raise RuntimeError(f"The policy's probabilities are no distribution over {shape[-1]} arms: {found}")
+        if choice.means is not None:
+            choice.means = np.asarray(choice.means, dtype=np.float64).reshape(shape)
         return choice
 
 

@@ -17,6 +17,8 @@ from sparsebandits.experiments.runner import FAILURES
 from sparsebandits.numerics.intervals import Interval, mean_interval
 
 _CURVE_POINTS = 200
+#: On a table, a gap of this much reward a round is no lead.
+NEGLIGIBLE = 0.002
 _MEASURES = ("regret", "regret_fixed_arm", "reward", "features_read", "seconds", "cost", "net_reward", "net_regret")
 
 
@@ -72,6 +74,17 @@ class Score:
         if self.is_table() and not self.environment.get("reward_per_cost"):
             most = float(self.steps[-1])
         return mean_interval(self.minus(best), pairs, shared).within(-most, most)
+
+    def loses_to_one_arm(self) -> bool:
+        """Whether the best single arm, which reads nothing, nets more."""
+        totals = self.totals
+        return bool((totals["net_regret"] - totals["regret"] + totals["regret_fixed_arm"]).mean() > 0)
+
+    def is_level(self, group: Sequence["Score"]) -> bool:
+        """Whether its gap to the group's first could be chance, or is too small to be called one."""
+        gap = self.behind(group)
+        least = NEGLIGIBLE * self.steps[-1] if self.is_table() else 0.01 * abs(group[0].totals["net_regret"].mean())
+        return bool(gap.low <= 0 or gap.value <= least)
 
     def is_table(self) -> bool:
         """Whether its trials are shuffles of one table."""

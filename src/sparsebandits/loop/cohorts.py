@@ -80,6 +80,10 @@ class Cohorts(Stateful):
         made_at = np.interp(numbers - 0.5, self.marks[:, _NUMBER], self.marks[:, _TIME])
         return age_of(self.call_of(decisions) - self.call_of(numbers), now - made_at)
 
+    def latest(self) -> float:
+        """When the last call was made."""
+        return float(self.marks[-1, _TIME])
+
     def oldest(self, now: float) -> Vector:
         """The age of each arm's first decision."""
         first = self.marks[(self.counts > 0).argmax(axis=0)]

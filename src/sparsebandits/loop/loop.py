@@ -1,7 +1,6 @@
 """Request, decide, learn: the steps by which a policy is played."""
 
 import copy
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -25,7 +24,7 @@ from sparsebandits.features.outliers import Feedback, Outliers
 from sparsebandits.loop import slots
 from sparsebandits.loop.offsets import Offsets
 from sparsebandits.loop.opening import Opening
-from sparsebandits.loop.turns import UNASKED, LoggedReading, Played, Turn, Unasked
+from sparsebandits.loop.turns import UNASKED, LoggedReading, Overrule, Played, Turn, Unasked
 from sparsebandits.numerics.linear import lengthened
 
 # In rewards.
@@ -135,6 +134,7 @@ class Loop(Stateful):
         reading: Reading | Unasked | None,
         played: Sequence[int | None],
         logged: LoggedReading | None,
+        overrule: Overrule | None = None,
     ) -> list[Turn]:
         """Read once, then play a round for each slot among the arms that are left. A replay says what was `played`."""
         self.encoder.meet(situation)
@@ -148,14 +148,15 @@ class Loop(Stateful):
             reading = self.request(logged)
         offer = self._offer(situation, reading, len(played) - 1, learn=True)
         if len(played) == 1:
-            return [self._turn(slots.placed(self.problem, offer, 0), played[0], bought)]
+            return [self._turn(slots.placed(self.problem, offer, 0), played[0], bought, overrule)]
         is_long = offer.arms > _LONG_OFFER and offer.models is None and reading is None
         if is_long and (ranker := self.policy.ranker(offer)):
-            return self._ranked(offer, ranker, played)
+            return self._ranked(offer, ranker, played, overrule)
         turns, left = [], list(range(offer.arms))
         for slot, position in enumerate(played):
             place = None if position is None else left.index(position)
-            turns.append(turn := self._turn(slots.placed(self.problem, offer.among(left), slot), place, bought))
+            own = slots.placed(self.problem, offer.among(left), slot)
+            turns.append(turn := self._turn(own, place, bought, overrule, left if slot else None))
             assert turn.arm is not None
             turn.left, left = left, left[: turn.arm] + left[turn.arm + 1 :]
         return turns
@@ -210,9 +211,8 @@ class Loop(Stateful):
     def floored(self, given: Any, shape: tuple[int, ...]) -> Choice:
         """A policy's choice, checked, with the exploration floor in its probabilities."""
         choice = Choice.checked(given, shape)
-        if self.explore:
-            return dataclasses.replace(choice, probabilities=with_floor(choice.probabilities, self.explore))
-        return choice
+        probabilities = with_floor(choice.probabilities, self.explore) if self.explore else choice.probabilities
+        return Choice(probabilities, choice.exact, choice.note, choice.means)
 
     def probabilities(self, offer: Offer) -> list[float]:
         """The probability that each arm of a previewed offer would have."""
@@ -317,31 +317,46 @@ class Loop(Stateful):
         return self.offsets.added(offer, situation, self.encoder, self.policy, learn)
 
     def _ranked(
-        self, offer: Offer, ranker: Callable[[Indices, Vector], Choice], played: Sequence[int | None]
+        self,
+        offer: Offer,
+        ranker: Callable[[Indices, Vector], Choice],
+        played: Sequence[int | None],
+        overrule: Overrule | None,
     ) -> list[Turn]:
         turns, left = [], np.arange(offer.arms)
         for slot, position in enumerate(played):
             choice = self.floored(ranker(left, self.waiting), left.shape)
-            arm = self._drawn(choice, None if position is None else int(left.searchsorted(position)))
+            place = None if position is None else int(left.searchsorted(position))
+            arm = self._drawn(choice, place, overrule, left.tolist() if slot and overrule else None)
             example = slots.marked(self.problem, offer.example(left.item(arm), choice.note), slot)
             turns.append(self._played(example, arm, choice, None, None))
             turns[-1].left, left = left.tolist(), np.delete(left, arm)
         return turns
 
-    def _turn(self, offer: Offer, played: int | None, bought: list[int] | None) -> Turn:
+    def _turn(
+        self,
+        offer: Offer,
+        played: int | None,
+        bought: list[int] | None,
+        overrule: Overrule | None,
+        left: list[int] | None = None,
+    ) -> Turn:
         offer.waiting = self.waiting
         choice = self.policy.decide(offer)
         if isinstance(choice, Probe):
             self.opening = None  # to start the policy again would orphan its probes
             example = Offer.of(np.asarray(choice.point, dtype=np.float64)[None]).example(0, choice.note)
             return Turn(example, self.tick(), None, [0.0] * offer.arms, True, offer.reading, bought)
-        arm = self._drawn(choice := self.floored(choice, (offer.arms,)), played)
+        arm = self._drawn(choice := self.floored(choice, (offer.arms,)), played, overrule, left)
         return self._played(offer.example(arm, choice.note), arm, choice, offer.reading, bought)
 
-    def _drawn(self, choice: Choice, played: int | None) -> int:
-        """A replay draws too, so that later draws are the same."""
+    def _drawn(self, choice: Choice, played: int | None, overrule: Overrule | None, left: list[int] | None) -> int:
+        """A replay draws too, so that later draws are the same. The choice gets the probabilities that stand."""
         running = choice.probabilities.cumsum()
         arm = int(running.searchsorted(self.rng.random() * running.item(-1), "right"))
+        if overrule is not None:
+            found, arms = overrule(choice.probabilities[None], np.array([arm if played is None else played]), left)
+            choice.probabilities, arm = found[0], arms.item(0)
         return arm if played is None else played
 
     def _played(
@@ -349,7 +364,9 @@ class Loop(Stateful):
     ) -> Turn:
         self.waiting = lengthened(self.waiting, example.model + 2)
         self.waiting[example.model + 1] += 1
-        return Turn(example, self.tick(), arm, choice.probabilities.tolist(), choice.exact, reading, bought)
+        return Turn(
+            example, self.tick(), arm, choice.probabilities.tolist(), choice.exact, reading, bought, None, choice.means
+        )
 
     def _as_logged(self, asked: Reading | None, logged: LoggedReading) -> Reading | None:
         """A note that could not be logged is taken from the policy, if it has asked for the same again."""

@@ -13,11 +13,17 @@ from sparsebandits.core.records import Offer
 from sparsebandits.core.types import Indices, Matrix, Name, Vector
 from sparsebandits.features.outliers import Feedback
 from sparsebandits.loop.loop import Loop
-from sparsebandits.loop.turns import Played, Turns
+from sparsebandits.loop.turns import Overrule, Played, Turns
 from sparsebandits.numerics.linear import lengthened
 
 
-def decide_many(loop: Loop, contexts: Contexts, arms: Sequence[Name], played: Indices | None = None) -> list[Turns]:
+def decide_many(
+    loop: Loop,
+    contexts: Contexts,
+    arms: Sequence[Name],
+    played: Indices | None = None,
+    overrule: Overrule | None = None,
+) -> list[Turns]:
     """Play a round for each context, with no reward in between. A replay says what was `played`."""
     found, waiting = [], loop.waiting
     for own in contexts.parts():
@@ -26,11 +32,13 @@ def decide_many(loop: Loop, contexts: Contexts, arms: Sequence[Name], played: In
         choice = loop.floored(loop.policy.decide_many(offer), (offer.rounds, offer.arms))
         running = choice.probabilities.cumsum(axis=1)
         drawn = np.count_nonzero(running <= loop.rng.random((offer.rounds, 1)) * running[:, -1:], axis=1)
+        if overrule is not None:
+            choice.probabilities, drawn = overrule(choice.probabilities, drawn if played is None else played[own], None)
         examples = _examples(offer, drawn if played is None else played[own], choice.note)
         counts = np.bincount(examples.models + 1, minlength=len(waiting))
         waiting = lengthened(waiting, len(counts)) + counts
         times = loop.time + own.start + 1 + np.arange(offer.rounds)
-        found.append(Turns(examples, times, choice.probabilities, choice.exact))
+        found.append(Turns(examples, times, choice.probabilities, choice.exact, choice.means))
     loop.waiting = waiting
     loop.tick(len(contexts))
     return found

@@ -33,6 +33,10 @@ NEARLY_ALL, _PERHAPS_ALL, ALL = 0.9, 0.7, 0.98
 _ENOUGH_REWARDS = 100
 # So many rewards with no decision between them are a delivery for the calls before it, which then count as one.
 _DELIVERY = 10
+#: A decision's outcome is compared with others once the reward of any arm would have come with this probability.
+MATURE = 0.9
+# Arms with fewer of the decisions than this share hardly bear on that.
+_RARE = 0.002
 # So many arrivals show a trickle.
 _TRICKLE = 5
 # A review takes half a millisecond, so it is made when the decisions have grown by a share, or by the most.
@@ -215,13 +219,21 @@ class Silence(Stateful):
         room = scale * (self.cohorts.counts[-1] - lengthened(self.stops.lost, width)) - self.rows
         return self._dequeued(np.floor(scale * exposure - self.rows + 1e-6), np.ceil(room), most)
 
-    def probabilities(self, numbers: Indices) -> tuple[Matrix, Indices]:
-        """Ages × arms: the probability that a reward has come; and each decision's row in that, at the last review."""
+    def maturity(self, numbers: Indices, columns: Indices) -> tuple[Vector, Vector]:
+        """For decisions of these arms, at the last review: the probability that each one's reward would have come.
+
+        Then the least that this would be for any arm that is not rare among them.
+        """
         decisions, now = self.reviewed
         shares = self._shares(self.cohorts.reached(self.waits.ages, Moment(decisions, now)), now).by_age
-        ages = self.cohorts.ages(numbers, decisions, now)
+        ages = self.waits.ages.searchsorted(self.cohorts.ages(numbers, decisions, now) + 1e-9)
         passed = np.vstack([np.zeros(len(self.arms)), shares.cumsum(axis=0)])
-        return passed, self.waits.ages.searchsorted(ages + 1e-9)
+        common = np.flatnonzero(np.bincount(columns) > _RARE * len(columns))
+        return passed[ages, columns], passed[:, common].min(axis=1, initial=1.0)[ages]
+
+    def delivery(self) -> int:
+        """The decisions that were made between the last two runs of rewards."""
+        return self.at_run - self.before_run
 
     def _note_reports(self, count: int, failed: float) -> None:
         if self.at_run != self.decisions:

@@ -1,13 +1,14 @@
 """What the loop takes from a log, and gives back of a decision."""
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sparsebandits.core.examples import Examples
 from sparsebandits.core.records import Example, Reading
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Indices, Matrix, Name
+from sparsebandits.core.types import Indices, Matrix, Name, Vector
 
 
 class Unasked(enum.Enum):
@@ -51,6 +52,7 @@ class Turn(Played):
     reading: Reading | None
     bought: list[int] | None
     left: list[int] | None = None
+    means: Vector | None = None
 
     def position(self) -> int:
         """Where its arm stood in the whole offer."""
@@ -65,3 +67,9 @@ class Turns(NamedTuple):
     times: Indices
     probabilities: Matrix
     exact: bool
+    means: Matrix | None
+
+
+#: Takes the probabilities of some rounds, the arms that were drawn, and for a page's lower slot the positions that
+#: are left. Gives the probabilities and the arms that are to stand.
+Overrule = Callable[[Matrix, Indices, list[int] | None], tuple[Matrix, Indices]]

@@ -87,12 +87,12 @@ class SpikeSlab(Policy):
         means, probabilities = self._chosen(offer)
         favourite = int(means.argmax())
         note = self.learner.factors(offer) if offer.models is None else (favourite, means.item(favourite))
-        return Choice(probabilities[0], note=note)
+        return Choice(probabilities[0], note=note, means=means[0])
 
     def decide_many(self, offer: Offer) -> Choice:
         means, probabilities = self._chosen(offer)
         notes = np.column_stack([means.argmax(axis=1), means.max(axis=1)])
-        return Choice(probabilities, note=notes[:, :0] if offer.models is None else notes)
+        return Choice(probabilities, note=notes[:, :0] if offer.models is None else notes, means=means)
 
     def ranker(self, offer: Offer) -> Callable[[Indices, Vector], Choice]:
         """The first slot's forecasts serve for all. With no note, the columns' scales come from the played arms."""

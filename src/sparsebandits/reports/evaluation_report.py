@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from sparsebandits.analysis.judging import Baseline, Judgement
+from sparsebandits.analysis.judging import Baseline, Judgement, answer
+from sparsebandits.core.wording import number
 from sparsebandits.numerics.intervals import Interval
 from sparsebandits.reports.page import Page, Section
 from sparsebandits.reports.standings import draw_interval
 from sparsebandits.reports.style import COLOURS, GREY, canvas, drawing, finished, short
-from sparsebandits.reports.text_table import TextTable, number, span, with_span
+from sparsebandits.reports.text_table import TextTable, span, with_span
 
 _LEAD = (
     "The mean reward that each policy would have earned on the logged rows. Trust the doubly robust estimate (dr) "
@@ -55,7 +56,7 @@ def evaluation_page(name: str, logged: Baseline, judgements: Sequence[Judgement]
         picture = finished(_plot(logged.reward, judgements), "estimates", caption)
     advice = [f"{judged.label}: {judged.advice}" for judged in judgements if judged.advice]
     section = Section("Estimates", advice, evaluation_tables(logged, judgements), [picture])
-    return Page(f"Evaluation of {name}", _LEAD, warnings, [section])
+    return Page(f"Evaluation of {name}", _LEAD, warnings, [section], answers=[answer(logged, judgements)])
 
 
 def _plot(logged: Interval, judgements: Sequence[Judgement]) -> Figure:

@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from sparsebandits.core.wording import number
 from sparsebandits.experiments.folder import safe_name
 from sparsebandits.experiments.scores import Score, Scores
 from sparsebandits.reports import curves, learned, spending, standings
 from sparsebandits.reports.page import Page, Section
 from sparsebandits.reports.style import drawing, finished, line_styles, short
-from sparsebandits.reports.text_table import TextTable, number, span, with_span
+from sparsebandits.reports.text_table import TextTable, span, with_span
 
 _MOST_LINES = 14
+_MOST_ANSWERS = 6
 _MOST_SURFACES = 3
 _MOST_PICTURED = 24
 _LISTED_FEATURES = 12
@@ -28,21 +30,24 @@ def ranking_table(label: str, group: Sequence[Score]) -> TextTable:
         "reward",
         "regret",
         "95% interval",
-        "behind the best (paired)",
+        "behind the first (paired)",
         "features read",
         "seconds",
     ]
-    table = TextTable(label, header)
+    table, is_beaten = TextTable(label, header), group[0].loses_to_one_arm()
+    first = "0" if is_beaten else "tied" if any(score.is_level(group) for score in group[1:]) else "best"
     for score in group:
         mean_of = {measure: float(values.mean()) for measure, values in score.totals.items()}
-        behind = "best" if score is group[0] else with_span(score.behind(group))
+        behind = first if score is group[0] else with_span(score.behind(group))
         regret = [number(mean_of["regret"]), span(score.interval()), behind]
         read = f"{mean_of['features_read']:,.1f}".removesuffix(".0")
         table.rows.append([score.label, number(mean_of["reward"]), *regret, read, f"{mean_of['seconds']:.2f}"])
     fullest = max(group, key=lambda score: len(score.trials))
     single = fullest.possible(fullest.totals["regret"] - fullest.totals["regret_fixed_arm"])
     reward = float(np.mean([details["best_fixed"] for details in fullest.details]))
-    table.rows.append(["(best single arm)", number(reward), number(single.value), span(single), "", "0", ""])
+    table.rows.append(
+        ["(best single arm)", number(reward), number(single.value), span(single), "best" * is_beaten, "0", ""]
+    )
     terms = group[0].environment
     for measure, is_shown in (("cost", terms.get("costs")), ("net_reward", terms.get("reward_per_cost"))):
         if is_shown:
@@ -51,6 +56,28 @@ def ranking_table(label: str, group: Sequence[Score]) -> TextTable:
             for row, mean in zip(table.rows, means, strict=True):
                 row.insert(-1, number(mean))
     return table
+
+
+def answers(scores: Scores) -> list[str]:
+    """How much to spend; and which policy to choose, for each environment if there are few."""
+    groups = scores.by_environment()
+    found = [line for sweep in spending.sweeps_in(scores) for line in spending.advice(sweep)]
+    return [
+        *found,
+        *(f"On {label}, {_answer(group)}." for label, group in groups.items() if len(groups) <= _MOST_ANSWERS),
+    ]
+
+
+def _answer(group: Sequence[Score]) -> str:
+    first, level = group[0], [score.label for score in group[1:] if score.is_level(group)]
+    verb, measure = ("nets", "net_reward") if first.environment.get("reward_per_cost") else ("earns", "reward")
+    earns = f"{verb} {number(float(first.totals[measure].mean()))} a round"
+    if first.loses_to_one_arm():
+        single = number(float(np.mean([details["best_fixed"] for details in first.details])))
+        return f"no policy beats one arm for everybody: that earns {single}, and {first.label} {earns}"
+    if level:
+        return f"there is no clear lead among {', '.join([first.label, *level])}: the first {earns}"
+    return f"{first.label} {'leads, and ' * (len(group) > 1)}{earns}"
 
 
 def alerts(scores: Scores) -> list[str]:
@@ -84,6 +111,7 @@ def experiment_page(scores: Scores, pictured: Sequence[str] | None = None) -> Pa
     if any(environment.get("reward_per_cost") for environment in document["environments"]):
         lead += " Where features are charged for, policies are ranked, and set behind the best, net of their costs."
     page = Page(document["name"], lead, alerts(scores), settings=json.dumps(document, indent=2, ensure_ascii=False))
+    page.answers = answers(scores)
     page.alerts += document.get("warnings", [])
     groups = scores.by_environment()
     if pictured is None and len(groups) > _MOST_PICTURED:
@@ -178,7 +206,7 @@ def _spending_section(sweep: spending.Sweep, position: int, styles: curves.Style
         if all(score.environment["budget"] is not None for score in sweep.scores)
         else "reward-by-cost"
     )
-    section = Section("What money buys", spending.advice(sweep), [spending.options_table(sweep)])
+    section = Section("What money buys", [], [spending.options_table(sweep)])
     section.pictures.append(finished(spending.reward_by_cost(sweep, styles), f"{name}-{position}", caption))
     if (grid := spending.purchases_grid(sweep)) is not None:
         caption = "The share of rounds in which the best policy on each of the terms bought a feature, trials included."

@@ -2,30 +2,28 @@
 
 import datetime as dt
 import itertools
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from sparsebandits.agent import looking
+from sparsebandits.agent.overview import Overview
 from sparsebandits.agent.state import AgentState
-from sparsebandits.core.errors import printable
+from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.types import Name
-from sparsebandits.reports.text_table import TextTable, number
+from sparsebandits.core.wording import duration
+from sparsebandits.monitoring.findings import Finding
+from sparsebandits.monitoring.lift import Lift, plain
+from sparsebandits.monitoring.segments import Segment
+from sparsebandits.reports.agent_tables import as_text
 
-if TYPE_CHECKING:
-    from sparsebandits.reports.page import Page
-
-SHOWN_FEATURES, SHOWN_ARMS, _ARMS_OVER_TIME = 15, 50, 4
 # A period has no mean while it lacks more zeros than this share of its rewards, since its successes came first.
 _YOUNG = 0.05
-_SILENCES = {
-    "zero": "A decision that stays silent counts as 0",
-    "default reward": "A decision that stays silent earns the default reward",
-    "unknown": "A decision that stays silent is not learned, since its outcome is unknown",
-    "undecided": "Too few rewards have come to tell what silence means",
-}
 _SETTINGS = ("budget", "reward_per_cost", "explore", "half_life", "expire_after", "default_reward", "combine")
+_DESIGN = ("baseline", "holdout", "sticky")
+_ARM_KEYS = ("arm", "decisions", "rewards", "mean_reward")
+_LIFT_KEYS = ("lift", "lift_low", "lift_high")
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,14 +38,22 @@ class Inspection:
         warm_start_rows: How many rows it was taught.
         pending: The ids that wait for a reward, oldest first.
         arms: Maps each arm to its decisions, its rewards and their mean; None stands for the rows of matrices.
+            The means are of different people, so compare arms by `lifts`.
         relevance: Each feature's, from 0 to 1.
         rewarded: How many decisions were given a reward.
         history: A mapping for each of up to 32 equal runs of decisions: when it `began_at`, its `first` decision's
             number, its `decisions`, `rewards`, `mean_reward` and `mean_cost`, and the arms' `shares`. Silent
             decisions that have been learned count as rewards, here and in `arms`. A run that is too young has no mean.
+            `lift`, `lift_low` and `lift_high` are those of all the decisions until its end, or None.
         silence: What a decision without a reward is taken to have earned: "zero", "unknown", or the "default reward".
             It is "undecided" until enough rewards have come to tell.
         conflicts: How many rewards came for decisions that had had others.
+        lift: As `Agent.lift` gives it.
+        lifts: The same against a random arm, and against each single one.
+        segments: The rows of `Agent.segments`, as named tuples.
+        health: As `Agent.health` gives it.
+        spent: What features have cost in all.
+        purchases: How often each feature was bought.
     """
 
     policy: str
@@ -58,10 +64,16 @@ class Inspection:
     pending: list[str]
     arms: dict[Name | None, tuple[int, int, float | None]]
     relevance: dict[Name, float]
-    rewarded: int = 0
-    history: list[dict[str, Any]] = field(default_factory=list)
-    silence: str = "undecided"
-    conflicts: int = 0
+    rewarded: int
+    history: list[dict[str, Any]]
+    silence: str
+    conflicts: int
+    lift: Lift
+    lifts: list[Lift]
+    segments: list[Segment]
+    health: list[Finding]
+    spent: float
+    purchases: dict[Name, int]
 
     def as_json(self) -> dict[str, Any]:
         """The same as plain data, with `pending` as a count. Arms stand in lists, so that they keep their types."""
@@ -79,28 +91,40 @@ class Inspection:
             "history": history,
             "features": list(self.relevance),
             "relevance": relevance,
+            "lift": self.lift.as_json(),
+            "lifts": [lift.as_json() for lift in self.lifts],
+            "segments": [plain(segment._asdict()) for segment in self.segments],
+            "health": [finding._asdict() for finding in self.health],
+            "purchases": {str(name): count for name, count in self.purchases.items()},
         }
 
     def _repr_html_(self) -> str:
+        from sparsebandits.reports.agent_report import page_of  # spares Matplotlib's import until it is needed
+
         return page_of(self, "An agent").html("body.html")
 
     def __repr__(self) -> str:
-        blocks = ["\n".join(map(printable, headlines(self)))]
-        blocks += [str(table) for table in (*tables(self), over_time(self)) if table.rows]
-        if self.pending:
-            blocks.append(printable("Oldest pending: " + ", ".join(self.pending[:5])))
-        return "\n\n".join(blocks)
+        return as_text(self)
 
 
-_ARM_KEYS = ("arm", "decisions", "rewards", "mean_reward")
-
-
-def inspection_of(state: AgentState, most_pending: int | None = None) -> Inspection:
+def inspection_of(transactions: Transactions, most_pending: int | None = None, has_segments: bool = True) -> Inspection:
     """An agent as it is now, with at most so many of its pending ids."""
+    with transactions.lock:
+        overview, counts = Overview(transactions), _counts(looking.as_of_now(transactions), most_pending)
+    ends = [period["first"] + period["decisions"] - 1 for period in counts["history"]]
+    for period, lift in zip(counts["history"], overview.lift_until(ends), strict=True):
+        period |= dict(zip(_LIFT_KEYS, lift or (None,) * 3, strict=True))
+    segments = overview.segments() if has_segments else []
+    return Inspection(
+        **counts, lift=overview.lift(), lifts=overview.lifts(), segments=segments, health=overview.health()
+    )
+
+
+def _counts(state: AgentState, most_pending: int | None) -> dict[str, Any]:
     ledger, settings, timeline = state.ledger, state.settings, state.timeline
     shown = {key: value for key in _SETTINGS if (value := getattr(settings, key)) not in (None, "first", "auto")}
-    if isinstance(settings.expire_after, tuple):
-        shown["expire_after"] = f"{settings.expire_after[0]:g} s"
+    shown |= {key: value for key in _DESIGN if (value := getattr(settings, key)) or type(value) is int}
+    shown |= {key: duration(value[0]) for key, value in shown.items() if isinstance(value, tuple)}
     tallies: dict[Name | None, list[float]] = {arm: [0, 0, 0.0] for arm in settings.arms or ()}
     tallies |= state.tallies
     starts = timeline.first + timeline.span * np.arange(len(timeline.periods) + 1)
@@ -117,83 +141,19 @@ def inspection_of(state: AgentState, most_pending: int | None = None) -> Inspect
         }
         for place, period in enumerate(timeline.periods)
     ]
-    return Inspection(
-        state.policy_name(),
-        shown,
-        ledger.issued,
-        ledger.expired,
-        state.warmed,
-        [state.id_of(number) for number in itertools.islice(ledger.numbers(), most_pending)],
-        {arm: (int(made), int(paid), total / paid if paid else None) for arm, (made, paid, total) in tallies.items()},
-        state.relevance(),
-        ledger.issued - ledger.expired - ledger.waiting,
-        history,
-        state.silence.meaning(settings.default_reward),
-        ledger.conflicts,
-    )
-
-
-def page_of(found: Inspection, title: str) -> "Page":
-    """The same as a page."""
-    from sparsebandits.reports.agent_report import agent_page  # spares Matplotlib's import until it is needed
-
-    arms, features = tables(found)
-    shown = {"Arms": arms, "Features": features, "The periods in figures": over_time(found)}
-    return agent_page(title, ". ".join(headlines(found)) + ".", found.history, leading_arms(found), shown)
-
-
-def headlines(found: Inspection) -> list[str]:
-    """The settings, and the counts."""
-    waiting = found.decisions - found.rewarded - found.expired
-    counts = (
-        f"{found.decisions:,} decisions: {found.rewarded:,} rewarded, {waiting:,} pending, {found.expired:,} expired"
-    )
-    counts += f"; and {found.warm_start_rows:,} rows of warm start" if found.warm_start_rows else ""
-    policy = f"Policy {found.policy}" + "".join(f", {key} {value}" for key, value in found.settings.items())
-    lines = [policy, counts, *[_SILENCES[found.silence]] * bool(waiting or found.expired)]
-    return lines + [f"{found.conflicts:,} rewards conflicted with earlier ones, and were not learned"] * bool(
-        found.conflicts
-    )
-
-
-def tables(found: Inspection) -> tuple[TextTable, TextTable]:
-    """The most played arms, and the most relevant features."""
-    arms = TextTable("", ["arm", "decisions", "rewards", "mean reward"])
-    for arm, (made, paid, mean) in most_played(found).items():
-        arms.rows.append([arm_label(arm), f"{made:,}", f"{paid:,}", number(mean)])
-    features = TextTable("", ["feature", "relevance"])
-    features.rows = [[str(name), f"{r:.2f}"] for name, r in itertools.islice(found.relevance.items(), SHOWN_FEATURES)]
-    for table, total in ((arms, len(found.arms)), (features, len(found.relevance))):
-        if total > len(table.rows):
-            table.rows.append([f"and {total - len(table.rows):,} more", *[""] * (len(table.header) - 1)])
-    return arms, features
-
-
-def most_played(found: Inspection) -> dict[Name | None, tuple[int, int, float | None]]:
-    """As many arms as a reader can take in."""
-    return dict(sorted(found.arms.items(), key=lambda item: -item[1][0])[:SHOWN_ARMS])
-
-
-def over_time(found: Inspection) -> TextTable:
-    """A row for each period."""
-    arms, has_costs = leading_arms(found, _ARMS_OVER_TIME), any(period["mean_cost"] for period in found.history)
-    header = ["from (UTC)", "decisions", "mean reward", *["mean cost"] * has_costs]
-    table = TextTable("Over time", header + [f"{arm_label(arm)[:24]} %" for arm in arms])
-    for period in found.history:
-        row = [f"{period['began_at']:%Y-%m-%d %H:%M:%S}", f"{period['decisions']:,}", number(period["mean_reward"])]
-        row += [number(period["mean_cost"])] * has_costs
-        table.rows.append(row + [f"{100 * period['shares'].get(arm, 0):.0f}" for arm in arms])
-    return table
-
-
-def leading_arms(found: Inspection, most: int | None = None) -> list[Name]:
-    """The named arms that were played most over the periods."""
-    plays: Counter[Any] = Counter()
-    for period in found.history:
-        plays.update({arm: share * period["decisions"] for arm, share in period["shares"].items() if arm is not None})
-    return [arm for arm, _ in plays.most_common(most)]
-
-
-def arm_label(arm: Name | None) -> str:
-    """An arm as people read it."""
-    return "(rows of a matrix)" if arm is None else str(arm)
+    return {
+        "policy": state.policy_name(),
+        "settings": shown,
+        "decisions": ledger.issued,
+        "expired": ledger.expired,
+        "warm_start_rows": state.warmed,
+        "pending": [state.id_of(number) for number in itertools.islice(ledger.numbers(), most_pending)],
+        "arms": {arm: (int(n), int(paid), total / paid if paid else None) for arm, (n, paid, total) in tallies.items()},
+        "relevance": state.relevance(),
+        "rewarded": ledger.issued - ledger.expired - ledger.waiting,
+        "history": history,
+        "silence": state.silence.meaning(settings.default_reward),
+        "conflicts": ledger.conflicts,
+        "spent": sum(period.cost for period in timeline.periods),
+        "purchases": dict(state.purchases),
+    }

@@ -24,17 +24,21 @@ class Section:
     tables: list[TextTable] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
+    #: A table that is shown only when asked for.
+    folded: TextTable | None = None
 
 
 @dataclass
 class Page:
-    """A report. `alerts` stand at the top; `settings` is folded away at the end."""
+    """A report, which opens with its `answers` and its `alerts`. The last answer may be alarming."""
 
     title: str
     lead: str
     alerts: list[str] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
     settings: str = ""
+    answers: list[str] = field(default_factory=list)
+    is_alarming: bool = False
 
     def html(self, template: str = "page.html") -> str:
         """The page; "body.html" gives just its content, for a notebook."""

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from sparsebandits.experiments.scores import Score, Scores
+from sparsebandits.core.wording import number
+from sparsebandits.experiments.scores import NEGLIGIBLE, Score, Scores
 from sparsebandits.numerics.intervals import mean_interval
 from sparsebandits.reports.curves import Styles
 from sparsebandits.reports.learned import shaded_grid
 from sparsebandits.reports.style import GREY, canvas, legend_below, short
-from sparsebandits.reports.text_table import TextTable, number
+from sparsebandits.reports.text_table import TextTable
 
 _TERMS = ("budget", "reward_per_cost")
 _MOST_FEATURES = 20
@@ -68,7 +69,8 @@ def advice(sweep: Sweep) -> list[str]:
     """The best choice: by net reward at each reward per cost, or else the cheapest that cannot be told from the top."""
     options, lines = sweep.options(), []
     for rate in sorted({score.environment.get("reward_per_cost") or 0 for score in sweep.scores} - {0}):
-        best = max(options, key=lambda option: option.reward - rate * option.cost)
+        least = max(option.reward - rate * option.cost for option in options) - NEGLIGIBLE * sweep.scores[0].is_table()
+        best = next(option for option in options if option.reward - rate * option.cost >= least)  # the cheapest
         net = f"which nets {number(best.reward - rate * best.cost)} a round and spends {number(best.cost)}"
         lines.append(f"Best choice if a unit of cost is worth {rate:g}: {best.name}, {net}.")
     if lines:

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from sparsebandits.core.errors import printable
+from sparsebandits.core.wording import number
 from sparsebandits.numerics.intervals import Interval
 
 _RULED = Box("    \n    \n -  \n" + "    \n" * 5, ascii=True)
@@ -35,15 +36,6 @@ class TextTable:
         return "\n".join(
             [*([printable(self.title)] if self.title else []), *map(str.rstrip, drawn.getvalue().splitlines())]
         )
-
-
-def number(value: float | None, digits: int = 3) -> str:
-    """A figure to about this many digits, without an exponent where that is reasonable."""
-    if value is None or math.isnan(value):
-        return "n/a"
-    if value == 0 or not 1e-6 < abs(value) < 1e12:
-        return f"{value:.{digits}g}"
-    return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
 
 
 def span(interval: Interval) -> str:

@@ -7,6 +7,7 @@ import json
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
+from http import HTTPStatus
 from typing import Annotated, Any, TypeVar
 
 from fastapi import FastAPI, Header, Request, Response
@@ -19,13 +20,13 @@ from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
 from sparsebandits import registry
-from sparsebandits.agent import looking
 from sparsebandits.agent.agent import Agent
+from sparsebandits.agent.overview import Overview
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, notices, quoted, unknown
 from sparsebandits.core.version import __version__
-from sparsebandits.reports import agent_report  # noqa: F401  (Matplotlib loads now, so that no call waits for it)
-from sparsebandits.reports.inspection import Inspection, inspection_of, page_of
+from sparsebandits.reports.agent_report import page_of
+from sparsebandits.reports.inspection import Inspection, inspection_of
 from sparsebandits.service import schema
 from sparsebandits.service.backups import Backups
 from sparsebandits.service.calls import ROUTES, Route, answer
@@ -40,7 +41,8 @@ T = TypeVar("T")
 _JSON = "application/json"
 _MOST_BESIDE, _KEY_LENGTH, _BODY_SECONDS = 8, 256, 10
 _QUICK_BYTES = 2**15
-_QUICK = ROUTES.keys() - {"configure", "settle", "retract"}
+_QUICK = ROUTES.keys() - {"configure", "settle", "retract", "erase"}
+_WATCHED = {f"/v1/{method}" for method in ("request", "decide", "rank", "decide_many", "reward", "reward_many")}
 _PAGE_HEADERS = {
     "Refresh": "10",
     "Cache-Control": "no-store",
@@ -71,7 +73,7 @@ class Service:
 
     def __init__(self, agent: Agent, writer: Writer, guard: Guard, backups: Backups, most_arms: int) -> None:
         self.agent, self.writer, self.guard, self.backups, self.most_arms = agent, writer, guard, backups, most_arms
-        self.name, self.metrics = backups.database.name, Metrics(self._look)
+        self.name, self.metrics = backups.database.name, Metrics(lambda: self._look(has_segments=False))
         self.is_built_in = registry.is_built_in(writer.transactions.state.settings.policy)
         #: How many jobs run beside the writer.
         self.beside = 0
@@ -85,9 +87,12 @@ class Service:
             api.post(f"/v1/{method}", operation_id=method, summary=summary, response_model=route.reply)(
                 self._post(method)
             )
-        api.get("/health", response_model=schema.Done)(self.health)
+        api.get("/health", response_model=schema.Ready)(self.health)
         api.head("/health", include_in_schema=False)(self.health)
         api.get("/v1/status", response_model=dict[str, Any])(self.status)
+        api.get("/v1/lift", response_model=schema.Lift)(self.lift)
+        api.get("/v1/segments", response_model=schema.Segments)(self.segments)
+        api.get("/v1/health", response_model=schema.Findings)(self.findings)
         api.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})(self.figures)
         api.get("/", response_class=HTMLResponse)(self.page)
         api.add_exception_handler(RequestValidationError, _invalid)
@@ -103,6 +108,10 @@ class Service:
                 self.metrics.count(
                     path if path in self.paths else "other", message["status"], time.perf_counter() - began
                 )
+                if path in _WATCHED:  # many are refused before they reach the agent
+                    is_refused = message["status"] >= HTTPStatus.BAD_REQUEST
+                    cause = f"{message['status']} {HTTPStatus(message['status']).phrase}." if is_refused else None
+                    self.writer.transactions.calls.note(f"to {path}", cause)
             await send(message)
 
         route = ROUTES.get(path.removeprefix("/v1/"))
@@ -116,12 +125,33 @@ class Service:
         await response(scope, receive, counted)
 
     async def health(self) -> Response:
-        """Whether it is ready to decide."""
+        """Whether it is ready to decide, and the codes of any findings. Those do not make it unready."""
         try:
             await self.writer.check_ready()
         except (OSError, InputError, Refusal):  # this route is open to all, so it names no file
             raise Refusal(503, "The database is not taking calls. The service's log has the cause.") from None
-        return Response(b'{"status":"ready"}', media_type=_JSON)
+        codes = list(dict.fromkeys(finding.code for finding in await asyncio.to_thread(self.agent.health)))
+        return Response(_dumped({"status": "ready"} | ({"findings": codes} if codes else {})), media_type=_JSON)
+
+    async def findings(self) -> Response:
+        """What is wrong with its rewards, its features, its calls or its disk."""
+        found = await self._beside(self.agent.health)
+        return Response(_dumped({"findings": [finding._asdict() for finding in found]}), media_type=_JSON)
+
+    async def lift(self, against: str | None = None) -> Response:
+        """The agent's mean reward less a rival's, for the same people."""
+
+        def work() -> bytes:
+            overview = Overview(self.writer.transactions)
+            spelled = {str(arm): arm for arm in overview.known_arms if against not in overview.known_arms}
+            return _dumped(overview.lift(None if against is None else spelled.get(against, against)).as_json())
+
+        return Response(await self._beside(work), media_type=_JSON)
+
+    async def segments(self) -> Response:
+        """Who gets what, in the latest decisions."""
+        found = await self._beside(lambda: Overview(self.writer.transactions).segments())
+        return Response(_dumped({"segments": [segment._asdict() for segment in found]}), media_type=_JSON)
 
     async def status(self) -> Response:
         """Counts, arms, relevance and history, as `inspect --json` gives them."""
@@ -184,10 +214,8 @@ class Service:
         finally:
             self.beside -= 1
 
-    def _look(self) -> Inspection:
-        transactions = self.writer.transactions
-        with transactions.lock:
-            return inspection_of(looking.as_of_now(transactions), most_pending=0)
+    def _look(self, has_segments: bool = True) -> Inspection:
+        return inspection_of(self.writer.transactions, 0, has_segments)
 
 
 async def _with_body(scope: Scope, receive: Receive, route: Route) -> Receive:

@@ -52,9 +52,10 @@ def _batch(decisions: Decisions) -> Json:
     replies = []
     for run in decisions._runs:
         arms, shared = run.arms, {"exact": run.exact, "read": run.read, "cost": run.cost, "slot": 0}
-        for id, position, row in zip(run.ids, run.positions.tolist(), run.probabilities.tolist(), strict=True):
+        columns = run.positions.tolist(), run.probabilities.tolist(), run.held_out.tolist()
+        for id, position, row, is_held_out in zip(run.ids, *columns, strict=True):
             each = [{"arm": arm, "probability": row[place]} for place, arm in enumerate(arms)]
-            replies.append({"id": id, **each[position], "probabilities": each, **shared})
+            replies.append({"id": id, **each[position], "probabilities": each, **shared, "held_out": is_held_out})
     return {"decisions": [replies[place] for place in decisions._order]}
 
 
@@ -78,6 +79,7 @@ ROUTES = {
     "settle": Route(schema.Settle, schema.Closed, lambda n: {"settled": n}, most_bytes=limits.SERVED_BATCH_BYTES),
     "correct": Route(schema.Reward, schema.Done, lambda _: {"status": "corrected"}, is_privileged=True),
     "retract": Route(schema.Retract, schema.Retracted, lambda count: {"retracted": count}, is_privileged=True),
+    "erase": Route(schema.Erase, schema.Erased, lambda count: {"erased": count}, is_long=True, is_privileged=True),
     "request": Route(schema.Ask, schema.Request, lambda request: {"id": request.id, "features": request.features}),
     "predict": Route(schema.Situation, schema.Predictions, _predictions),
     "explain": Route(schema.Situation, schema.Explanations, _explanations, is_long=True),
@@ -105,7 +107,7 @@ def answer(agent: Agent, backups: Backups, method: str, body: Json, most_arms: i
 def with_durations(given: Mapping[str, Any]) -> Json:
     """Arguments with a timedelta for each length of time, which JSON and TOML spell as {hours = 2}."""
     arguments = dict(given)
-    for key in ("expire_after", "before", "since", "until"):
+    for key in ("expire_after", "sticky", "before", "since", "until"):
         if isinstance(parts := given.get(key), dict) or (key == "expire_after" and isinstance(parts, str)):
             if not parts or isinstance(parts, str) or parts.keys() - schema.Duration.model_fields.keys():
                 raise InputError(

@@ -11,7 +11,7 @@ import threading
 import time
 import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from sparsebandits.agent.answers import Decision, Decisions, Prediction, Request, Status, receipt_of
 from sparsebandits.agent.inputs import clean_id, clean_reward, clean_rewards, listed_items
@@ -19,7 +19,13 @@ from sparsebandits.core import limits
 from sparsebandits.core.cells import clean_cell
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.types import Name
+from sparsebandits.monitoring.findings import Finding
+from sparsebandits.monitoring.lift import Lift
+from sparsebandits.monitoring.segments import Segment, as_frame
 from sparsebandits.service import wire
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
 _PASSING = (408, 429, 502, 503, 504)
@@ -152,6 +158,24 @@ class RemoteAgent:
         """Drop from the log the decisions made before this time, or this long ago, and say how many."""
         return int(self._call("prune", {"before": wire.moment(before)})["dropped"])
 
+    def erase(self, unit: str | int) -> int:
+        """Remove a unit's decisions from the log and from the models, and say how many there were."""
+        return int(self._call("erase", _labels(unit=unit))["erased"])
+
+    def lift(self, against: Name | None = None) -> Lift:
+        """The agent's mean reward less a rival's, for the same people."""
+        query = "" if against is None else "?" + urllib.parse.urlencode({"against": against})
+        return Lift(**_figures(self._call(f"lift{query}", None, changes=False), "value", "reward"))
+
+    def segments(self) -> "pl.DataFrame":
+        """Who gets what, in the latest decisions."""
+        rows = self._call("segments", None, changes=False)["segments"]
+        return as_frame([Segment(**_figures(row, "lift")) for row in rows])
+
+    def health(self) -> list[Finding]:
+        """What is wrong with its rewards, its features, its calls or its disk."""
+        return [Finding(**row) for row in self._call("health", None, changes=False)["findings"]]
+
     def backup(self) -> str:
         """Have the service copy its database into its folder for backups, and give the copy's name."""
         return str(self._call("backup", {})["name"])
@@ -259,6 +283,12 @@ def _decision(reply: dict[str, Any]) -> Decision:
     probabilities = {row["arm"]: row["probability"] for row in reply["probabilities"]}
     fields: dict[str, Any] = reply | {"probabilities": probabilities, "read": tuple(reply["read"])}
     return Decision(*map(fields.__getitem__, Decision.__slots__))
+
+
+def _figures(reply: dict[str, Any], *estimates: str) -> dict[str, Any]:
+    """A reply with the figures that its nulls stand for."""
+    blanks = {"low": -math.inf, "high": math.inf} | dict.fromkeys(estimates, math.nan)
+    return reply | {key: blank for key, blank in blanks.items() if reply[key] is None}
 
 
 def _number(value: float | None) -> float:

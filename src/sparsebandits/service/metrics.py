@@ -7,7 +7,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from sparsebandits.core.errors import printable
-from sparsebandits.reports.inspection import SHOWN_FEATURES, Inspection, arm_label, most_played
+from sparsebandits.monitoring.findings import CODES
+from sparsebandits.reports.agent_tables import SHOWN_FEATURES, arm_label, most_played
+from sparsebandits.reports.inspection import Inspection
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5)
 
@@ -48,7 +50,9 @@ class Metrics(Collector):
         # Labels are few, since each is a series for good; and distinct, though the arms 7 and "7" are spelled alike.
         arms = {printable(arm_label(arm)): tally for arm, tally in reversed(most_played(found).items())}
         made = CounterMetricFamily("sparsebandits_arm_decisions", "Decisions for the most played arms.", labels=["arm"])
-        means = GaugeMetricFamily("sparsebandits_arm_mean_reward", "Their mean reward.", labels=["arm"])
+        means = GaugeMetricFamily(
+            "sparsebandits_arm_mean_reward", "Of different people: see the lifts.", labels=["arm"]
+        )
         for arm, (count, _, mean) in arms.items():
             made.add_metric([arm], count)
             if mean is not None:
@@ -57,4 +61,17 @@ class Metrics(Collector):
         leading = list(found.relevance.items())[:SHOWN_FEATURES]
         for feature, value in {printable(str(name)): value for name, value in reversed(leading)}.items():
             relevance.add_metric([feature], value)
-        yield from (made, means, relevance)
+        yield from (made, means, relevance, *_answers(found))
+
+
+def _answers(found: Inspection) -> Iterator[Metric]:
+    for part, name in (("value", "lift"), ("low", "lift_low"), ("high", "lift_high")):
+        yield GaugeMetricFamily(f"sparsebandits_{name}", f"Over the baseline: {part}.", getattr(found.lift, part))
+    lifts = GaugeMetricFamily("sparsebandits_arm_lift", "The lift over each single arm.", labels=["arm", "part"])
+    for arm, lift in {printable(str(lift.against)): lift for lift in found.lifts[1:]}.items():
+        for part in ("value", "low", "high"):
+            lifts.add_metric([arm, part], getattr(lift, part))
+    health = GaugeMetricFamily("sparsebandits_health_findings", "Findings of each kind.", labels=["code"])
+    for code in CODES:
+        health.add_metric([code], sum(finding.code == code for finding in found.health))
+    yield from (lifts, health, CounterMetricFamily("sparsebandits_spent", "What features have cost.", found.spent))

@@ -113,6 +113,9 @@ class Configure(Body):
     budget: NonNegative | None = None
     costs: dict[str, NonNegative | dict[str, Any]] | None = Field(None, description="It must map names to prices.")
     reward_per_cost: NonNegative | None = None
+    baseline: Name | None = None
+    holdout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    sticky: bool | Duration | None = Field(None, description=f"Give a boolean or a time. {_LENGTH}")
 
 
 class Prune(Body):
@@ -138,6 +141,12 @@ class Retract(Body):
     until: When | None = None
 
 
+class Erase(Body):
+    """The unit whose decisions are to go."""
+
+    unit: Id
+
+
 class Backup(Body):
     """Nothing: the folder was chosen when the service was started."""
 
@@ -160,6 +169,7 @@ class Decision(BaseModel):
     read: list[Name]
     cost: float
     slot: int
+    held_out: bool
 
 
 class Page(BaseModel):
@@ -225,6 +235,62 @@ class Done(BaseModel):
     """All is well."""
 
     status: str
+
+
+class Ready(BaseModel):
+    """It takes calls. `findings` has the codes of what is wrong, if anything is."""
+
+    status: str
+    findings: list[str] = []
+
+
+class Finding(BaseModel):
+    """Something that is wrong."""
+
+    code: str
+    message: str
+
+
+class Findings(BaseModel):
+    """The gravest first."""
+
+    findings: list[Finding]
+
+
+class Lift(BaseModel):
+    """The agent's mean reward less a rival's, with a 95% interval. A figure is null while it is too early."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    against: Name | None
+    reward: float | None
+    decisions: int
+    message: str
+
+
+class Segment(BaseModel):
+    """A group, the arm that it mostly got, and the lift there."""
+
+    rule: str
+    share: float
+    arm: Name | None
+    given: float
+    lift: float | None
+    low: float | None
+    high: float | None
+
+
+class Segments(BaseModel):
+    """The largest first."""
+
+    segments: list[Segment]
+
+
+class Erased(BaseModel):
+    """How many decisions were erased."""
+
+    erased: int
 
 
 class Pruned(BaseModel):

@@ -7,19 +7,24 @@ is `stored=attribute` where the two differ. docs/formats.md says what each kind 
 # fmt: off
 TYPES: dict[str, tuple[str, str]] = {
     "agent": ("agent.state:AgentState", """settings loop ledger requests orders requested warmed widths matrix_offset
-        tallies created timeline usual receipts silence held retracted must_relearn excused pruned"""),
-    "pruned": ("agent.state:Pruned", "before learner"),
+        tallies created timeline usual receipts silence held retracted must_relearn excused pruned erased
+        scorebook units purchases"""),
+    "pruned": ("agent.state:Pruned", "before learner units"),
     "settings": ("agent.settings:Settings", """arms policy policy_given seed features budget costs explore expire_after
-        default_reward max_pending half_life kinds reward_per_cost discounts requires combine"""),
+        default_reward max_pending half_life kinds reward_per_cost discounts requires combine baseline
+        holdout sticky"""),
     "ledger": ("agent.ledger:Ledger", """issued waiting pending blocks first_numbers tokens expired_bits expired
-        conflicts before_call marks"""),
+        conflicts conflicted_at before_call marks"""),
     "pending": ("agent.ledger:Pending", "arm made_at reward"),
     "block": ("agent.ledger:Block", "numbers examples times arms made_at rewards is_waiting"),
     "receipts": ("agent.receipts:Receipts", "runs"),
-    "receipt": ("agent.receipts:Receipt", "ids arms positions probabilities exact read cost made_at"),
+    "receipt": ("agent.receipts:Receipt", "ids arms positions probabilities exact held_out read cost made_at"),
     "timeline": ("agent.timeline:Timeline", "first span periods"),
     "period": ("agent.timeline:Period", "began_at decisions rewards total cost arms"),
     "usual-values": ("agent.usual_values:UsualValues", "seen rows"),
+    "scorebook": ("monitoring.scorebook:Scorebook", "rivals notes cells tables room news more_news sums points"),
+    "sums": ("monitoring.sums:Sums", "buckets totals"),
+    "units": ("monitoring.assignment:Units", "salt kept"),
 
     "loop": ("loop.loop:Loop", """problem encoder rng explore time fade_every=decay_every fade_factor=decay_factor
         policy policy_rng offsets outliers opening waiting learned_time lateness"""),

@@ -10,7 +10,7 @@ import numpy as np
 from sparsebandits.acquisition.order import Order
 from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.records import Situation
-from sparsebandits.core.types import Indices, Mask, Name, Vector
+from sparsebandits.core.types import Indices, Mask, Matrix, Name, Vector
 from sparsebandits.files.notation import Notation
 from sparsebandits.loop.turns import LoggedReading
 
@@ -38,6 +38,7 @@ class Decided(NamedTuple):
     own_id: str | None = None
     #: Whether the last page was made in the same call.
     is_same_call: bool = False
+    unit: str | None = None
 
 
 class DecidedMany(NamedTuple):
@@ -48,6 +49,7 @@ class DecidedMany(NamedTuple):
     contexts: Contexts
     arms: Sequence[Name]
     own_ids: list[str] | None
+    units: list[str | None] | None
     positions: Indices | None = None
 
 
@@ -101,6 +103,12 @@ class Revised(NamedTuple):
     changes: list[tuple[int, Name | None, float | None, float | None]]
     span: tuple[int, int] | None = None
     waiting: Sequence[tuple[int, float | None]] = ()
+    #: Those of their rows that the scorebook had summed up.
+    summed: Matrix | None = None
+
+
+class Folded(NamedTuple):
+    """The scorebook summed up its old rows."""
 
 
 class Conflicted(NamedTuple):
@@ -163,4 +171,5 @@ Event = (
     | Reviewed
     | Revised
     | Conflicted
+    | Folded
 )

@@ -42,6 +42,7 @@ class Entry(NamedTuple):
     retracted: bool = False
     conflicts: int = 0
     number: int = 0
+    held_out: bool = False
 
     def offered(self) -> tuple[Situation, int]:
         """The arms that were left for its slot, and the position among them of the one that was played."""
@@ -78,7 +79,7 @@ def decisions_in(connection: sqlite3.Connection, since: float = -math.inf, befor
         coalesce(retracted, 0) OR expired IS NOT 0 AND coalesce(
             (SELECT max(kind = 'retracted part') > max(kind = 'part') FROM revisions
             WHERE number = decisions.number), 0),
-        (SELECT count(*) FROM revisions WHERE number = decisions.number AND kind = 'conflict'), number
+        (SELECT count(*) FROM revisions WHERE number = decisions.number AND kind = 'conflict'), number, held_out
         FROM decisions LEFT JOIN rewards USING (number) WHERE made_at >= ? AND made_at < ? ORDER BY number"""
     first = Entry(*[None] * 14)  # type: ignore[arg-type]
     for row in schema.select(connection, query, (since, before)):

@@ -92,15 +92,12 @@ class Journal(Notes):
                     schema.upgrade(connection)
                     rows = (request_row(id, reading, None, None) for id, reading in open_requests().items())
                     connection.executemany("INSERT OR IGNORE INTO requests VALUES (?,?,?,?,?,?,?,?)", rows)
-                    for _ in self._steps_of(snapshot()):
-                        pass
+                    self.snapshot_now(snapshot())
                 if self.version:
                     notices.info(f"{self.path} is now in format {schema.FORMAT}, which earlier versions cannot open.")
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = NORMAL")
-            # The file itself thereby shows that it has a log: see `database._check_needs_no_wal`.
-            (schema_version,) = connection.execute("PRAGMA schema_version").fetchone()
-            connection.execute("UPDATE writer SET state = 'opening', schema_version = ?", (schema_version,))
+            self._note_schema_version()
             self.began_afresh = _truncate_wal(connection)
             connection.execute("UPDATE writer SET state = 'open'")
         self.held.callback(_mark_closed, connection)
@@ -147,6 +144,24 @@ class Journal(Notes):
                 self.connection.executemany(statement, itertools.chain.from_iterable(parts))
         if self.flusher:
             self.flusher.made += 1
+
+    def snapshot_now(self, snapshot: Snapshot) -> None:
+        """Write a whole snapshot within the caller's transaction."""
+        self.snapshot_steps, self.events = None, 0
+        for _ in self._steps_of(snapshot):
+            pass
+
+    def rewrite(self) -> None:
+        """Write the whole file afresh, since deleting rows leaves copies of them in the unused space of pages."""
+        with database.explained(self.path):
+            self.connection.execute("VACUUM")
+            self._note_schema_version()
+            self.connection.execute("UPDATE writer SET state = 'open'")
+
+    def _note_schema_version(self) -> None:
+        """The file itself thereby shows that it has a log: see `database._check_needs_no_wal`."""
+        (version,) = self.connection.execute("PRAGMA schema_version").fetchone()
+        self.connection.execute("UPDATE writer SET state = 'opening', schema_version = ?", (version,))
 
     def restart_snapshot(self) -> None:
         """Make a snapshot of all the events so far due at once."""

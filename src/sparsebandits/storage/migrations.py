@@ -2,6 +2,7 @@
 
 import ast
 import re
+import zlib
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -106,15 +107,19 @@ def _auto_as_spike_slab(spec: Any) -> Any:
     return nested | {"type": "spike-slab"} if spec["type"] == "auto" else nested
 
 
+_NEW_SETTINGS = {"requires": None, "baseline": None, "holdout": 0.0, "sticky": False}
+
+
 def _to_3(agent: Stored, objects: list[Stored]) -> None:
     """Levels and words become digests, and experts get names. Other text is masked whenever an agent is stored."""
     for mixture in [part for part in objects if part.type == "mixture"]:
         _name_experts(mixture)
     ledger = agent.fields["ledger"].fields
     ledger |= {"waiting": len(ledger["pending"]), "blocks": [], "conflicts": 0, "marks": bytearray()}
-    ledger["before_call"] = ledger["issued"]
+    ledger["before_call"], ledger["conflicted_at"] = ledger["issued"], 0
+    _give_scorebook(agent.fields)
     _hear_silence(agent.fields)
-    agent.fields["settings"].fields["requires"] = None
+    agent.fields["settings"].fields |= _NEW_SETTINGS
     for problem in [part for part in objects if part.type == "problem"]:
         problem.fields |= {"requires": None, "half_life": agent.fields["settings"].fields["half_life"]}
     agent.fields["receipts"] = Stored("receipts", {"runs": OrderedDict()})
@@ -154,7 +159,7 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
         if part.type in ("history", "row-sample", "telling-rows"):
             part.type, part.fields = "row-store", _as_row_store(fields)
         if part.type == "settings":
-            fields["requires"] = None
+            fields |= _NEW_SETTINGS
         if part.type == "auto":
             fields["staleness"] = 0.0
         if part.type == "one-winner" and fields["regressor"].type == "forest":
@@ -164,6 +169,15 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
                 trees[3] = np.hstack([leaves, np.zeros_like(leaves)])
         if part.type == "draft":
             fields["ensemble"] = fields.pop("mixture").fields["ensemble"]
+
+
+def _give_scorebook(agent: Fields) -> None:
+    """Lift is counted from here on. The salt must be the same each time that the file is read."""
+    sums = Stored("sums", {"buckets": np.zeros((4, 256, 0)), "totals": np.zeros((7, 0))})
+    book: Fields = {"rivals": {None: 0}, "cells": 0, "tables": {}, "room": 10_240, "sums": sums}
+    agent["scorebook"] = Stored("scorebook", book | {name: [] for name in ("notes", "news", "more_news", "points")})
+    salt = zlib.crc32("".join(agent["ledger"].fields["tokens"][:1]).encode())
+    agent |= {"units": Stored("units", {"salt": salt, "kept": OrderedDict()}), "erased": 0, "purchases": {}}
 
 
 def _hear_silence(agent: Fields) -> None:

@@ -10,9 +10,10 @@ from pydantic_core import to_json
 
 from sparsebandits.acquisition.order import Order
 from sparsebandits.core.records import Situation
+from sparsebandits.core.types import Mask, Matrix
 from sparsebandits.files import notation
 from sparsebandits.loop.turns import LoggedReading, Turn, Turns
-from sparsebandits.storage import schema
+from sparsebandits.storage import schema, scores
 from sparsebandits.storage.events import (
     Combined,
     Decided,
@@ -31,8 +32,8 @@ _LONG_OFFER = 100
 # So many rows of a batch take about as long to replay as one event does.
 _ROWS_AN_EVENT = 8
 _NEW_DECISION = """INSERT INTO decisions (number, id, made_at, arm, position, slot, probability, exact, probabilities,
-    features_read, request, context, arms, arm_features, offer, bought, cost, own_id, unit)
-    VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
+    features_read, request, context, arms, arm_features, offer, bought, cost, own_id, unit, held_out)
+    VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
 _NEW_REVISION = "INSERT INTO revisions VALUES (?,?,?,?,?)"
 _NEW_REWARD = "INSERT INTO rewards (number, reward, expired, settled_at) VALUES (?,?,?,?)"
 
@@ -52,7 +53,7 @@ class Notes:
         self.noted.append(("INSERT INTO requests VALUES (?,?,?,?,?,?,?,?)", [row]))
         self._note_event("request", row[0], None, pack_note(reading.note))
 
-    def note_page(self, first: int, event: Decided, turns: list[Turn], unit: str | None) -> None:
+    def note_page(self, first: int, event: Decided, turns: list[Turn], is_held_out: bool) -> None:
         """Decisions were made, from this number on. The event has its reading, whether or not a request named it."""
         situation, reading, bought, rows = event.situation, event.reading, event.bought, []
         assert reading is not None
@@ -60,13 +61,21 @@ class Notes:
         is_long = situation.size() > _LONG_OFFER
         offer = self._long_offer(first, situation) if is_long else None
         given = as_json(situation.context), *((None, None) if offer else _offer_cells(situation)), offer
-        once: tuple[Any, ...] = (event.request, *given, _listed(bought), event.cost, event.own_id, unit)
+        once: tuple[Any, ...] = (
+            event.request,
+            *given,
+            _listed(bought),
+            event.cost,
+            event.own_id,
+            event.unit,
+            int(is_held_out),
+        )
         for slot, (turn, position) in enumerate(zip(turns, event.positions, strict=True)):
             arm, probabilities = position if situation.arms is None else situation.arms[position], turn.probabilities
             facts = (first + slot, f"{event.token}-{first + slot}", event.made_at, arm, position, slot)
             odds = (probabilities[turn.arm or 0], turn.exact, "[]" if is_long else to_json(probabilities).decode())
             rows.append((*facts, *odds, None if bought is None else features, *once))
-            once = (None,) * 6 + (0.0, None, unit)
+            once = (None,) * 6 + (0.0, None, *once[-2:])
         self.noted.append((_NEW_DECISION, rows))
         note = None if event.request else pack_note(reading.note)
         self._note_event(
@@ -88,7 +97,7 @@ class Notes:
             self.noted.append(("INSERT INTO offers VALUES (?,?,?)", [(number, *_offer_cells(situation))]))
         return self.last_offer[0]
 
-    def note_batch(self, first: int, event: DecidedMany, turns: list[Turns], units: list[str | None] | None) -> None:
+    def note_batch(self, first: int, event: DecidedMany, turns: list[Turns], held_out: Mask) -> None:
         """A batch of decisions was made, from this number on."""
         numbers, same = range(first, first + len(event.contexts)), itertools.repeat
         positions = np.concatenate([part.examples.arms for part in turns])
@@ -100,7 +109,8 @@ class Notes:
         columns |= {"probability": played, "probabilities": listed, "context": each_as_json(event.contexts)}
         columns |= {"made_at": same(event.made_at), "exact": same(int(exact)), "arms": same(_listed(event.arms))}
         # Python's sqlite3 is slow to bind None and booleans, so a column that would hold only None is left out.
-        columns |= {name: labels for name, labels in (("own_id", event.own_ids), ("unit", units)) if labels}
+        columns |= {name: labels for name, labels in (("own_id", event.own_ids), ("unit", event.units)) if labels}
+        columns |= {"held_out": held_out.astype(int).tolist()} if held_out.any() else {}
         statement = f"INSERT INTO decisions ({', '.join(columns)}, cost) VALUES ({'?, ' * len(columns)}0.0)"
         self.noted.append((statement, zip(*columns.values(), strict=False)))
         self._note_event("decide many", first, None, pack_note(len(numbers)), len(numbers))
@@ -123,6 +133,11 @@ class Notes:
     def note_review(self, event: Reviewed, decisions: int) -> None:
         """The waiting decisions were weighed, after this many decisions."""
         self._note_event("review", decisions, None, pack_note((*event,)), 0)
+
+    def note_fold(self, summed: Matrix) -> None:
+        """The scorebook summed up these rows."""
+        self.noted += scores.kept(summed)
+        self._note_event("fold", 0, count=0)
 
     def note_conflicts(self, rewards: list[tuple[int, float]], now: float) -> None:
         """These decisions were sent rewards that differ from those that they had had."""

@@ -22,6 +22,7 @@ _OLD = {
         AND number NOT IN (SELECT number FROM events WHERE kind IN ('reward', 'expire'))""",
     "revisions": """rowid < :end AND NOT EXISTS (SELECT 1 FROM rewards WHERE number = revisions.number)
         AND NOT EXISTS (SELECT 1 FROM decisions WHERE number = revisions.number)""",
+    "scores": "part < :end AND last < coalesce((SELECT min(number) FROM decisions), last + 1)",
     "offers": """first < :end AND NOT EXISTS (SELECT 1 FROM decisions WHERE offer = first AND number >= first
         AND number < coalesce((SELECT min(first) FROM offers AS later WHERE later.first > offers.first), 1e18))""",
     "requests": """number < :end AND coalesce(made_at, 0) < :before
@@ -41,7 +42,7 @@ def dropping(connection: sqlite3.Connection, before: float) -> Iterator[int]:
             bounds = {"start": start, "end": end, "before": before}
             count = connection.execute(f"DELETE FROM {table} WHERE rowid >= :start AND {is_old}", bounds).rowcount
             yield count if table == "decisions" else 0
-    for table in (*_OLD.keys() - {"revisions"}, "snapshots"):
+    for table in (*_OLD.keys() - {"revisions", "scores"}, "snapshots"):
         _overwrite_first_pages(connection, table)
     for _ in range(0, connection.execute("PRAGMA freelist_count").fetchone()[0], _PAGES_A_STEP):
         for _ in range(_PAGES_A_STEP):  # Python's driver frees only one page for each statement

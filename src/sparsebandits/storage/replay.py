@@ -17,6 +17,7 @@ from sparsebandits.storage.events import (
     Decided,
     DecidedMany,
     Event,
+    Folded,
     HistoryColumns,
     HistoryRow,
     Requested,
@@ -65,6 +66,8 @@ def events_since(connection: sqlite3.Connection) -> Iterator[Event]:
                 yield Reviewed(*note_from(note))
             case "revise":
                 yield Revised(*note_from(note))
+            case "fold":
+                yield Folded()
             case "conflict":
                 yield Conflicted(number)
             case "configure":
@@ -84,23 +87,25 @@ def _settled(connection: sqlite3.Connection, number: int) -> Settled:
 def _page(connection: sqlite3.Connection, last: int, reading: LoggedReading | None) -> Decided:
     """The page that ends with this decision. Its first row holds its input."""
     first = last - _row(connection, "slot", "decisions", last)[0]
-    columns = f"id, made_at, request, features_read, cost, bought, own_id, context, {OFFER}"
-    id, made_at, request, features_read, cost, bought, own_id, *parts = _row(connection, columns, "decisions", first)
+    columns = f"id, made_at, request, features_read, cost, bought, own_id, unit, context, {OFFER}"
+    id, made_at, request, features_read, cost, bought, own_id, unit, *parts = _row(
+        connection, columns, "decisions", first
+    )
     positions = [_row(connection, "position", "decisions", number)[0] for number in range(first, last + 1)]
     reading, bought = reading or (request and _reading(features_read, None)), bought and json.loads(bought)
     situation = situation_from(*parts)
-    return Decided(_token(id), made_at, positions, situation, request, reading, cost or 0.0, bought, own_id)
+    return Decided(_token(id), made_at, positions, situation, request, reading, cost or 0.0, bought, own_id, unit=unit)
 
 
 def _batch(connection: sqlite3.Connection, first: int, count: int) -> DecidedMany:
     id, made_at, arms = _row(connection, "id, made_at, arms", "decisions", first)
-    query = "SELECT context, position, own_id FROM decisions WHERE number BETWEEN ? AND ? ORDER BY number"
-    texts, positions, own_ids = zip(*select(connection, query, (first, first + count - 1)), strict=True)
+    query = "SELECT context, position, own_id, unit FROM decisions WHERE number BETWEEN ? AND ? ORDER BY number"
+    texts, positions, own_ids, units = zip(*select(connection, query, (first, first + count - 1)), strict=True)
     if len(texts) < count:
         raise sqlite3.DatabaseError(f"rows of decisions from {first} on are gone")
     contexts = Contexts.of([situation_from(text, None, None).context for text in texts])
-    named = None if own_ids[0] is None else list(own_ids)
-    return DecidedMany(_token(id), made_at, contexts, json.loads(arms), named, np.array(positions))
+    named, whose = (None if labels[0] is None else list(labels) for labels in (own_ids, units))
+    return DecidedMany(_token(id), made_at, contexts, json.loads(arms), named, whose, np.array(positions))
 
 
 def _warm_start(connection: sqlite3.Connection, number: int, as_columns: bool, notations: list[Any]) -> Taught:

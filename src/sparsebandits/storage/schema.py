@@ -46,6 +46,9 @@ _STEPS = (
         "ALTER TABLE writer ADD COLUMN schema_version INTEGER",
         "ALTER TABLE decisions ADD COLUMN own_id TEXT",
         "ALTER TABLE decisions ADD COLUMN unit TEXT",
+        "ALTER TABLE decisions ADD COLUMN held_out INTEGER NOT NULL DEFAULT 0",
+        """CREATE TABLE scores (part INTEGER PRIMARY KEY AUTOINCREMENT, first INTEGER NOT NULL, last INTEGER NOT NULL,
+            width INTEGER NOT NULL, data BLOB NOT NULL)""",
         "ALTER TABLE decisions ADD COLUMN offer INTEGER",
         "CREATE TABLE offers (first INTEGER PRIMARY KEY, its_arms TEXT, its_features TEXT)",
         "ALTER TABLE rewards ADD COLUMN retracted INTEGER NOT NULL DEFAULT 0",
@@ -58,18 +61,19 @@ FORMAT = len(_STEPS)
 _BEFORE_3 = """offers (first, its_arms, its_features) AS (SELECT 0, NULL, NULL WHERE 0),
     revisions (rowid, number, kind, reward, expired) AS (SELECT 0, 0, 0, 0, 0 WHERE 0),
     rewards AS (SELECT *, 0 retracted FROM main.rewards)"""
+_DECISIONS_3 = "NULL own_id, NULL unit, 0 held_out, NULL offer"
 #: A reader leaves a database as it is, so it sees an earlier format through these.
 _AS_TODAY = {
     1: f"""WITH {_BEFORE_3},
         decisions AS (
-            SELECT *, NULL bought, NULL cost, 0 slot, NULL own_id, NULL unit, NULL offer FROM main.decisions),
+            SELECT *, NULL bought, NULL cost, 0 slot, {_DECISIONS_3} FROM main.decisions),
         snapshots (number, part, data) AS (SELECT 1, 0, state FROM snapshot),
         events (position, kind, number, features, note) AS (
             SELECT position, 'bare ' || kind, number, token, NULL FROM main.events),
         warm_starts (number, made_at) AS (SELECT 0, 0 WHERE 0),
         warm_start_rows (warm_start, row, arm, reward, context, arm_features, features_read, slot) AS (
             SELECT 0, 0, 0, 0, 0, 0, 0, 0 WHERE 0) """,
-    2: f"WITH {_BEFORE_3}, decisions AS (SELECT *, NULL own_id, NULL unit, NULL offer FROM main.decisions) ",
+    2: f"WITH {_BEFORE_3}, decisions AS (SELECT *, {_DECISIONS_3} FROM main.decisions) ",
 }
 #: A decision's arms and their features. A long offer has a row of its own.
 OFFER = """coalesce(arms, (SELECT its_arms FROM offers WHERE first = offer)),

@@ -11,8 +11,8 @@ from annotated_types import Ge
 from sparsebandits.agent.inputs import clean_default
 from sparsebandits.agent.logs.reading import read_log
 from sparsebandits.agent.logs.table_log import Layout
-from sparsebandits.analysis.judging import Baseline, Judgement, judge
-from sparsebandits.analysis.targets import is_rule, state_of, target_for
+from sparsebandits.analysis.judging import Baseline, Judgement, answer, judge
+from sparsebandits.analysis.targets import is_rule, single_arms, state_of, target_for
 from sparsebandits.core.errors import InputError, notices, printable, quoted
 from sparsebandits.core.types import DefaultReward, Name, NonNegative, Seed
 from sparsebandits.experiments.folder import DOCUMENT
@@ -80,7 +80,9 @@ class Evaluation:
 
     def __repr__(self) -> str:
         advice = [printable(f"{label}: {text}") for label, text in self.advice.items()]
-        return "\n\n".join([*map(str, evaluation_tables(*self._parts)), *filter(None, ["\n".join(advice)])])
+        return "\n\n".join(
+            [answer(*self._parts), *map(str, evaluation_tables(*self._parts)), *filter(None, ["\n".join(advice)])]
+        )
 
 
 def _check_free(folder: Path) -> None:
@@ -98,6 +100,7 @@ def evaluate(
     arm: Name = "arm",
     reward: Name = "reward",
     probability: Name = "probability",
+    unit: Name | None = None,
     drop: Sequence[Name] = (),
     policies: Sequence[Any] | None = None,
     decimal: Decimal | None = None,
@@ -122,8 +125,11 @@ def evaluate(
         arm: The column of the arm that was played.
         reward: The column of its reward.
         probability: The column of the probability that it had. One that is missing, 0 or less, or above 1 is refused.
+        unit: The column that says whom a row is for. Intervals then count units, and it is no feature. An agent's log
+            has its own; and in a table, a column whose rows plainly keep their arm is taken for it.
         policies: Each is a policy's name, spec or object, "fixed:ARM", an Agent, a saved agent's file, or a function
-            `rule(context, arms)` that returns an arm, or a position among anonymous ones. By default auto and uniform.
+            `rule(context, arms)` that returns an arm, or a position among anonymous ones.
+            By default auto, uniform, and each of the ten most played arms for everybody.
         slot: Of ranked pages, the one place to judge, from 0. By default all are averaged.
         format: "vw" for Vowpal Wabbit's text, or "dsjson" for its JSON.
         arms: The number of arms of a --cb log; by default the highest that was played.
@@ -142,7 +148,9 @@ def evaluate(
     judged = [(given, state_of(given)) for given in several(policies) or ("auto", "uniform")]
     layout = Layout.checked(arm, reward, checked("probability", probability, Name), drop, kinds, decimal, dates)
     layout = layout._replace(
-        default_reward=clean_default(default_reward), keeps_typed=any(is_rule(given) for given, _ in judged)
+        default_reward=clean_default(default_reward),
+        unit=checked("unit", unit, Name | None),
+        keeps_typed=any(is_rule(given) for given, _ in judged),
     )
     slot = checked("slot", slot, Annotated[int, Ge(0)] | None)
     rows = read_log(log, layout, [state for _, state in judged if state], encoding, format, arms, slot)
@@ -151,6 +159,8 @@ def evaluate(
             raise InputError("This log has no costs, so --reward-per-cost has nothing to charge for.")
         rows.reward_per_cost = checked("reward_per_cost", reward_per_cost, NonNegative)
     targets = [target_for(given, state, rows, seed) for given, state in judged]
+    if not several(policies):
+        targets += single_arms(rows)
     labels = ["logged", *(target.label for target in targets)]
     if repeated := next((label for label in labels if labels.count(label) > 1), None):
         raise InputError(f'Two policies are labelled {quoted(repeated)}. Give each its own "label", or function name.')

@@ -3,11 +3,12 @@
 import os
 from pathlib import Path
 
-from sparsebandits.agent import looking, relearning
+from sparsebandits.agent import relearning
 from sparsebandits.agent.agent import Agent
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.errors import InputError, notices
-from sparsebandits.reports.inspection import Inspection, inspection_of, page_of
+from sparsebandits.reports.inspection import Inspection, inspection_of
+from sparsebandits.storage.database import is_database
 
 _TITLE = "The agent"
 
@@ -19,11 +20,17 @@ def inspect(path: str | os.PathLike[str] | Agent, *, out: str | os.PathLike[str]
         path: The saved agent or the database; or an `Agent` itself.
         out: A folder for report.html.
     """
-    transactions = path._transactions if isinstance(path, Agent) else Transactions(relearning.loaded(Path(path)))
-    with transactions.lock:
-        found = inspection_of(looking.as_of_now(transactions))
+    if isinstance(path, Agent):
+        transactions = path._transactions
+    else:
+        transactions = Transactions(
+            relearning.loaded(Path(path)), source=Path(path) if is_database(Path(path)) else None
+        )
+    found = inspection_of(transactions)
     name = (transactions.source or Path("in memory") if isinstance(path, Agent) else Path(path)).name
     if out is not None:
+        from sparsebandits.reports.agent_report import page_of  # spares Matplotlib's import until it is needed
+
         report = Path(out) / "report.html"
         if report.is_file() and f"<title>{_TITLE} ".encode() not in report.read_bytes():
             raise InputError(f"{out} has a report.html that is not an agent's. Choose another folder with --out.")

@@ -11,7 +11,7 @@ from sparsebandits.experiments.folder import Folder
 from sparsebandits.experiments.scores import Scores
 from sparsebandits.files.atomic import make_folder, write_atomically
 from sparsebandits.reports import spending
-from sparsebandits.reports.experiment_report import alerts, ranking_table
+from sparsebandits.reports.experiment_report import alerts, answers, ranking_table
 from sparsebandits.reports.page import Page
 from sparsebandits.reports.text_table import as_csv
 from sparsebandits.reports.theses import full_page
@@ -72,8 +72,8 @@ class Results:
             blocks += [
                 str(table) for table in (spending.purchases_table(sweep), spending.options_table(sweep)) if table.rows
             ]
-            blocks.append("\n".join(map(printable, spending.advice(sweep))))
-        return "\n\n".join([*blocks, *map(printable, alerts(self._scores))])
+        opening = "\n".join(map(printable, answers(self._scores)))
+        return "\n\n".join([*filter(None, [opening]), *blocks, *map(printable, alerts(self._scores))])
 
 
 def report(folder: Place) -> Results:

@@ -70,6 +70,10 @@ class AgentLog(Log):
         if any(columns["slot"]):
             self.pages = np.cumsum(np.diff(columns["slot"], prepend=-1) <= 0)
             self.remarks.append(_RANKED + (_POOLED if len(set(columns["slot"])) > 1 else ""))
+        if any(columns["unit"]):
+            alone = range(len(self)) if self.pages is None else self.pages.tolist()
+            codes, owners = dict[object, int](), (unit or own for unit, own in zip(columns["unit"], alone, strict=True))
+            self.group_by(np.array([codes.setdefault(owner, len(codes)) for owner in owners]))
 
     @classmethod
     def of_database(cls, path: Path, layout: Layout, slot: int | None) -> "AgentLog":

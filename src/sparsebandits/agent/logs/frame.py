@@ -49,11 +49,12 @@ _OWN: dict[str, Any] = {
     "offer": pl.String,
     "settled_at": pl.Float64,
     "unit": pl.String,
+    "held_out": pl.Boolean,
     "retracted": pl.Boolean,
     "conflicts": pl.Int64,
 }
 #: A log has these columns only if its offers list them. In any other, such a column is a feature.
-_OPTIONAL = ("settled_at", "unit", "retracted", "conflicts")
+_OPTIONAL = ("settled_at", "unit", "held_out", "retracted", "conflicts")
 _LISTED = r'"columns":\[[a-z_",]*\]'
 _PREFIX = "context."
 _TEXT = r'"text":\[("([^"\\]|\\.)*",?)+\]'
@@ -86,7 +87,9 @@ def log_of(path: Path, live: AgentState | None, lock: AbstractContextManager[obj
         offer["reward_per_cost"] = settings.reward_per_cost
     for offer in offers if notations else ():  # a warm start's rows hold numbers, where decisions' hold their text
         offer["notations"] = notation.as_lists(notations)
-    optional = [name for name in _OPTIONAL if name != "unit" or any(entry.unit for entry in entries)]
+    optional = [
+        name for name in _OPTIONAL if name not in ("unit", "held_out") or any(getattr(e, name) for e in entries)
+    ]
     types = {name: kind for name, kind in _OWN.items() if name in optional or name not in _OPTIONAL}
     for offer in offers:
         offer |= {"columns": optional} | (
@@ -154,6 +157,7 @@ def entries_in(table: Table, reward: Name) -> tuple[list[Entry], list[Name]]:
         [cell if cell and isinstance(cell, str) else None for cell in frame[name]] if name in frame.columns else absent
         for name in ("id", "bought", "features_read")
     ]
+    units = frame["unit"].cast(pl.String).to_list() if "unit" in frame.columns and "unit" not in headings else absent
     features = list(map(feature_of, headings))
     entries, names, played = [], list[Name](), frame[table.find("arm")].cast(pl.String)
     rows = zip(frame["offer"], played, zip(*numbers, *times, *labels, strict=True), *cells, strict=True)
@@ -176,7 +180,17 @@ def entries_in(table: Table, reward: Name) -> tuple[list[Entry], list[Name]]:
             facts = id, made_at, probability, exact != 0, paid, bool(expired), int(slot or 0), cost, bought, read
             above = tuple(offer["above"])
             entries.append(
-                Entry(*facts, parts[0], parts[1], parts[2], offer["position"], above, None, settled_at, bool(retracted))
+                Entry(
+                    *facts,
+                    parts[0],
+                    parts[1],
+                    parts[2],
+                    offer["position"],
+                    above,
+                    units[row],
+                    settled_at,
+                    bool(retracted),
+                )
             )
             names = offer.get("names", names)
             _check(entries[-1], arm)

@@ -49,7 +49,7 @@ class Log(ABC):
     kinds: dict[Any, str]
     notations: Mapping[Name, Notation] = {}
     ids: Sequence[str] = ()
-    #: The page of each row, where some came together; and how many rows each stands for, where the log is a sample.
+    #: Each row's unit or page, where some belong together; and how many rows each stands for, in a sample.
     pages: Indices | None = None
     counts: Vector | None = None
     #: Whether its order may be any, since it does not say when a row was made.
@@ -63,6 +63,11 @@ class Log(ABC):
 
     def __len__(self) -> int:
         return len(self.rewards)
+
+    def group_by(self, units: Indices) -> None:
+        """Count these units, which are numbered from 0, and not rows. The slots of a page have one unit."""
+        if units.max() + 1 < len(units):
+            self.pages = units
 
     def reward_range(self) -> tuple[float, float]:
         """The least and the most that a reward is taken to be: those seen, or 0 and 1 where all were one of those."""

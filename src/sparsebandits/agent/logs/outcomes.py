@@ -5,12 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsebandits.core.types import DefaultReward, Indices, Mask, Name, Vector
-from sparsebandits.loop.silence import ALL, FAILURES, NEARLY_ALL, Silence, failures_in, zero_of
-
-# A decision is used once the reward of any arm would have come with this probability.
-_MATURE = 0.9
-# Arms with fewer of the decisions than this share hardly bear on an estimate.
-_RARE = 0.002
+from sparsebandits.loop.silence import ALL, FAILURES, MATURE, NEARLY_ALL, Silence, failures_in, zero_of
 
 
 class Outcomes(NamedTuple):
@@ -55,19 +50,17 @@ def of_agent(
     silence, columns = _replayed(rewards, expired, made_at, settled_at, arms, default)
     if not silence.presumes:
         return Outcomes(rewards, _left_out(np.isnan(rewards)))
-    numbers, common = np.arange(1, len(rewards) + 1), np.flatnonzero(np.bincount(columns) > _RARE * len(rewards))
-    passed, ages = silence.probabilities(numbers)
-    own, least = passed[ages, columns], passed[:, common].min(axis=1, initial=1.0)[ages]
+    own, least = silence.maturity(numbers := np.arange(1, len(rewards) + 1), columns)
     # Past its last open decision, a log's window has closed, and all that could come has come.
     is_closed = numbers <= (is_open.argmax() if is_open.any() else len(numbers)) * expired.any()
     own[is_closed] = least[is_closed] = 1.0
-    is_used, zero = least >= _MATURE * least.max(), zero_of(default)
+    is_used, zero = least >= MATURE * least.max(), zero_of(default)
     is_blank = np.isnan(rewards) & (bool(silence.is_zero) | is_open)
-    found = zero + (np.where(is_blank, zero, rewards) - zero) / np.maximum(own, _MATURE * least.max())
+    found = zero + (np.where(is_blank, zero, rewards) - zero) / np.maximum(own, MATURE * least.max())
     remarks = _taken_for_zero(is_blank & is_used, default) if silence.is_zero else []
     if young := int(np.count_nonzero(~is_used)):
         remarks.append(f"The last {young:,} of {len(rewards):,} decisions are left out, since rewards may yet come.")
-    return Outcomes(np.where(is_used, found, np.nan), remarks, bool(least.max() < _MATURE))
+    return Outcomes(np.where(is_used, found, np.nan), remarks, bool(least.max() < MATURE))
 
 
 def _replayed(

@@ -34,6 +34,7 @@ def read_log(
     has_roles = layout.arm != "arm" or layout.probability not in (None, "probability") or bool(layout.offered)
     roles = "--arm or --probability" if is_judged else "`arm` or `arm_features`"
     if format is not None:
+        _check_no_unit(layout)
         if has_roles or layout.reward != "reward" or slot is not None:
             others = "--reward or --slot" if is_judged else "`reward`"
             raise InputError(f"Vowpal Wabbit's logs take no {roles}, nor {others}.")
@@ -44,6 +45,7 @@ def read_log(
     if arms is not None:
         raise InputError("--arms is the number of actions in a log of --format vw. Give that too, or neither.")
     if path and is_database(path):
+        _check_no_unit(layout)
         if has_roles or layout.reward != "reward":
             raise InputError(f"{source} is an agent's database, which has its own arms and rewards. Name no columns.")
         return AgentLog.of_database(path, layout, slot)
@@ -52,12 +54,20 @@ def read_log(
         raise InputError(f"{source} is a saved agent, which keeps no log. {advice}")
     with hinted(source):
         if is_log(table := read_table(source, [name for name in layout[:3] if name is not None], encoding)):
+            _check_no_unit(layout)
             if has_roles:
                 raise InputError(f"This is an agent's log, which has its own arms, so it takes no {roles}.")
             return AgentLog.of_table(table, layout, slot)
         if slot is not None:
             raise InputError("Only an agent's database or log has slots. Leave out --slot.")
         return TableLog(table, not hasattr(source, "columns") and hasattr(source, "shape"), layout, agents)
+
+
+def _check_no_unit(layout: Layout) -> None:
+    if layout.unit not in (None, "unit"):
+        raise InputError(
+            "--unit names a column of a plain table. An agent's log has the units that `decide` was given."
+        )
 
 
 def _is_saved_agent(path: Path) -> bool:

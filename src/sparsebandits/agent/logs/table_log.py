@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from sparsebandits.agent.frames import column_in
-from sparsebandits.agent.logs import outcomes
+from sparsebandits.agent.logs import outcomes, units
 from sparsebandits.agent.logs.log import Columns, Log, Logged
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core import limits
 from sparsebandits.core.cells import MISSING, clean_kinds, level_of, matched
 from sparsebandits.core.contexts import Contexts
-from sparsebandits.core.errors import InputError, listed, notices
+from sparsebandits.core.errors import InputError, listed, notices, quoted
 from sparsebandits.core.records import Situation
 from sparsebandits.core.types import DefaultReward, Indices, Name
 from sparsebandits.files.arms import read_arms
@@ -41,6 +41,7 @@ class Layout(NamedTuple):
     #: Whether the cells are also wanted as they were typed, as by a user's rule.
     keeps_typed: bool = False
     default_reward: DefaultReward = "auto"
+    unit: Name | None = None
 
     @classmethod
     def checked(
@@ -61,7 +62,14 @@ class TableLog(Log):
 
     def __init__(self, table: Table, numbered: bool, layout: Layout, agents: Sequence[AgentState]) -> None:
         arm, reward, *probability = roles = _roles(table, layout)
-        given, table = table.kinds(layout.kinds), table.without(layout.drop)
+        given, whole = (
+            table.kinds(layout.kinds),
+            table.frame.select(pl.nth([n for n, c in enumerate(table.frame.columns) if c not in roles])),
+        )
+        unit = None if layout.unit is None else table.find(layout.unit)
+        if unit in roles:
+            raise InputError("The unit must be another column than the arm, the reward and the probability.")
+        table = table.without(dict.fromkeys([*map(table.find, layout.drop), *filter(None, [unit])]))
         context = [column for column in table.frame.columns if column not in roles]
         parser, named = _parser(table, numbered, layout, given, agents)
         blanked = parser.numbers(reward, "A reward must be a number.").to_numpy()
@@ -78,6 +86,7 @@ class TableLog(Log):
             if (bad := ~((found > 0) & (found <= 1)).fill_null(False)).any():
                 raise table.fault(probability[0], bad, "A probability must be above 0 and at most 1.")
             self.probabilities, named = found.to_numpy(), {column: column for column in context}
+            self._find_units(whole.filter(is_known) if whole.width else whole, unit)
         else:
             if declared and (new := sorted(set(self.arms).difference(declared), key=str)):
                 notices.warning(f"The table has arms that the agent does not offer by default: {listed(new)}.")
@@ -91,6 +100,15 @@ class TableLog(Log):
         self.given = pl.DataFrame([_as_typed(parser, name) for name in context * layout.keeps_typed])
         columns = {name: column_in(self.frame[column], name) for column, name in self.named.items()}
         self.columns = Columns(Contexts(columns, len(self)), self.played, True)
+
+    def _find_units(self, frame: pl.DataFrame, unit: str | None) -> None:
+        if unit is None and (unit := units.sticky_column(frame, self.played, self.probabilities)) is not None:
+            self.remarks.append(
+                f"Rows with the same {quoted(unit)} keep their arm, so each such group counts as one unit. "
+                "If another column is the unit, name it with --unit."
+            )
+        if unit is not None:
+            self.group_by(units.codes_of(frame[unit]))
 
     def situations(self, rows: Indices) -> Iterator[Logged]:
         values: Any = self.frame[rows].iter_rows() if self.frame.width else [()] * len(rows)

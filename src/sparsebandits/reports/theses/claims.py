@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from sparsebandits.core.types import Vector
+from sparsebandits.core.wording import number
 from sparsebandits.experiments.scores import Score, Scores
 from sparsebandits.numerics.intervals import Interval, mean_interval
-from sparsebandits.reports.text_table import TextTable, number, with_span
+from sparsebandits.reports.text_table import TextTable, with_span
 
 HOLDS, FAILS, UNSURE = "holds", "does not hold", "cannot tell"
 #: Two policies count as alike if their difference is surely within this share of their regret.

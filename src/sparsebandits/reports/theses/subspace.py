@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sparsebandits.core.types import Vector
+from sparsebandits.core.wording import number
 from sparsebandits.experiments.scores import Score
 from sparsebandits.reports.curves import draw_band
 from sparsebandits.reports.page import Section
 from sparsebandits.reports.style import COLOURS, finished, line_styles
-from sparsebandits.reports.text_table import TextTable, number
+from sparsebandits.reports.text_table import TextTable
 from sparsebandits.reports.theses.claims import METHOD, Claims, Study
 
 HORIZON = 2000

@@ -1,0 +1,1 @@
+"""Whether an agent pays, who gets what, and whether it is healthy."""

@@ -5,9 +5,9 @@ from common import DATA, SEED, main, show
 # isort: split
 import collections
 import functools
+import itertools
 import logging
 import math
-import os
 import re
 import tempfile
 import time
@@ -20,7 +20,8 @@ import polars as pl
 import sparsebandits as sb
 
 logging.disable()
-RUNS = int(os.environ.get("RUNS", "200"))
+#: Decisions are made so many at a time, which is much quicker.
+RUNS, BATCH = 200, 25
 ARMS, SEGMENTS = ["coupon", "email", "nothing"], ["student", "worker", "retired"]
 #: Segments × arms.
 MEANS = np.array([[0.6, 0.1, 0.1], [0.3, 0.5, 0.5], [0.3, 0.5, 0.5]])
@@ -33,48 +34,53 @@ def over_runs(function, *arguments, runs=RUNS):
         return np.array(list(pool.map(functools.partial(function, *arguments), range(SEED, SEED + runs))), dtype=float)
 
 
-def null_run(world, design, seed, rounds=3000):
-    """Whether any look excluded 0, and whether the last had an interval. Late sales are ten times slower for coupons."""
+def null_run(world, design, seed, rounds=2500):
+    """Whether any look excluded 0, and whether the last had an interval. Late sales are slower for coupons."""
     rng, due, has_erred = np.random.default_rng(seed), collections.defaultdict(list), False
-    agent = sb.Agent(ARMS, seed=seed, explore=0.02, sticky=world == NULLS[4], **DESIGNS[design])
-    users, own = rng.permutation(rounds) // 15, rng.beta(1, 1, rounds)
-    for step in range(rounds):
-        unit = users.item(step) if world == NULLS[4] else None
-        decision = agent.decide({"segment": SEGMENTS[step % 3 if unit is None else unit % 3]}, unit=unit)
-        rate = {NULLS[1]: 0.4 + 0.3 * math.sin(step / 300), NULLS[2]: 0.15, NULLS[4]: own[unit or 0]}.get(world, 0.3)
-        reward = (rng.random() < rate) * (rng.lognormal(0, 1.5) if world == NULLS[3] else 1.0)
-        if world != NULLS[2]:
-            agent.reward(decision.id, reward)
-        elif reward:
-            due[step + int(rng.exponential(200 if decision.arm == "coupon" else 20))].append(decision.id)
-        for id in due.pop(step, ()):
-            agent.reward(id, 1.0)
-        if step % 100 == 99:
+    agent, has_units = sb.Agent(ARMS, seed=seed, explore=0.02, sticky=True, **DESIGNS[design]), world == NULLS[4]
+    users, own = rng.permutation(rounds) // (15 if has_units else 1), rng.beta(1, 1, rounds)
+    for first in range(0, rounds, BATCH):
+        rows = [{"segment": SEGMENTS[user % 3], "who": user} for user in users[first : first + BATCH].tolist()]
+        sends = agent.decide_many(rows, unit="who")
+        rates = {NULLS[1]: 0.4 + 0.3 * math.sin(first / 300), NULLS[2]: 0.15, NULLS[4]: own[users[first:][:BATCH]]}
+        rewards = (rng.random(BATCH) < rates.get(world, 0.3)) * (
+            rng.lognormal(0, 1.5, BATCH) if world == NULLS[3] else 1
+        )
+        if world == NULLS[2]:
+            for send in itertools.compress(sends, rewards):
+                due[(first + int(rng.exponential(200 if send.arm == "coupon" else 20))) // BATCH].append(send.id)
+            agent.reward_many(due.pop(first // BATCH, []), 1)
+        else:
+            agent.reward_many(sends.ids, rewards)
+        if (first + BATCH) % 100 == 0:
             lift = agent.lift()
             has_erred |= lift.low > 0 or lift.high < 0
     return has_erred, math.isfinite(lift.low)
 
 
 def equal_arms():
-    """Of runs of 3,000 decisions with a look at every 100: the share that ever excluded 0 (and had an interval)."""
+    """Of runs of 2,500 decisions with a look at every 100: the share that ever excluded 0 (and had an interval)."""
     show("world", *DESIGNS)
     for world in NULLS:
         show(world, *("{:.1%} ({:.0%})".format(*over_runs(null_run, world, own).mean(axis=0)) for own in DESIGNS))
 
 
-def visit(agent, rng):
-    """One decision in the world of coupons, and its expected reward, or None if it was held out."""
-    segment = rng.integers(3)
-    decision = agent.decide({"segment": SEGMENTS[segment], "age": rng.normal(40, 10)})
-    agent.reward(decision.id, rng.random() < (mean := MEANS[segment, ARMS.index(decision.arm)]))
-    return None if decision.held_out else mean
+def visits(agent, rng, count=100):
+    """Decisions in the world of coupons, and the expected rewards of those that were not held out."""
+    earned = []
+    for segments in rng.integers(3, size=(count // BATCH, BATCH)):
+        sends = agent.decide_many([{"segment": SEGMENTS[own], "age": rng.normal(40, 10)} for own in segments])
+        means = MEANS[segments, [*map(ARMS.index, sends.arms)]]
+        agent.reward_many(sends.ids, rng.random(BATCH) < means)
+        earned += [mean for mean, send in zip(means, sends, strict=True) if not send.held_out]
+    return earned
 
 
 def coupon_run(design, rounds, seed):
     rng, agent = np.random.default_rng(seed), sb.Agent(ARMS, seed=seed, explore=0.02, **DESIGNS[design])
     rival, earned, is_found, is_true = MEANS[:, 2].mean() if DESIGNS[design] else MEANS.mean(), [], False, True
     for _ in range(rounds // 100):
-        earned += filter(None, [visit(agent, rng) for _ in range(100)])
+        earned += visits(agent, rng)
         lift = agent.lift()
         is_found, is_true = is_found or lift.low > 0, is_true and lift.low <= np.mean(earned) - rival <= lift.high
     return is_found, is_true, lift.high - lift.value
@@ -104,9 +110,9 @@ def healthy_run(is_late, seed, rounds=100_000):
 
 
 def healthy():
-    """Findings in all, over four healthy runs of 100,000 decisions with a look at every 250."""
+    """Findings in all, over two healthy runs of 100,000 decisions with a look at every 250."""
     for name, is_late in (("rewards at once", False), ("late sales", True)):
-        show(name, int(over_runs(healthy_run, is_late, runs=4).sum()))
+        show(name, int(over_runs(healthy_run, is_late, runs=2).sum()))
 
 
 def is_told(evaluation):
@@ -133,8 +139,7 @@ def advised(seed, rounds=8100):
     for _ in range(2):
         with tempfile.TemporaryDirectory() as folder:
             with sb.Agent.open(path := Path(folder) / "a.db", ARMS, seed=seed, explore=explore, sync=False) as agent:
-                for _ in range(rounds):
-                    visit(agent, rng)
+                visits(agent, rng, rounds)
             evaluation = sb.evaluate(path, policies=[f"fixed:{arm}" for arm in ARMS], jobs=1)
         found.append(np.mean(is_told(evaluation)))
         explore = max(map(float, re.findall(r"explore=([\d.]+\d)", str(evaluation.advice))), default=explore)
@@ -152,7 +157,18 @@ def verdicts():
 def hillstrom():
     """Each e-mail's lift over none: the plain difference of means, `evaluate`'s, and a uniform agent's on a replay."""
     table = pl.read_parquet(DATA / "decisions" / "hillstrom.parquet")
-    raise NotImplementedError(table)
+    arms, plain = (
+        ["No E-Mail", "Mens E-Mail", "Womens E-Mail"],
+        dict(table.group_by("arm").agg(pl.mean("reward")).rows()),
+    )
+    judged = dict(sb.evaluate(table).estimates.filter(estimator="dr")["policy", "value"].rows())
+    # Each decision is answered by the next row of the trial that had its arm.
+    agent, count = sb.Agent(arms, "uniform", seed=SEED), int(0.97 * len(table))
+    sends, rows = agent.decide_many(np.zeros((count, 1))), {arm: iter(table.filter(arm=arm)["reward"]) for arm in arms}
+    agent.reward_many(sends.ids, [next(rows[arm]) for arm in sends.arms])
+    for arm in arms[1:]:
+        found = plain[arm] - plain[arms[0]], judged[f"fixed:{arm}"] - judged[f"fixed:{arms[0]}"]
+        show(arm, *(f"{lift:.3f}" for lift in (*found, agent.lift(arms[0]).value - agent.lift(arm).value)))
 
 
 def long_log(rows=1_000_000, batch=50_000):

@@ -15,8 +15,8 @@ from sparsebandits import registry
 from sparsebandits.cli.commands import app
 
 SECTIONS = {
-    "Running live": "Agent Decision Decisions Prediction Request inspect Inspection serve connect RemoteAgent "
-    "InputError",
+    "Running live": "Agent Decision Decisions Prediction Request Lift Finding inspect Inspection serve connect "
+    "RemoteAgent InputError",
     "Studies": "compare run tune reproduce demo report Results evaluate Evaluation capture_probability models_needed",
     "Extending": "register load_plugin parts check_policy Policy Problem Reading Offer Choice Probe Example best_of "
     "Model Environment Round",

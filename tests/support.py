@@ -111,3 +111,24 @@ def drive(agent, first, last):
         agent.reward(decision.id, decision.arm == right)
         made.append((decision.arm, decision.probabilities))
     return made
+
+
+COUPONS, SEGMENTS = ["coupon", "email", "nothing"], ["student", "worker", "retired"]
+#: Segments × arms. The best policy earns 0.533, and the arms for everybody 0.4, 0.367 and 0.367.
+COUPON_MEANS = np.array([[0.6, 0.1, 0.1], [0.3, 0.5, 0.5], [0.3, 0.5, 0.5]])
+
+
+def shop(agent, rounds, rng, batch=100, changed=None, paid=1.0, arms=COUPONS):
+    """Visitors in batches, each with a unit of its own. Rewards are `paid` times as large, or with None never come."""
+    made = []
+    for _ in range(rounds // batch):
+        segments, names = rng.integers(3, size=batch), rng.integers(2**60, size=batch)
+        rows = [
+            {"who": f"u{n}", "segment": SEGMENTS[s], "age": rng.normal(40, 10)}
+            for n, s in zip(names, segments, strict=True)
+        ]
+        made += (sends := agent.decide_many(list(map(changed or dict, rows)), unit="who"))
+        if paid is not None:
+            means = COUPON_MEANS[segments, [*map(arms.index, sends.arms)]]
+            agent.reward_many(sends.ids, paid * (rng.random(batch) < means))
+    return made

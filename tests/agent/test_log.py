@@ -211,7 +211,9 @@ def test_history_follows_reward_shares_and_spending(tmp_path):
     shown = json.loads(command("inspect", path, "--json", "--out", tmp_path / "out").stdout)
     assert shown["history"][12]["shares"] == [{"arm": 7, "share": 1}] and shown["rewarded"] == 100
     page = (tmp_path / "out" / "report.html").read_text()
-    assert page.count("<polyline") == 4 and "<script" not in page and "&lt;script" in page
+    assert (
+        page.partition(">Over time</h2>")[2].count("<polyline") == 4 and "<script" not in page and "&lt;script" in page
+    )
     assert "mean cost" in str(sb.inspect(path))
 
 

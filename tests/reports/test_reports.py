@@ -125,3 +125,14 @@ def test_a_study_gives_every_figure_and_claim_of_its_thesis(tmp_path, monkeypatc
     assert not results.failures
     assert len(list(tmp_path.glob("figures/figure-*.pdf"))) == figures
     assert (tmp_path / "report.html").read_text().count(">cannot tell<") == claims
+
+
+def test_nothing_is_called_best_that_one_arm_beats_or_that_barely_leads():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({"x": rng.normal(size=400), "label": np.where(rng.random(400) < 0.95, "well", "sick")})
+    lines = str(sb.compare(table, label="label", policies=["uniform"], trials=2, jobs=1)).splitlines()
+    assert "no policy beats one arm for everybody" in lines[0]
+    assert [line.split()[0] for line in lines if " best " in line] == ["(best"]
+    twins = [{"type": "greedy", "label": name} for name in ("first", "second")]
+    text = str(sb.compare(table.with_columns(label=pl.col("x") > 0), label="label", policies=twins, trials=2, jobs=1))
+    assert "no clear lead" in text.splitlines()[0] and " tied " in text and " best " not in text

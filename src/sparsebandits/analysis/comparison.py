@@ -13,8 +13,6 @@ from sparsebandits.numerics.intervals import Interval
 
 # (1.96 + 0.84)²: a difference of this many variances of its estimate is found four times in five.
 _POWER = 7.85
-# Where few rows carry the estimate, its interval is wider than their variance says: as if by this much more of that.
-_RARE_ROWS = 1.5
 # Past this many times the rows, a larger weight changes no bound.
 _BOUNDLESS = 100
 _ROUNDING = 1e-12
@@ -84,7 +82,7 @@ class Comparison:
         if excess.sum() < (1 - weights[weights < 1]).sum() / 4:  # then the large weights have yet to come
             usual = min(self.heaviest, len(weights))
         apart *= _POWER * (1 + self.is_cross_fitted)
-        return apart * usual, _RARE_ROWS * apart * float(self.arms.mean()) / len(weights)
+        return apart * usual, apart * float(self.arms.mean()) / len(weights)
 
     def _interval(self, less: Vector, of_logged: float) -> Interval:
         """`less` is taken from each row's term. It holds the logged reward `of_logged` times."""
@@ -116,6 +114,6 @@ class Comparison:
         if self.is_cross_fitted:  # the halves' errors may then be the same, which doubles the variance at most
             bounds = [value + (bound - value) * math.sqrt(2) for bound in bounds]
         possible = (-span - rest, span - rest) if of_logged else (self.lowest, self.highest)
-        _, low, high = Interval(value, *map(float, bounds)).within(*possible)
+        value, low, high = np.clip([value, min(bounds[0], value), max(bounds[1], value)], *possible).tolist()
         rounding = _ROUNDING * max(abs(self.lowest), abs(self.highest))  # which must not make a verdict
         return Interval(*(figure if abs(figure) > rounding else 0.0 for figure in (value, low, high)))

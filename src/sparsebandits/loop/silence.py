@@ -71,6 +71,11 @@ class Jottings(Stateful):
         self.cells: list[float] = []
         self.blocks: list[Matrix] = []
 
+    def __deepcopy__(self, _: object) -> "Jottings":
+        copied = Jottings()
+        copied.cells, copied.blocks = [*self.cells], [*self.blocks]  # no block is ever changed
+        return copied
+
     def taken(self, width: int) -> Matrix:
         """All of them, which it then forgets."""
         found, self.cells, self.blocks = np.vstack([np.reshape(self.cells, (-1, width)), *self.blocks]), [], []

@@ -13,8 +13,8 @@ from sparsebandits.numerics.intervals import Interval
 
 # A lift of the size that was seen is found about four times in five once the margin is this much smaller.
 _POWER = 1.25
-# A lift that would take more times the decisions than this is called none.
-_MOST_GROWTH = 100
+# A lift of this share of the mean reward is hardly worth finding.
+_SMALL = 0.05
 # Long names may differ only at the end.
 _LONGEST_NAME = 300
 
@@ -85,12 +85,11 @@ def _verdict(found: Interval, earned: float, name: str, rows: int, pace: float) 
         gain = f"{number(abs(value), 2)} {side} than {name} would earn for the same people"
         return f"The agent {verdict}: it earns {number(earned)} a decision, {gain} (95% interval: {limits})."
     limits = f"its lift over {name} is between {number(low, 2)} and {number(high, 2)} a decision"
-    if _POWER * (high - value) > math.sqrt(_MOST_GROWTH) * abs(value):
-        return f"The agent shows no gain and no loss so far: {limits}."
-    more = _more(rows * ((_POWER * (high - value) / value) ** 2 - 1), pace)
-    return (
-        f"Too early to tell whether the agent pays: {limits}, and to confirm a lift of {number(value, 2)} takes {more}."
-    )
+    if (margin := high - value) <= _SMALL * abs(earned):
+        return f"The agent shows no gain and no loss: {limits}."
+    size = max(abs(value), _SMALL * abs(earned), margin / 10)
+    more = _more(rows * ((_POWER * margin / size) ** 2 - 1), pace)
+    return f"Too early to tell whether the agent pays: {limits}, and to find one of {number(size, 2)} takes {more}."
 
 
 def _more(decisions: float, pace: float) -> str:

@@ -17,6 +17,7 @@ from sparsebandits.numerics.linear import resized
 BUCKETS = 256
 #: There is no interval until a rival has been played in so many.
 FEWEST_PLAYS = 10
+_ROUNDING = 1e-9
 _TRUST, _SCORE, _ERROR, _PLAYS = range(4)
 _ROWS, _CLUSTERED, _SQUARES, _SPREAD, _TRUST_SQUARED, _OWN, _EARNED = range(7)
 
@@ -87,4 +88,5 @@ class Sums(Stateful):
         expected = effect * totals[_SQUARES] * totals[_SPREAD] / totals[_TRUST_SQUARED]
         plays = min(total**2 / totals[_SPREAD], totals[_ROWS]) / effect
         margin = anytime_margin(math.sqrt(max(seen, expected)) / total, plays, among)
-        return Interval(value, value - margin, value + margin)
+        value *= abs(value) > _ROUNDING * margin
+        return Interval(value + 0.0, value - margin, value + margin)

@@ -30,6 +30,7 @@ class Forecaster(Protocol):
         """Learn many, and refit less often than it would for each alone."""
 
 
+# One model learns from all arms with features. Past this many rewards, what waits counts only beside what it has had.
 _FEW_REWARDS = 4.0
 
 
@@ -113,7 +114,6 @@ class SpikeSlab(Policy):
         if offer.models is None:
             # Under a budget a feature teaches only while it is read, so each look has to count for more.
             terms = Exploration(self.width * (1.0 if offer.reading is None else 1.5))
-            # One model learns from every arm, so what waits matters only beside all that it has learned.
             waiting = waiting * min(_FEW_REWARDS / (self.learner.count + 1), 1.0)
         else:
             terms = self.exploration(offer, means)

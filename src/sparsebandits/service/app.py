@@ -40,6 +40,8 @@ T = TypeVar("T")
 
 _JSON = "application/json"
 _MOST_BESIDE, _KEY_LENGTH, _BODY_SECONDS = 8, 256, 10
+# While the agent is busy for longer than this, /health gives the findings of its last look.
+_HEALTH_SECONDS = 0.25
 _QUICK_BYTES = 2**15
 _QUICK = ROUTES.keys() - {"configure", "settle", "retract", "erase"}
 _WATCHED = {f"/v1/{method}" for method in ("request", "decide", "rank", "decide_many", "reward", "reward_many")}
@@ -78,6 +80,9 @@ class Service:
         #: How many jobs run beside the writer.
         self.beside = 0
         self.under_way: dict[Keyed, asyncio.Task[bytes]] = {}
+        #: The check that all callers of /health share, and what the last one found.
+        self.checking: asyncio.Task[None] | None = None
+        self.codes: list[str] = []
         errors: dict[int | str, Any] = {status: {"model": schema.Error} for status in ("4XX", "503", "504")}
         # FastAPI's pages of documentation would load scripts from the internet.
         api = FastAPI(title="sparsebandits", version=__version__, docs_url=None, redoc_url=None, responses=errors)
@@ -130,8 +135,14 @@ class Service:
             await self.writer.check_ready()
         except (OSError, InputError, Refusal):  # this route is open to all, so it names no file
             raise Refusal(503, "The database is not taking calls. The service's log has the cause.") from None
-        codes = list(dict.fromkeys(finding.code for finding in await asyncio.to_thread(self.agent.health)))
+        if self.checking is None or self.checking.done():
+            self.checking = asyncio.create_task(self._check_health())
+        await asyncio.wait([self.checking], timeout=_HEALTH_SECONDS)
+        codes = self.codes
         return Response(_dumped({"status": "ready"} | ({"findings": codes} if codes else {})), media_type=_JSON)
+
+    async def _check_health(self) -> None:
+        self.codes = list(dict.fromkeys(finding.code for finding in await asyncio.to_thread(self.agent.health)))
 
     async def findings(self) -> Response:
         """What is wrong with its rewards, its features, its calls or its disk."""

@@ -23,6 +23,7 @@ function seen({contentDocument: page}) {
   const texts = (query) => all(query).map((node) => node.innerText);
   return {answers: texts(".answer"), alerts: texts(".alert"), headings: texts("h2"), text: page.body.innerText,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    clipped: all("main > .table").filter((box) => box.scrollWidth > box.clientWidth).length,
     lines: all("figure").map((figure) => all("polyline", figure).length), bands: all("polygon").length};
 }
 onload = () => {
@@ -33,7 +34,7 @@ onload = () => {
 
 
 def states():
-    rng, settings = np.random.default_rng(0), {"seed": 0, "holdout": 0.1, "explore": 0.1}
+    rng, settings = np.random.default_rng(0), {"seed": 0, "holdout": 0.2, "explore": 0.1}
     yield "empty", sb.Agent(COUPONS, expire_after=dt.timedelta(days=14))
     shop(agent := sb.Agent(COUPONS, baseline="nothing", **settings), 100, rng)
     yield "early", agent
@@ -74,7 +75,8 @@ def seen(tmp_path_factory):
 
 def test_each_state_reads_as_it_should(seen):
     for (name, _), page in seen.items():
-        assert len(page["answers"]) == 3 and page["overflow"] == 0 and bool(page["alerts"]) == (name == "stopped")
+        assert len(page["answers"]) == 3 and page["overflow"] == page["clipped"] == 0
+        assert bool(page["alerts"]) == (name == "stopped")
         assert not re.search(r"\de[+-]\d|\bnan\b|\binf\b|None", page["text"])
     empty, early, paying, stopped, after, long, priced = (page for (_, width), page in seen.items() if width == 360)
     assert "Call `decide`" in empty["answers"][1] and "expire_after 14 days" in empty["text"]

@@ -23,6 +23,9 @@ UNIFORM = 0
 _LEAST_PROBABILITY = 1e-4
 # A policy that explores by itself is trusted as if it had this floor.
 _LEAST_FLOOR = 0.02
+# The spread of a row in which the agent and its rival are the same. At 0 the row would not count.
+_NO_SPREAD = 1e-30
+_RUN, _MOST_RUNS = 32, 15
 
 
 class Scores(NamedTuple):
@@ -60,9 +63,9 @@ def tabled(
     spreads = np.vecdot(own**2, inverse)[at] + ((1 - 2 * own) * inverse)[at, places]
     weights = agents[at] - (played[at] == places) * inverse[at, places]
     cells[at, columns[at, places]] = np.column_stack(
-        [value[at] - means[at, places], weights, np.maximum(spreads, 1e-9)]
+        [value[at] - means[at, places], weights, np.maximum(spreads, _NO_SPREAD)]
     )
-    spreads = np.maximum(np.vecdot((own - 1 / size) ** 2, inverse), 1e-9)
+    spreads = np.maximum(np.vecdot((own - 1 / size) ** 2, inverse), _NO_SPREAD)
     cells[:, UNIFORM] = np.column_stack([value - means.mean(axis=1), agents - inverse[rows, played] / size, spreads])
     cells[(slots > 0) | (probabilities.min(axis=1) * size < _LEAST_PROBABILITY)] = 0
 
@@ -101,5 +104,5 @@ def with_fitted(table: Matrix) -> Matrix:
 
 
 def _usual(rewards: Vector) -> float:
-    """The mean, but for the extremes, which may yet be corrected."""
-    return float(rewards.clip(*np.quantile(rewards, [0.01, 0.99], method="nearest")).mean())
+    """The median of the means of some runs of rows, since a wild reward or a wild hour may yet be taken back."""
+    return float(np.median([run.mean() for run in np.array_split(rewards, min(len(rewards) // _RUN + 1, _MOST_RUNS))]))

@@ -88,5 +88,7 @@ class Sums(Stateful):
         expected = effect * totals[_SQUARES] * totals[_SPREAD] / totals[_TRUST_SQUARED]
         plays = min(total**2 / totals[_SPREAD], totals[_ROWS]) / effect
         margin = anytime_margin(math.sqrt(max(seen, expected)) / total, plays, among)
-        value *= abs(value) > _ROUNDING * margin
-        return Interval(value + 0.0, value - margin, value + margin)
+        rounding = _ROUNDING * math.sqrt(totals[_SQUARES] / totals[_TRUST_SQUARED])  # which must not make a verdict
+        return Interval(
+            *(float(own) if abs(own) > rounding else 0.0 for own in (value, value - margin, value + margin))
+        )

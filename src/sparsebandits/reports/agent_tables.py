@@ -1,5 +1,6 @@
 """An inspection in sentences and tables, for a terminal and for a page."""
 
+import decimal
 import itertools
 import math
 from collections import Counter
@@ -50,34 +51,32 @@ def answers(found: "Inspection") -> list[str]:
 
 def rivals(found: "Inspection") -> TextTable:
     """What each arm would earn if everybody got it, beside the agent."""
-    header = ["if everybody got", "mean reward", "the agent's lift", "95% interval"]
-    table = TextTable("One arm for everybody", header)
+    header = ["if everybody got", "mean reward", "the agent's lift (95% interval)"]
+    table = TextTable("One arm for everybody", header, words=(0, 2))
     known = [lift for lift in found.lifts if math.isfinite(lift.low)]
     if known:
         own = found.lift if math.isfinite(found.lift.low) else known[0]
-        table.rows.append(["the agent's choice", number(own.reward), "", ""])
+        table.rows.append(["the agent's choice", number(own.reward), ""])
     for lift in sorted(found.lifts, key=lambda lift: lift.value if lift in known else math.inf) if known else ():
         name = "a random arm" if lift.against is None else str(lift.against)
         if lift in known:
-            table.rows.append([name, number(lift.reward - lift.value), *_lift_cells(lift.value, lift.low, lift.high)])
+            table.rows.append([name, number(lift.reward - lift.value), _lift_cell(lift.value, lift.low, lift.high)])
         elif lift.decisions:
-            table.rows.append([name, "too early", "", ""])
+            table.rows.append([name, "too early", ""])
     return table
 
 
 def segments(found: "Inspection") -> TextTable:
     """Each group, with its arm and its lift."""
-    table = TextTable("Who gets what", ["who", "share", "mostly gets", "lift", "95% interval"], words=(0, 2))
+    table = TextTable("Who gets what", ["who", "share", "mostly gets", "lift (95% interval)"], words=(0, 2, 3))
     for own in found.segments if any(own.arm is not None for own in found.segments) else ():
         gift = f"{'other arms' if own.arm is None else own.arm} ({own.given:.0%})"
-        table.rows.append([own.rule, f"{own.share:.0%}", gift, *_lift_cells(own.lift, own.low, own.high)])
+        table.rows.append([own.rule, f"{own.share:.0%}", gift, _lift_cell(own.lift, own.low, own.high)])
     return table
 
 
-def _lift_cells(value: float, low: float, high: float) -> list[str]:
-    if not math.isfinite(low):
-        return ["unknown", ""]
-    return [number(value, 2), f"{number(low, 2)} to {number(high, 2)}"]
+def _lift_cell(value: float, low: float, high: float) -> str:
+    return f"{number(value, 2)} ({number(low, 2)} to {number(high, 2)})" if math.isfinite(low) else "not known"
 
 
 def spending(found: "Inspection") -> str:
@@ -88,7 +87,8 @@ def spending(found: "Inspection") -> str:
     if not (isinstance(rate, float) and known):
         return text
     earned = sum(total for _, total in known) / sum(count for count, _ in known)
-    return f"{text} The mean reward is {number(earned)}, and the net reward {number(earned - rate * mean)}."
+    whose = "With the hold-out, the" if found.settings.get("holdout") else "The"
+    return f"{text} {whose} mean reward is {number(earned)}, and the net reward {number(earned - rate * mean)}."
 
 
 def purchases(found: "Inspection") -> TextTable:
@@ -105,7 +105,10 @@ def headlines(found: "Inspection") -> list[str]:
         f"{found.decisions:,} decisions: {found.rewarded:,} rewarded, {waiting:,} pending, {found.expired:,} expired"
     )
     counts += f"; and {found.warm_start_rows:,} rows of warm start" if found.warm_start_rows else ""
-    shown = (f"{value:,.10g}" if type(value) in (int, float) else value for value in found.settings.values())
+    shown = (
+        f"{decimal.Decimal(f'{value:.10g}'):,f}" if type(value) in (int, float) else value
+        for value in found.settings.values()
+    )
     policy = f"Policy {found.policy}" + "".join(
         f", {key} {value}" for key, value in zip(found.settings, shown, strict=True)
     )

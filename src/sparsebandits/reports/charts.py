@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from sparsebandits.reports.style import COLOURS
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 466, 10, 210
+_LAST_LABEL = 440
 Point = tuple[float, float]
 _DASHES = ("none", "7 3", "6 2 2 2", "2 2")
 
@@ -71,7 +72,7 @@ def chart(
         ],
     )
     every = -(-len(steps) // 4)
-    drawn.places = [(x(step), steps[step]) for step in range(every // 2, len(steps), every)]
+    drawn.places = [(x(step), steps[step]) for step in range(every // 2, len(steps), every) if x(step) < _LAST_LABEL]
     for place, (label, own) in enumerate(series):
         drawn.lines.append(Line(label, COLOURS[place % len(COLOURS)], _DASHES[place % len(_DASHES)], runs(own)))
     if limits:

@@ -20,6 +20,8 @@ from sparsebandits.reports.agent_tables import as_text
 
 # A period has no mean while it lacks more zeros than this share of its rewards, since its successes came first.
 _YOUNG = 0.05
+# Nor has it one from so few rewards, if those are of under a tenth of its decisions, as at the edge of an outage.
+_FEWEST = 10
 _SETTINGS = ("budget", "reward_per_cost", "explore", "half_life", "expire_after", "default_reward", "combine")
 _DESIGN = ("baseline", "holdout", "sticky")
 _ARM_KEYS = ("arm", "decisions", "rewards", "mean_reward")
@@ -129,13 +131,14 @@ def _counts(state: AgentState, most_pending: int | None) -> dict[str, Any]:
     tallies |= state.tallies
     starts = timeline.first + timeline.span * np.arange(len(timeline.periods) + 1)
     unlearned = np.diff(state.silence.queue.searchsorted(starts)) * state.silence.presumes
+    fewest = np.maximum(unlearned / _YOUNG, [min(period.decisions / 10, _FEWEST) for period in timeline.periods])
     history = [
         {
             "began_at": dt.datetime.fromtimestamp(period.began_at, dt.UTC),
             "first": starts.item(place),
             "decisions": period.decisions,
             "rewards": period.rewards,
-            "mean_reward": period.total / period.rewards if period.rewards > unlearned[place] / _YOUNG else None,
+            "mean_reward": period.total / period.rewards if period.rewards > fewest[place] else None,
             "mean_cost": period.cost / period.decisions,
             "shares": {arm: count / period.decisions for arm, count in period.arms.items()},
         }

@@ -8,6 +8,7 @@ import functools
 import itertools
 import logging
 import math
+import multiprocessing
 import re
 import tempfile
 import time
@@ -30,7 +31,7 @@ NULLS = ("plain", "drifting base rate", "late sales", "heavy tails", "15 visits 
 
 
 def over_runs(function, *arguments, runs=RUNS):
-    with ProcessPoolExecutor(2) as pool:
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         return np.array(list(pool.map(functools.partial(function, *arguments), range(SEED, SEED + runs))), dtype=float)
 
 

@@ -74,3 +74,10 @@ def test_bad_settings_are_refused(settings, cause):
         sb.Agent(COUPONS, **settings)
     with pytest.raises(sb.InputError, match=cause):
         sb.Agent(COUPONS).configure(**settings)
+
+
+def test_a_held_out_unit_keeps_its_random_arm_whatever_the_order_of_the_offer():
+    agent = sb.Agent(COUPONS, "uniform", seed=0, holdout=0.9, sticky=True)
+    assert [agent.decide(unit=n).arm for n in range(50)] == [
+        agent.decide(arms=COUPONS[::-1], unit=n).arm for n in range(50)
+    ]

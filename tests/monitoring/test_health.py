@@ -1,9 +1,10 @@
 import contextlib
 import pickle
+import re
 
 import numpy as np
 import pytest
-from support import COUPONS, shop
+from support import COUPONS, SEGMENTS, shop
 
 import sparsebandits as sb
 
@@ -36,12 +37,15 @@ def running(request, tmp_path):
         ({"changed": lambda row: row | {"age": "adult"}}, "feature-kind"),
         ({"changed": lambda row: row | {"age": 12 * row["age"]}}, "feature-range"),
         ({"changed": lambda row: row | {"age": 40.0}}, "feature-range"),
+        ({"changed": lambda row: row | {"segment": row["segment"] + "s"}}, "feature-range"),
     ],
 )
 def test_a_fault_is_found_and_alone(running, change, code):
     agent, rng = running
     shop(agent, 300, rng, 50, **change)
-    assert codes(agent) == [code] and ('"age"' in agent.health()[0].message) == code.startswith("feature")
+    assert codes(agent) == [code] and bool(re.search('"(age|segment)"', agent.health()[0].message)) == code.startswith(
+        "feature"
+    )
 
 
 def test_a_stop_is_over_once_rewards_come_again(running):
@@ -54,7 +58,7 @@ def test_a_stop_is_over_once_rewards_come_again(running):
 def test_a_trickle_of_rewards_is_slow(running):
     agent, _ = running
     for step in range(400):
-        decision = agent.decide({"segment": "worker", "age": 30.0 + step % 20})
+        decision = agent.decide({"segment": SEGMENTS[step % 3], "age": 30.0 + step % 20})
         if step % 10 == 0:
             agent.reward(decision.id, step % 20 == 0)
     assert codes(agent) == ["rewards-slow"]
@@ -101,3 +105,12 @@ def test_an_agent_that_has_never_had_a_reward_says_so_after_a_day(clock):
     assert codes(agent) == []
     clock(3 * 86_400)
     assert agent.health() == [("rewards-stopped", "No reward has ever come, for 200 decisions in 3 days.")]
+
+
+def test_batches_that_are_rewarded_at_a_steady_lag_are_healthy():
+    agent, rng, sent = sb.Agent(COUPONS, "spike-slab", seed=0), np.random.default_rng(0), []
+    for _ in range(50):
+        sent.append(agent.decide_many(np.zeros((50, 1))).ids)
+        if len(sent) > 10:
+            agent.reward_many(sent.pop(0), rng.random(50))
+        assert codes(agent) == []

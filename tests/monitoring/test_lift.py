@@ -1,6 +1,8 @@
+import datetime as dt
 import itertools
 import math
 import pickle
+import re
 import shutil
 import time
 
@@ -140,3 +142,57 @@ def test_segments_name_ranges_and_ignore_noise():
     low, high = agent.segments().rows(named=True)
     assert (low["arm"], high["arm"]) == (0, 1) and high["rule"].startswith("dose is above ")
     assert float(high["rule"].split()[-1]) == pytest.approx(70, abs=4) and high["low"] < 0.47 < high["high"]
+
+
+@pytest.mark.parametrize(
+    ("value_of", "rule"),
+    [
+        (lambda x: dt.date(2026, 1, 1) + dt.timedelta(int(3.65 * x)), "the month of it is above 6"),
+        (lambda x: [f"tag {int(x) % 3}", *["vip"] * (x > 50)], 'it has "vip"'),
+        (
+            lambda x: f"a {'cheap' if x > 50 else 'fine'} hotel near gate {int(x * 10) % 30}",
+            'it (has "cheap"|lacks "fine")',
+        ),
+        (lambda x: f"{x:.1f}", r"it is above (4[6-9]|5[0-4])"),
+    ],
+)
+def test_segments_speak_of_dates_lists_words_and_numbers_in_text(value_of, rule):
+    rng, agent = np.random.default_rng(0), sb.Agent([0, 1], seed=0)
+    for values in rng.uniform(0, 100, (12, 100)):
+        sends = agent.decide_many([{"it": value_of(value)} for value in values.tolist()])
+        agent.reward_many(sends.ids, (values > 50) == np.array(sends.arms))
+    assert re.match(rule, agent.segments().filter(arm=1)["rule"][0])
+
+
+def test_no_verdict_comes_of_a_slip_of_rounding_or_of_features_that_cost_more_than_they_gain():
+    shop(agent := sb.Agent(COUPONS, "spike-slab", seed=0, holdout=0.3), 2000, np.random.default_rng(0))
+    before = agent.lift()
+    agent.reward(agent.decide().id, 1e6)
+    assert agent.lift().high == pytest.approx(before.high) and agent.health() == []
+
+    agent = sb.Agent(COUPONS, "spike-slab", seed=0, holdout=0.3)
+    for _ in range(5):
+        agent.reward_many(agent.decide_many(np.zeros((100, 1))).ids, 0.1)
+    assert "every reward so far has been the same" in str(agent.lift())
+
+    agent = sb.Agent([0, 1], "spike-slab", seed=0, holdout=0.3, features=["x"], budget=1, reward_per_cost=2)
+    for x in np.random.default_rng(0).normal(size=600).tolist():
+        decision = agent.decide(read={"x": x}.get)
+        agent.reward(decision.id, decision.arm == (x > 0))
+    assert agent.lift().low > 0 and str(agent.lift()).startswith("The agent loses, net of the features")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_late_sales_that_an_outage_lost_are_left_out(seed):
+    agent, rng, due = (
+        sb.Agent(["a", "b"], "spike-slab", baseline="b", holdout=0.1, seed=seed),
+        np.random.default_rng(seed),
+        {},
+    )
+    for step in range(120):
+        for decision in agent.decide_many(np.zeros((50, 1))):
+            if rng.random() < (0.5 if decision.arm == "a" else 0.2):
+                due.setdefault(step + 1 + int(rng.exponential()), []).append(decision.id)
+        if not 40 <= step < 80:
+            agent.reward_many(due.pop(step, []), 1)
+    assert agent.lift().reward == pytest.approx(0.5, abs=0.04) and agent.lift().low < 0.3 < agent.lift().high

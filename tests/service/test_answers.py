@@ -23,7 +23,7 @@ def test_an_owner_gets_the_same_answers_over_http(serve):
         assert served.call("/v1/decide", {"contxt": {}})[0] == 400
     assert served.call("/health") == (200, {"status": "ready", "findings": ["calls-refused", "rewards-stopped"]})
     assert 'findings{code="rewards-stopped"} 1.0' in served.call("/metrics")[1]
-    assert "20 of the last 20 calls to /v1/decide were refused" in served.call("/")[1]
+    assert "20 of the last 20 calls to /v1/decide were refused. The last was told: Unknown key" in served.call("/")[1]
 
     remote.decide({"age": 1}, unit="ann", id="order-of-ann")
     assert served.call("/v1/erase", {"unit": "ann"})[0] == 401 and remote.erase("ann") == 1

@@ -8,7 +8,7 @@ from sparsebandits.agent import pruning, relearning, rewarding
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.agent.usual_values import SAMPLE, UsualValues
-from sparsebandits.core.errors import InputError
+from sparsebandits.core.errors import InputError, notices
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import database, erasing, scores
 from sparsebandits.storage.events import SettledMany
@@ -26,7 +26,7 @@ def erase(transactions: Transactions, unit: str) -> int:
         is_pruned = state.pruned is not None and key in state.pruned.units
         if not (numbers or is_pruned or key in state.units.kept or state.scorebook.numbers_of(key)):
             return 0
-        transactions.change(_close, transactions, _waiting(state, numbers, key))
+        transactions.change(_close, transactions, waiting := _waiting(state, numbers, key))
         transactions.commit()
         journal.restart_snapshot()  # one that is under way would be finished with the unit in it
         transactions.stale = True  # until the database agrees
@@ -36,6 +36,7 @@ def erase(transactions: Transactions, unit: str) -> int:
                 journal.connection.executemany(statement, rows)
             state.scorebook.unfold(summed)
             erasing.delete(journal.connection, unit)
+            state.receipts.forget_numbers([*numbers, *waiting], state.ledger)
             _forget(state, numbers, key, is_pruned)
             state.usual = UsualValues()
             for entry in decisions_in(journal.connection, erasing.time_of_latest(journal.connection, SAMPLE)):
@@ -44,6 +45,8 @@ def erase(transactions: Transactions, unit: str) -> int:
             journal.snapshot_now(transactions.snapshot())
         transactions.stale, transactions.view = False, None
         journal.rewrite()
+    if is_pruned:
+        notices.warning("This unit had rows that were pruned, so all that was learned from pruned rows has gone too.")
     pruning.overwrite(transactions)
     return len(numbers)
 
@@ -63,7 +66,6 @@ def _forget(state: AgentState, numbers: list[int], key: int, is_pruned: bool) ->
     state.erased += len(numbers)
     state.units.kept.pop(key, None)
     state.scorebook.drop(key)
-    state.receipts.forget_numbers(numbers, state.ledger)
     state.ledger.compact()
     if is_pruned:  # no model can give up single rows, so all that it learned from the pruned ones has to go
         state.pruned, state.erased = None, state.ledger.issued + state.warmed

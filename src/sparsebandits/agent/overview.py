@@ -49,6 +49,8 @@ class Overview:
             self.conflicts = ledger.conflicts * (ledger.issued - ledger.conflicted_at < RECENT)
             self.began_at = [period.began_at for period in state.timeline.periods]
             self.pace, self.known_arms = state.timeline.pace(), state.known_arms()
+            spent = sum(period.cost for period in state.timeline.periods)
+            self.charge = (self.settings.reward_per_cost or 0.0) * spent / max(self.decisions, 1)
             self.for_sale = set(self.settings.features or ()) if loop.problem.is_priced else set()
             self.calls, self.runs = list(transactions.calls.findings()), list(transactions.recent.runs)
             self.transactions, self.features = transactions, len(loop.encoder.names)
@@ -60,11 +62,16 @@ class Overview:
             raise unknown("arm", arm, self.known_arms)
         if against is not None and arm not in self.rivals and len(self.rivals) > MOST_RIVALS:
             raise InputError(f"Lift is kept for the first {MOST_RIVALS} arms. Make {quoted(arm)} the `baseline`.")
-        return lift_of(self._sums, self.rivals.get(arm, len(self.rivals)), arm, self._obstacle(arm), self.pace)
+        return lift_of(
+            self._sums, self.rivals.get(arm, len(self.rivals)), arm, self._obstacle(arm), self.pace, self.charge
+        )
 
     def lifts(self) -> list[Lift]:
         """Against every rival."""
-        return [lift_of(self._sums, rival, arm, self._obstacle(arm), self.pace) for arm, rival in self.rivals.items()]
+        return [
+            lift_of(self._sums, rival, arm, self._obstacle(arm), self.pace, self.charge)
+            for arm, rival in self.rivals.items()
+        ]
 
     def lift_until(self, ends: Sequence[int]) -> list[Interval | None]:
         """The lift of all the decisions up to each of these numbers; None where there was no interval."""
@@ -115,9 +122,8 @@ class Overview:
         is_recent = self.now - silence.cohorts.latest() < REAL_TIME_FROM
         last = min(self.before_call, self.decisions - 2 * silence.delivery()) if is_recent else self.decisions
         arrived = self.outcomes.arrived(self.table)[0] * (self.table[:, NUMBER] <= last)
-        yield from reward_checks.on_arrivals(
-            self.table, arrived, silence.reports / self.decisions * (silence.reports >= 20)
-        )
+        rate = silence.reports / self.decisions * (silence.reports >= reward_checks.FEWEST_REWARDS)
+        yield from reward_checks.on_arrivals(self.table, arrived, rate, self.decisions - silence.at_run)
 
     def _obstacle(self, arm: Name | None) -> str:
         """Why the latest decisions say nothing of a rival, if so."""

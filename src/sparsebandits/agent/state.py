@@ -171,7 +171,10 @@ class AgentState(Stateful):
 
     def outcomes(self) -> Outcomes:
         """What it knows of how its rewards come."""
-        return Outcomes(self.silence, self.settings.default_reward, self.settings.combine != "first", [*self.retracted])
+        settings, set_aside = self.settings, [reward for _, reward in self.loop.outliers.held]
+        return Outcomes(
+            self.silence, settings.default_reward, settings.combine != "first", [*self.retracted], set_aside
+        )
 
     def holds_rewards(self) -> bool:
         """Whether rewards wait for the next review. Those that are combined come with their zeros anyway."""

@@ -42,7 +42,9 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
     wanted = str(name).casefold()[:200]
     nearest = difflib.get_close_matches(wanted, by_folded, n=1, cutoff=0.5)
     nearest = nearest or [option for option in by_folded if wanted and wanted in option]
-    if nearest:
+    if nearest and str(by_folded[nearest[0]]) == str(name):
+        hint = f"The one that is known is {'text' if isinstance(by_folded[nearest[0]], str) else 'a number'}."
+    elif nearest:
         hint = f"Did you mean {quoted(by_folded[nearest[0]])}?"
     else:
         hint = f"Choose from {listed(by_folded.values(), 24)}." if by_folded else "None is expected here."

@@ -32,7 +32,7 @@ NEARLY_ALL, _PERHAPS_ALL, ALL = 0.9, 0.7, 0.98
 # With this many rewards, the waits are extrapolated even if they have not been seen to end.
 _ENOUGH_REWARDS = 100
 # So many rewards with no decision between them are a delivery for the calls before it, which then count as one.
-_DELIVERY = 10
+_DELIVERY, _NARROW = 10, 0.25
 #: A decision's outcome is compared with others once the reward of any arm would have come with this probability.
 MATURE = 0.9
 # Arms with fewer of the decisions than this share hardly bear on that.
@@ -255,7 +255,7 @@ class Silence(Stateful):
             cohorts.add_calls(calls[:, 0], calls[:, 1])
         numbers, columns, decisions, times, rewards, are_rows = closed.T
         is_told, columns = rewards == rewards, columns.astype(np.intp)
-        if self.run >= _DELIVERY and self.at_run == self.decisions:
+        if self._is_delivery(numbers[is_told & (decisions == self.decisions)]):
             cohorts.join_calls(self.before_run)
         ages = cohorts.ages(numbers, decisions, times)
         self.waits.add(ages[is_told], columns[is_told], rewards[is_told] == zero, width)
@@ -267,6 +267,12 @@ class Silence(Stateful):
         is_open = ~np.isin(queue, numbers.astype(np.intp))
         self.queue, self.queue_arms = queue[is_open], arms[is_open]
         return int(np.count_nonzero(is_told))
+
+    def _is_delivery(self, numbers: Vector) -> bool:
+        """Rewards for only a narrow part of the calls since the last run are late ones, or the first after a stop."""
+        is_narrow = len(numbers) >= _DELIVERY and numbers.max() > self.before_run
+        is_narrow = is_narrow and np.ptp(numbers) < _NARROW * (self.decisions - self.before_run)
+        return self.run >= _DELIVERY and self.at_run == self.decisions and not is_narrow
 
     def _shares(self, reached: Vector, now: float) -> Shares:
         return self.waits.shares(reached, self.cohorts.oldest(now), self.arrivals >= _TRICKLE)

@@ -18,10 +18,17 @@ _LEAST_SHARE, _FEWEST_ROWS = 0.05, 10
 _LEAST_GAIN, _LUCK = 0.02, 1.5
 
 
+class Item(NamedTuple):
+    """Names the column that says whether a list or a text has one item or word."""
+
+    feature: Name
+    item: str
+
+
 class Condition(NamedTuple):
     """That a feature equals a `value`, or is at most that if it `is_bound`. None stands for a missing value."""
 
-    feature: Name
+    feature: Name | Item
     value: float | str | None
     is_bound: bool = False
     is_negated: bool = False
@@ -40,6 +47,9 @@ class Condition(NamedTuple):
         return np.asarray(found != self.is_negated)
 
     def __str__(self) -> str:
+        if isinstance(self.feature, Item):
+            verb = "has" if bool(self.value) != self.is_negated else "lacks"
+            return f"{self.feature.feature} {verb} {quoted(self.feature.item)}"
         value = (
             "missing"
             if self.value is None
@@ -56,7 +66,7 @@ class Condition(NamedTuple):
 Rule = tuple[Condition, ...]
 
 
-def rules_for(columns: Mapping[Name, Column], scores: Matrix, rows: Indices) -> list[Rule]:
+def rules_for(columns: Mapping[Name | Item, Column], scores: Matrix, rows: Indices) -> list[Rule]:
     """The leaves for these rows, whose `scores` (rows × arms) are on the scale of 0 to 1.
 
     It grows by variance, since a split may pay only with the next; and is then pruned by what the best arms gain.
@@ -83,7 +93,7 @@ def rules_for(columns: Mapping[Name, Column], scores: Matrix, rows: Indices) -> 
     return [_named(rule, columns) for rule in grown(np.ones(len(rows), dtype=bool), 0)[0]]
 
 
-def _named(rule: Rule, columns: Mapping[Name, Column]) -> Rule:
+def _named(rule: Rule, columns: Mapping[Name | Item, Column]) -> Rule:
     """Where a rule rules out all of a feature's values but one, it names that one."""
     for name in dict.fromkeys(own.feature for own in rule):
         column, own = columns[name], [condition for condition in rule if condition.feature == name]
@@ -106,7 +116,7 @@ def _tidied(rule: Rule) -> Rule:
     return rule
 
 
-def _conditions(name: Name, column: Column, rows: Indices, least: float) -> Iterator[Condition]:
+def _conditions(name: Name | Item, column: Column, rows: Indices, least: float) -> Iterator[Condition]:
     if isinstance(column, Coded):
         common = np.flatnonzero(np.bincount(column.codes[rows]) >= least).tolist()
         yield from (Condition(name, cell) for code in common if not isinstance(cell := column.cells[code], list))

@@ -103,8 +103,11 @@ class Assignment:
         if position >= 0:
             drawn[is_held], held = position, np.eye(1, size, position)[0]
         else:
-            seeds = keys + np.where(is_sticky, size, self.first + self.done + np.arange(len(keys)))
+            seeds = keys + self.first + self.done + np.arange(len(keys))
             drawn[is_held], held = luck(seeds[is_held].astype(np.uint64)) % size, np.full(size, 1 / size)
+            if left is None and (is_kept := is_held & is_sticky).any():  # by name, so that the offer's order is nothing
+                names = np.array([self.units.key(repr(arm), 0) for arm in self.arms or ()])
+                drawn[is_kept] = luck((keys[is_kept, None] + names).astype(np.uint64)).argmax(axis=1)
         share, self.done = self.design.holdout if left is None else self.share, self.done + len(drawn)
         probabilities = (1 - share) * probabilities + share * held
         self.share = min(share * held[drawn[0]] / max(probabilities[0, drawn[0]], 1e-300), 1.0)

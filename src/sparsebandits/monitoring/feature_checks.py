@@ -20,6 +20,8 @@ _KINDS = {_NUMBER: "numbers", _TEXT: "text", _LIST: "lists"}
 _USUAL, _NOW = 0.9, 0.4
 # A value that follows the last by this correlation is a clock, a counter or a sorted column, which may move.
 _FOLLOWS = 0.3
+# It is stuck at a value that used to make up less than this share.
+_STUCK = 0.8
 
 
 def on_features(contexts: Contexts, for_sale: Collection[Name]) -> Iterator[Finding]:
@@ -29,7 +31,7 @@ def on_features(contexts: Contexts, for_sale: Collection[Name]) -> Iterator[Find
     earlier, latest = np.arange((len(contexts) - LATEST) // 2), np.arange(len(contexts) - LATEST, len(contexts))
     changed = defaultdict[tuple[str, str], list[Name]](list)
     for name, column in contexts.columns.items():
-        if (change := _change(*_kinds_and_numbers(column), earlier, latest)) and not (
+        if (change := _change(*_kinds_and_values(column), earlier, latest)) and not (
             name in for_sale and change[0] == "feature-missing"
         ):
             changed[change].append(name)
@@ -37,7 +39,7 @@ def on_features(contexts: Contexts, for_sale: Collection[Name]) -> Iterator[Find
         yield Finding(code, f"In the last {LATEST} decisions, {listed(names)} {what}.")
 
 
-def _change(kinds: Indices, numbers: Vector, earlier: Indices, latest: Indices) -> tuple[str, str] | None:
+def _change(kinds: Indices, values: Vector, earlier: Indices, latest: Indices) -> tuple[str, str] | None:
     before, now = (np.bincount(kinds[rows], minlength=4) / len(rows) for rows in (earlier, latest))
     had, has, usual = 1 - before[_ABSENT], 1 - now[_ABSENT], 1 + int(before[1:].argmax())
     if had >= 0.5 and has <= _NOW * had and not _follows(1.0 * (kinds[earlier] == _ABSENT)):
@@ -46,16 +48,18 @@ def _change(kinds: Indices, numbers: Vector, earlier: Indices, latest: Indices) 
         return None
     if now[usual] <= _NOW * has:
         return "feature-kind", f"changed from {_KINDS[usual]} to {_KINDS[1 + int(now[1:].argmax())]}"
-    old, new = (own[own == own] for own in (numbers[earlier], numbers[latest]))
-    if usual != _NUMBER or not len(new) or _follows(old.argsort().argsort() if len(np.unique(old)) > 20 else old):
+    old, new = (values[rows][kinds[rows] == usual] for rows in (earlier, latest))
+    distinct, ranks, counts = np.unique(old, return_inverse=True, return_counts=True)
+    if len(distinct) == 1 or _follows(ranks):
         return None
-    low, high = np.quantile(old, [0.01, 0.99])
-    if low == high:
-        return None
-    if np.mean((low <= new) & (new <= high)) <= _NOW:
-        return "feature-range", f"was mostly {'above' if np.median(new) > np.median(old) else 'below'} its usual range"
-    if not np.ptp(new) and np.mean(old == new[0]) < 0.5:
+    if not np.ptp(new) and np.mean(old == new[0]) < _STUCK:
         return "feature-range", "was stuck at one value"
+    if usual != _NUMBER:
+        is_recurring = np.mean(counts[ranks] > 1) >= _USUAL
+        return ("feature-range", "had mostly new values") if is_recurring and np.isin(new, old).mean() <= _NOW else None
+    low, high = np.quantile(old, [0.01, 0.99])
+    if low < high and np.mean((low <= new) & (new <= high)) <= _NOW:
+        return "feature-range", f"was mostly {'above' if np.median(new) > np.median(old) else 'below'} its usual range"
     return None
 
 
@@ -64,14 +68,16 @@ def _follows(values: Any) -> bool:
     return bool(centred[1:] @ centred[:-1] > _FOLLOWS * (centred @ centred))
 
 
-def _kinds_and_numbers(column: Column) -> tuple[Indices, Vector]:
+def _kinds_and_values(column: Column) -> tuple[Indices, Vector]:
+    """What is no number has a code for its value."""
     if not isinstance(column, Coded):
         return np.where(column == column, _NUMBER, _ABSENT), column.astype(np.float64)
-    kinds, numbers = np.array([*map(_kind_and_number, column.cells)]).T
-    return kinds.astype(np.intp)[column.codes], numbers[column.codes]
+    kinds = np.array([*map(_kind_of, column.cells)])
+    values = [cell if isinstance(cell, float | int) else code for code, cell in enumerate(column.cells)]
+    return kinds[column.codes], np.array(values, dtype=np.float64)[column.codes]
 
 
-def _kind_and_number(cell: Any) -> tuple[int, float]:
+def _kind_of(cell: Any) -> int:
     if isinstance(cell, str):
-        return _ABSENT if level_of(cell) in MISSING else _TEXT, np.nan
-    return (_ABSENT, np.nan) if cell is None else (_LIST, np.nan) if isinstance(cell, list) else (_NUMBER, float(cell))
+        return _ABSENT if level_of(cell) in MISSING else _TEXT
+    return _ABSENT if cell is None else _LIST if isinstance(cell, list) else _NUMBER

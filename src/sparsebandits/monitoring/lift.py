@@ -13,7 +13,7 @@ from sparsebandits.numerics.intervals import Interval
 
 # A lift of the size that was seen is found about four times in five once the margin is this much smaller.
 _POWER = 1.25
-# A lift of this share of the mean reward is hardly worth finding.
+# A lift of this share of the mean reward, or of its noise if that is less, is hardly worth finding.
 _SMALL = 0.05
 # Long names may differ only at the end.
 _LONGEST_NAME = 300
@@ -30,7 +30,7 @@ class Lift:
         against: The rival arm, or None for a uniformly random one.
         reward: The agent's own mean reward in the decisions that were compared.
         decisions: How many were compared.
-        message: The sentence.
+        message: The sentence. It is net of what features cost, where the figures above are not.
     """
 
     value: float
@@ -59,8 +59,11 @@ def rival_name(arm: Name | None) -> str:
     return "a random arm" if arm is None else quoted(arm, _LONGEST_NAME)
 
 
-def lift_of(sums: Sums, rival: int, against: Name | None, obstacle: str, pace: float) -> Lift:
-    """With an `obstacle`, waiting would not help. The `pace` is in decisions a second, or 0 if that is not known."""
+def lift_of(sums: Sums, rival: int, against: Name | None, obstacle: str, pace: float, charge: float) -> Lift:
+    """With an `obstacle`, waiting would not help. The `pace` is in decisions a second, or 0 if that is not known.
+
+    The sentence is net of the `charge`: the reward that a decision's features are worth.
+    """
     rows, name = sums.rows(rival), rival_name(against)
     found = Interval(math.nan, -math.inf, math.inf) if obstacle else sums.lift(rival)
     if obstacle:
@@ -73,11 +76,14 @@ def lift_of(sums: Sums, rival: int, against: Name | None, obstacle: str, pace: f
         more = _more(rows * FEWEST_PLAYS / max(sums.plays(rival), 1), pace)
         message = f"Too early to tell whether the agent pays: a first comparison with {name} takes {more}."
     else:
-        message = _verdict(found, sums.earned(rival), name, rows, pace)
+        net, earned = Interval(*(figure - charge for figure in found)), sums.earned(rival)
+        small = _SMALL * min(abs(earned) or math.inf, sums.noise(rival))
+        message = _verdict(net, earned - charge, small, name, rows, pace)
+        message = message.replace(": ", ", net of the features that it buys: ", 1) if charge else message
     return Lift(*found, against, sums.earned(rival), rows, message)
 
 
-def _verdict(found: Interval, earned: float, name: str, rows: int, pace: float) -> str:
+def _verdict(found: Interval, earned: float, small: float, name: str, rows: int, pace: float) -> str:
     value, low, high = found
     if low > 0 or high < 0:
         verdict, side = ("pays", "more") if low > 0 else ("loses", "less")
@@ -85,9 +91,9 @@ def _verdict(found: Interval, earned: float, name: str, rows: int, pace: float) 
         gain = f"{number(abs(value), 2)} {side} than {name} would earn for the same people"
         return f"The agent {verdict}: it earns {number(earned)} a decision, {gain} (95% interval: {limits})."
     limits = f"its lift over {name} is between {number(low, 2)} and {number(high, 2)} a decision"
-    if (margin := high - value) <= _SMALL * abs(earned):
+    if (margin := high - value) <= small:
         return f"The agent shows no gain and no loss: {limits}."
-    size = max(abs(value), _SMALL * abs(earned), margin / 10)
+    size = max(abs(value), small, margin / 10)
     more = _more(rows * ((_POWER * margin / size) ** 2 - 1), pace)
     return f"Too early to tell whether the agent pays: {limits}, and to find one of {number(size, 2)} takes {more}."
 

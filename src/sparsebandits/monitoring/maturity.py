@@ -19,6 +19,8 @@ class Outcomes(NamedTuple):
     combined: bool
     #: The numbers before and at the end of each retraction.
     retracted: Sequence[tuple[int, int]]
+    #: The outliers that wait for a second one to show that they were no slip.
+    set_aside: Sequence[float]
 
     def reviewed(self, now: float) -> "Outcomes":
         """A copy that has taken in all the news until now."""
@@ -34,6 +36,7 @@ class Outcomes(NamedTuple):
 
     def mature(self, table: Matrix) -> Matrix:
         """Young rows are left out, those with a reward too, or quick arms would look best. It must be `reviewed`."""
+        table = table[~np.isin(table[:, REWARD], self.set_aside)]
         is_open, is_told = table[:, IS_OPEN] > 0, table[:, IS_TOLD] > 0
         is_past = ~np.logical_or.accumulate(is_open)
         if self.combined or is_past.all():
@@ -52,7 +55,7 @@ class Outcomes(NamedTuple):
         is_open = table[:, IS_OPEN] > 0
         if self.combined or self.silence.presumes or self.silence.holds(self.default):
             is_open = np.logical_or.accumulate(is_open)  # a sale must wait for the zeros of its own time
-        is_done = ~is_open & (table[:, NUMBER] <= last)
+        is_done = ~is_open & (table[:, NUMBER] <= last) & ~np.isin(table[:, REWARD], self.set_aside)
         return table[~is_done], self._known(table[is_done])
 
     def _known(self, table: Matrix) -> Matrix:

@@ -11,6 +11,7 @@ from sparsebandits.models.rule_tree import rules_for
 from sparsebandits.monitoring import contrasts
 from sparsebandits.monitoring.contrasts import ARM, KEY, NUMBER
 from sparsebandits.monitoring.lift import rival_name
+from sparsebandits.monitoring.readable import readable
 from sparsebandits.monitoring.sums import BUCKETS, Sums
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ FEWEST_DECISIONS = 200
 _EVERYBODY = "everybody"
 # One unit in so many serves to find the segments. They are measured on the others.
 _FINDING = 3
+_NEARLY_ALL = 0.9
 
 
 class Segment(NamedTuple):
@@ -45,11 +47,15 @@ def segments_in(
     marks = np.eye(
         len(arms),
     )[played]
-    rules, found = rules_for(contexts.columns, marks, np.flatnonzero(is_finding & is_own)), []
+    columns = dict(part for item in contexts.columns.items() for part in readable(*item))
+    # The lower slots of a page follow its first, and have its key.
+    owners = np.maximum(table[:, NUMBER].searchsorted(mature[:, NUMBER], "right") - 1, 0)
+    is_measured = (mature[:, KEY] == table[owners, KEY]) & (mature[:, NUMBER] >= table[0, NUMBER]) & ~is_finding[owners]
+    rules, found = rules_for(columns, marks, np.flatnonzero(is_finding & is_own)), []
     for rule in rules:
-        is_in = np.all([np.ones(len(table), bool), *(own.holds(contexts.columns[own.feature]) for own in rule)], axis=0)
+        is_in = np.all([np.ones(len(table), bool), *(own.holds(columns[own.feature]) for own in rule)], axis=0)
         counts = np.bincount(played[is_in & is_own])
-        measured = mature[np.isin(mature[:, NUMBER], table[is_in & ~is_finding, NUMBER])]
+        measured = mature[is_measured & is_in[owners]]
         lift = (Sums.none() if rival is None else Sums.of(measured)).lift(rival or 0, among=len(rules))
         words, given = " and ".join(map(str, rule)) or _EVERYBODY, float(counts.max() / counts.sum())
         found.append(Segment(words, float(is_in.mean()), arms[int(counts.argmax())], given, *lift))
@@ -62,9 +68,14 @@ def sentence_of(segments: Sequence[Segment], decisions: int) -> str:
         more = FEWEST_DECISIONS - decisions if decisions < FEWEST_DECISIONS else FEWEST_DECISIONS
         return f"Too early to tell who gets what: that takes about {more} more decisions."
     if all(segment.arm is None for segment in segments):
-        return "The arms have no names, so there is no telling who gets which."
+        return "There is no telling who gets which arm, since the arms have no names or are too many."
     if len(segments) == 1:
-        return f"No group gets an arm of its own: the commonest is {_gift(segments[0])}."
+        opening = (
+            "Nearly everybody gets"
+            if segments[0].given >= _NEARLY_ALL
+            else "No simple rule says who gets what; the commonest arm is"
+        )
+        return f"{opening} {_gift(segments[0])}."
     parts = [f"where {segment.rule}, it mostly gives {_gift(segment)}" for segment in segments[:3]]
     rest = f"; and {sum(own.share for own in segments[3:]):.0%} are in smaller groups" if len(segments) > 3 else ""
     return "W" + "; ".join(parts)[1:] + rest + "."

@@ -17,7 +17,7 @@ from sparsebandits.numerics.linear import resized
 BUCKETS = 256
 #: There is no interval until a rival has been played in so many.
 FEWEST_PLAYS = 10
-_ROUNDING = 1e-9
+_ROUNDING = 1e-12
 _TRUST, _SCORE, _ERROR, _PLAYS = range(4)
 _ROWS, _CLUSTERED, _SQUARES, _SPREAD, _TRUST_SQUARED, _OWN, _EARNED = range(7)
 
@@ -68,6 +68,10 @@ class Sums(Stateful):
         own, earned = self.totals[_OWN:, rival].tolist() if self.rows(rival) else (0.0, 0.0)
         return earned / own if own > 1e-9 else math.nan
 
+    def noise(self, rival: int) -> float:
+        """The root mean squared error of the fitted values."""
+        return math.sqrt(max(self.totals[_SQUARES, rival], 0.0) / self.totals[_TRUST_SQUARED, rival])
+
     def lift(self, rival: int, among: int = 1) -> Interval:
         """The mean score, with limits that hold at all times for `among` such intervals at once.
 
@@ -79,8 +83,11 @@ class Sums(Stateful):
         (trust, scores, errors, _), totals = self.buckets[:, :, rival], self.totals[:, rival]
         total, used = trust.sum(), int(np.count_nonzero(trust > 1e-9))
         value = float(scores.sum() / total)
-        if self.plays(rival) < FEWEST_PLAYS or totals[_SQUARES] <= 0:
-            return Interval(value, -math.inf, math.inf)
+        rounding = _ROUNDING * float(
+            np.fmax(self.noise(rival), abs(self.earned(rival)))
+        )  # which must not make a verdict
+        if self.plays(rival) < FEWEST_PLAYS or self.noise(rival) <= rounding:
+            return Interval(value if abs(value) > rounding else 0.0, -math.inf, math.inf)
         seen, by_units = (
             ((own - trust * own.sum() / total) ** 2).sum() * used / (used - 1) for own in (scores, errors)
         )
@@ -88,7 +95,6 @@ class Sums(Stateful):
         expected = effect * totals[_SQUARES] * totals[_SPREAD] / totals[_TRUST_SQUARED]
         plays = min(total**2 / totals[_SPREAD], totals[_ROWS]) / effect
         margin = anytime_margin(math.sqrt(max(seen, expected)) / total, plays, among)
-        rounding = _ROUNDING * math.sqrt(totals[_SQUARES] / totals[_TRUST_SQUARED])  # which must not make a verdict
         return Interval(
             *(float(own) if abs(own) > rounding else 0.0 for own in (value, value - margin, value + margin))
         )

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from sparsebandits.reports.inspection import Inspection
 
 SHOWN_FEATURES, SHOWN_ARMS, _ARMS_OVER_TIME, _HEADING = 15, 50, 4, 24
+# The agent's mean in two comparisons is the same if it differs by less than this share of the interval.
+_SAME = 0.1
 _SILENCES = {
     "zero": "A decision that stays silent counts as 0",
     "default reward": "A decision that stays silent earns the default reward",
@@ -42,11 +44,7 @@ def answers(found: "Inspection") -> list[str]:
         first = "Too early to tell whether the agent pays, or who gets what: it has made no decision yet."
         rest = "" if found.settings.get("holdout") else " To measure its lift soonest, set `holdout`, such as 0.1."
         return [first, f"Call `decide` for an arm, and then `reward` with that decision's id.{rest}", health]
-    pays, rate = found.lift.message, found.settings.get("reward_per_cost")
-    if isinstance(rate, float) and found.spent and math.isfinite(found.lift.low):
-        net = found.lift.value - rate * found.spent / found.decisions
-        pays = f"{pays[:-1]}; net of the features that it buys, the lift is {number(net, 2)}."
-    return [pays, sentence_of(found.segments, found.decisions), health]
+    return [found.lift.message, sentence_of(found.segments, found.decisions), health]
 
 
 def rivals(found: "Inspection") -> TextTable:
@@ -54,15 +52,17 @@ def rivals(found: "Inspection") -> TextTable:
     header = ["if everybody got", "mean reward", "the agent's lift (95% interval)"]
     table = TextTable("One arm for everybody", header, words=(0, 2))
     known = [lift for lift in found.lifts if math.isfinite(lift.low)]
-    if known:
-        own = found.lift if math.isfinite(found.lift.low) else known[0]
-        table.rows.append(["the agent's choice", number(own.reward), ""])
-    for lift in sorted(found.lifts, key=lambda lift: lift.value if lift in known else math.inf) if known else ():
+    if not known:
+        return table
+    own = found.lift if found.lift in known else known[0]
+    table.rows.append(["the agent's choice", number(own.reward), ""])
+    for lift in sorted(known, key=lambda lift: lift.value):
         name = "a random arm" if lift.against is None else str(lift.against)
-        if lift in known:
-            table.rows.append([name, number(lift.reward - lift.value), _lift_cell(lift.value, lift.low, lift.high)])
-        elif lift.decisions:
-            table.rows.append([name, "too early", ""])
+        if abs(lift.reward - own.reward) > _SAME * (lift.high - lift.low):  # as in a page's first slot
+            name += f" (in {lift.decisions:,} decisions, where the agent earned {number(lift.reward)})"
+        table.rows.append([name, number(lift.reward - lift.value), _lift_cell(lift.value, lift.low, lift.high)])
+    early = [lift.against for lift in found.lifts if lift not in known and lift.decisions > own.decisions / 10]
+    table.rows += [["a random arm" if arm is None else str(arm), "too early", ""] for arm in early]
     return table
 
 

@@ -106,17 +106,17 @@ class Service:
         self.api, self.paths = api, {"/openapi.json", *_completed(api.openapi(), guard.is_open)["paths"]}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began, path = time.perf_counter(), scope["path"]
+        began, path, statuses = time.perf_counter(), scope["path"], list[int]()
 
         async def counted(message: Message) -> None:
             if message["type"] == "http.response.start":
                 self.metrics.count(
                     path if path in self.paths else "other", message["status"], time.perf_counter() - began
                 )
-                if path in _WATCHED:  # many are refused before they reach the agent
-                    is_refused = message["status"] >= HTTPStatus.BAD_REQUEST
-                    cause = f"{message['status']} {HTTPStatus(message['status']).phrase}." if is_refused else None
-                    self.writer.transactions.calls.note(f"to {path}", cause)
+                statuses.append(message["status"])
+            elif path in _WATCHED:  # many are refused before they reach the agent
+                cause = str(json.loads(message["body"])["error"]) if statuses[0] >= HTTPStatus.BAD_REQUEST else None
+                self.writer.transactions.calls.note(f"to {path}", cause)
             await send(message)
 
         route = ROUTES.get(path.removeprefix("/v1/"))

@@ -151,7 +151,7 @@ def verdicts():
     """The share of `evaluate`'s verdicts that are false; and how many of three single arms get one."""
     show("auto on coin flips", f"{over_runs(coin_flips).mean():.1%}")
     for name, unit in (("100 users keep their arms", "user"), ("the same, not declared", None)):
-        show(name, f"{over_runs(kept_arms, unit).mean():.1%}")
+        show(name, f"{over_runs(kept_arms, unit, runs=600).mean():.1%}")
     show("verdicts at 0.02, and as advised", *(f"{share:.0%}" for share in over_runs(advised, runs=20).mean(axis=0)))
 
 

@@ -62,3 +62,11 @@ def test_the_emails_of_a_real_trial_lift_visits_as_their_plain_means_do():
     values = dict(sb.evaluate(table).estimates.filter(estimator="dr")["policy", "value"].rows())
     lifts = [values[f"fixed:{arm} E-Mail"] - values["fixed:No E-Mail"] for arm in ("Mens", "Womens")]
     assert lifts == pytest.approx([0.080, 0.050], abs=0.004)
+
+
+@pytest.mark.parametrize("third", [0.33, 0.333333, 0.3334])
+def test_rounded_probabilities_do_not_widen_the_loggers_own_interval(third):
+    rng = np.random.default_rng(0)
+    log = pl.DataFrame({"arm": rng.choice(COUPONS, 3000), "reward": rng.random(3000) < 0.3, "probability": third})
+    row = sb.evaluate(log, policies=["uniform"]).estimates.filter(estimator="dr").row(0, named=True)
+    assert row["high"] - row["low"] == pytest.approx(2 * 1.96 * (0.21 / 3000) ** 0.5, rel=0.2)

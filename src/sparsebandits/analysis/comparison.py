@@ -16,6 +16,8 @@ _POWER = 7.85
 # Past this many times the rows, a larger weight changes no bound.
 _BOUNDLESS = 100
 _ROUNDING = 1e-12
+# Probabilities that were written to two digits make weights of 1 err by this much.
+_ROUNDED = 0.02
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ class Comparison:
         """`less` is taken from each row's term. It holds the logged reward `of_logged` times."""
         sampling, span = self.sampling, self.highest - self.lowest
         value, rest = sampling.mean(self.terms - less), sampling.mean(less - of_logged * self.rewards)
-        controls = sampling.units(np.where(self.lacking, 0.0, self.weights - 1))
+        is_logger = np.abs(self.weights - 1).max() < _ROUNDED  # no reweighting could balance such controls
+        controls = sampling.units(np.where(self.lacking | is_logger, 0.0, self.weights - 1))
         if len(controls) < 2 or not span:
             return Interval(value, math.nan, math.nan)
         size = 1.0 if sampling.counts is None else sampling.counts.max() / sampling.counts.mean()

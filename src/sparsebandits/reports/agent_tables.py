@@ -58,7 +58,7 @@ def rivals(found: "Inspection") -> TextTable:
     table.rows.append(["the agent's choice", number(own.reward), ""])
     for lift in sorted(known, key=lambda lift: lift.value):
         name = "a random arm" if lift.against is None else str(lift.against)
-        if abs(lift.reward - own.reward) > _SAME * (lift.high - lift.low):  # as in a page's first slot
+        if abs(lift.reward - own.reward) > _SAME * (lift.high - lift.low) > 0:  # as in a page's first slot
             name += f" (in {lift.decisions:,} decisions, where the agent earned {number(lift.reward)})"
         table.rows.append([name, number(lift.reward - lift.value), _lift_cell(lift.value, lift.low, lift.high)])
     early = [lift.against for lift in found.lifts if lift not in known and lift.decisions > own.decisions / 10]

@@ -37,6 +37,14 @@ def program(name):
     return name
 
 
+def in_browser(url, folder):
+    """A page's document, once Chromium has loaded it."""
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
+    opened = [program("chromium"), *flags.split(), f"--user-data-dir={folder / 'browser'}", url]
+    return subprocess.run(opened, capture_output=True, text=True, timeout=60).stdout
+
+
 def stored(release, name, folder):
     """A copy of a scenario's saved agent or killed database, and what it should hold."""
     source = ROOT / "tests" / "fixtures" / release / "scenarios"

@@ -3,13 +3,11 @@
 import datetime as dt
 import html
 import json
-import os
 import re
-import subprocess
 
 import numpy as np
 import pytest
-from support import COUPONS, program, shop
+from support import COUPONS, in_browser, shop
 
 import sparsebandits as sb
 
@@ -61,15 +59,7 @@ def seen(tmp_path_factory):
         pages |= {(name, width): (folder / name / "report.html").read_text() for width in (1280, 360)}
     frames = [f'<iframe width="{width}" srcdoc="{html.escape(page)}"></iframe>' for (_, width), page in pages.items()]
     (folder / "all.html").write_text('<meta charset="utf-8">' + "".join(frames) + PROBE)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    opened = [
-        program("chromium"),
-        *flags.split(),
-        f"--user-data-dir={folder / 'browser'}",
-        (folder / "all.html").as_uri(),
-    ]
-    shown = subprocess.run(opened, capture_output=True, text=True, timeout=60).stdout
+    shown = in_browser((folder / "all.html").as_uri(), folder)
     return dict(zip(pages, json.loads(html.unescape(re.search("<pre>(.*)</pre>", shown, re.S)[1])), strict=True))
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from support import ROOT, command, drive, patient, program
+from support import ROOT, command, drive, in_browser, patient
 
 import sparsebandits as sb
 
@@ -199,10 +199,7 @@ def test_users_text_stays_text_in_the_page_and_the_metrics(serve, tmp_path):
 def test_a_browser_shows_the_page_and_runs_nothing_from_it(serve, tmp_path):
     served = serve({"arms": [HOSTILE], "policy": "linucb"})
     served.remote.reward(served.remote.decide().id, 1)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    opened = [program("chromium"), *flags.split(), f"--user-data-dir={tmp_path / 'browser'}", served.url]
-    shown = subprocess.run(opened, capture_output=True, text=True, timeout=60).stdout
+    shown = in_browser(served.url, tmp_path)
     assert "<title>The agent agent.db</title>" in shown and "<polyline" in shown and "&lt;script&gt;" in shown
 
 

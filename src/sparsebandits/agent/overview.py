@@ -49,8 +49,7 @@ class Overview:
             self.conflicts = ledger.conflicts * (ledger.issued - ledger.conflicted_at < RECENT)
             self.began_at = [period.began_at for period in state.timeline.periods]
             self.pace, self.known_arms = state.timeline.pace(), state.known_arms()
-            spent = sum(period.cost for period in state.timeline.periods)
-            self.charge = (self.settings.reward_per_cost or 0.0) * spent / max(self.decisions, 1)
+            self.charge = (self.settings.reward_per_cost or 0.0) * state.timeline.spent() / max(self.decisions, 1)
             self.for_sale = set(self.settings.features or ()) if loop.problem.is_priced else set()
             self.calls, self.runs = list(transactions.calls.findings()), list(transactions.recent.runs)
             self.transactions, self.features = transactions, len(loop.encoder.names)
@@ -62,20 +61,23 @@ class Overview:
             raise unknown("arm", arm, self.known_arms)
         if against is not None and arm not in self.rivals and len(self.rivals) > MOST_RIVALS:
             raise InputError(f"Lift is kept for the first {MOST_RIVALS} arms. Make {quoted(arm)} the `baseline`.")
-        return lift_of(
-            self._sums, self.rivals.get(arm, len(self.rivals)), arm, self._obstacle(arm), self.pace, self.charge
-        )
+        return self._lift(arm)
 
     def lifts(self) -> list[Lift]:
         """Against every rival."""
-        return [
-            lift_of(self._sums, rival, arm, self._obstacle(arm), self.pace, self.charge)
-            for arm, rival in self.rivals.items()
-        ]
+        return list(map(self._lift, self.rivals))
+
+    def _lift(self, arm: Name | None) -> Lift:
+        rival = self.rivals.get(arm, len(self.rivals))
+        return lift_of(self._sums, rival, arm, self._obstacle(arm), self.pace, self.charge)
+
+    def _baseline(self) -> int | None:
+        """Its place among the rivals, if the agent can be compared with it."""
+        return None if self._obstacle(self.settings.baseline) else self.rivals.get(self.settings.baseline)
 
     def lift_until(self, ends: Sequence[int]) -> list[Interval | None]:
         """The lift of all the decisions up to each of these numbers; None where there was no interval."""
-        if (rival := self.rivals.get(self.settings.baseline)) is None or self._obstacle(self.settings.baseline):
+        if (rival := self._baseline()) is None:
             return [None] * len(ends)
         points = [(number, Interval(*lifts[rival])) for number, lifts in self.points if rival < len(lifts)]
         sums, mature, last = self.folded, self._mature, self.points[-1][0] if self.points else 0
@@ -94,9 +96,10 @@ class Overview:
         names = [name for name in ranked if name in contexts.columns and ranked[name] >= least][:_SEGMENT_FEATURES]
         _, rows, places = np.intersect1d(self.table[:, NUMBER], numbers, return_indices=True)
         chosen = Contexts({name: contexts.columns[name] for name in names}, len(contexts)).take(places)
-        rival = None if self._obstacle(self.settings.baseline) else self.rivals.get(self.settings.baseline)
         with one_thread:
-            return segments_in(self.table[rows], chosen, self._mature, list(self.outcomes.silence.arms), rival)
+            return segments_in(
+                self.table[rows], chosen, self._mature, list(self.outcomes.silence.arms), self._baseline()
+            )
 
     def health(self) -> list[Finding]:
         """The gravest first."""

@@ -60,6 +60,10 @@ class Timeline(Stateful):
             for position, count in Counter(own.tolist()).items():
                 period.count(arms[position], count)
 
+    def spent(self) -> float:
+        """What features have cost in all."""
+        return sum(period.cost for period in self.periods)
+
     def pace(self) -> float:
         """The decisions a second of late; 0 while too little time has passed to tell."""
         later = self.periods[len(self.periods) // 2 :]

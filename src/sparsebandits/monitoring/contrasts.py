@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsebandits.core.types import Indices, Mask, Matrix, Vector
 from sparsebandits.monitoring.assignment import KEYS
+from sparsebandits.numerics.linear import resized
 
 #: What is noted of a decision. ARM is the played arm's column in `Silence`. CONTROL is the rival that its hold-out
 #: plays, or −1; HOLDOUT that share; FLOOR the share that is spread evenly. IS_CLUSTERED if its unit settled its draw.
@@ -76,6 +77,11 @@ def tabled(
     cells[at, facts[at, CONTROL].astype(np.intp)] = np.column_stack([gaps, weights, 1 / (shares * (1 - shares))])
     outcomes = np.tile([np.nan, 1.0, 0.0], (len(facts), 1))
     return np.column_stack([facts, fitted, outcomes, cells.reshape(len(facts), -1)])
+
+
+def joined(tables: list[Matrix], width: int) -> Matrix:
+    """One table of all these rows. Those from before some rivals were met say nothing of them."""
+    return np.vstack([np.zeros((0, width)), *(resized(table, (len(table), width)) for table in tables)])
 
 
 def is_held_out(table: Matrix) -> Mask:

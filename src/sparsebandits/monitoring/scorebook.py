@@ -12,7 +12,6 @@ from sparsebandits.monitoring import contrasts
 from sparsebandits.monitoring.assignment import Design
 from sparsebandits.monitoring.contrasts import FACTS, IS_TOLD, KEY, NUMBER, REWARD, UNIFORM
 from sparsebandits.monitoring.sums import Sums
-from sparsebandits.numerics.linear import resized
 
 #: The agent is compared with its baseline, and with the first so many arms of offers that are no longer.
 MOST_RIVALS = 20
@@ -31,7 +30,7 @@ class Scorebook(Stateful):
         #: For each decision that has no row yet, the arguments of `tabled`; and their probabilities' count.
         self.notes: list[tuple[Any, ...]] = []
         self.cells = 0
-        #: Tables that are never changed, by their first numbers; and the rows that may be held before the next fold.
+        #: Tables that are never changed, by their first numbers; and the decisions until the next fold.
         self.tables: dict[int, Matrix] = {}
         self.room = RECENT + RECENT // 4
         #: The number, reward, openness and toldness of each decision that has had news since. The last word stands.
@@ -147,8 +146,7 @@ class Scorebook(Stateful):
         return tables
 
     def _joined(self, tables: list[Matrix]) -> Matrix:
-        width = contrasts.width_for(len(self.rivals))
-        return np.vstack([np.zeros((0, width)), *(resized(table, (len(table), width)) for table in tables)])
+        return contrasts.joined(tables, contrasts.width_for(len(self.rivals)))
 
     def _fresh_news(self) -> Matrix:
         return np.array(self.news, dtype=np.float64).reshape(-1, 4)

@@ -157,6 +157,6 @@ def _counts(state: AgentState, most_pending: int | None) -> dict[str, Any]:
         "history": history,
         "silence": state.silence.meaning(settings.default_reward),
         "conflicts": ledger.conflicts,
-        "spent": sum(period.cost for period in timeline.periods),
+        "spent": timeline.spent(),
         "purchases": dict(state.purchases),
     }

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsebandits.core.types import Matrix
-from sparsebandits.monitoring.contrasts import NUMBER
-from sparsebandits.numerics.linear import resized
+from sparsebandits.monitoring.contrasts import NUMBER, joined
 
 _ROWS_A_PART = 1024
 
@@ -39,5 +38,4 @@ def withdrawn(connection: sqlite3.Connection, numbers: Sequence[int]) -> Withdra
             taken.append(table[is_wanted])
             statements += [("DELETE FROM scores WHERE part = ?", [(part,)]), *kept(table[~is_wanted])]
     width = max((table.shape[1] for table in taken), default=1)
-    rows = np.vstack([np.zeros((0, width)), *(resized(table, (len(table), width)) for table in taken)])
-    return Withdrawal(rows, statements)
+    return Withdrawal(joined(taken, width), statements)

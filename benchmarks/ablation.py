@@ -57,7 +57,6 @@ ABLATIONS = {
     "sparse": without("sparse", "real thesis"),
     "hierarchical-glm": without("hierarchical-glm", "real clicks pricing"),
     "forest": without("forest", "real pricing branin"),
-    "kernel": without("kernel", "real pricing branin"),
     "subspace": without("subspace", "branin"),
     "multiclass-forest": without("multiclass-forest", "bake-off"),
     "multiclass-kernel": without("multiclass-kernel", "bake-off"),
@@ -69,7 +68,6 @@ ABLATIONS = {
     "stakes": patched("models.mixture.mixture", "pricing", _STAKE_POWER=0),
     "draws-while-waiting": patched("Offer", "clicks", outstanding=nothing_outstanding),
     "tracker": patched("models.mixture.mixture.Mixture", "change traps", is_changing=never),
-    "forgetting": patched("models.drift.tracker.Tracker", "change streams", forgetting=never),
     # Patches
     "young-arms": patched("models.mixture.mixture", "real bake-off", _YOUNG_ARM=0),
     "linear-head-start": patched("models.mixture.ensemble", "real pricing thesis", _LINEAR_START=0.0),

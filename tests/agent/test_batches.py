@@ -70,7 +70,7 @@ def test_every_expert_forecasts_many_rounds_as_it_does_each(learned):
         Contexts.of([{"x": x, "y": -x} for x in np.linspace(-2, 2, 300).tolist()]), ARMS, False
     )
     experts = loop.policy.own.ensemble.experts
-    for name in ("sparse", "hierarchical-glm", "forest", "kernel"):
+    for name in ("sparse", "hierarchical-glm", "forest"):
         each = np.hstack([experts[name].forecast(offer.part(n, n + 1)) for n in range(offer.rounds)])
         assert np.isfinite(each).all()
         np.testing.assert_allclose(experts[name].forecast(offer), each, atol=2e-3)

@@ -139,7 +139,7 @@ def test_stops_paying_for_experts_that_have_lost():
 
 
 def test_the_experts_are_listed_by_the_problem_that_they_serve():
-    linear, non_linear = ["sparse", "hierarchical-glm"], ["forest", "kernel"]
+    linear, non_linear = ["sparse", "hierarchical-glm"], ["forest"]
     assert sb.Agent().experts() == dict.fromkeys(
         [*linear, *non_linear, "multiclass-forest", "multiclass-kernel"], 0
     ) | {"sparse": 1}
@@ -163,7 +163,7 @@ def test_any_expert_can_be_left_out_and_stays_out_once_stored(left_out, tmp_path
 @seeds
 def test_a_users_regressor_wins_its_weight_where_it_is_right(seed):
     quadratic = make_pipeline(PolynomialFeatures(2), Ridge(0.1))
-    policy = {"type": "auto", "without": ["forest", "kernel"]}
+    policy = {"type": "auto", "without": ["forest"]}
     without, agent = (sb.Agent([0, 1], policy | more, seed=seed) for more in ({}, {"regressors": {"mine": quadratic}}))
     regret, linear_regret = (played(one, 400, seed, saddle)[-100:].mean() for one in (agent, without))
     assert regret < min(0.05, linear_regret / 2)
@@ -226,7 +226,7 @@ print(len(before), signatures() - before)
 def test_the_forest_finds_a_step_for_each_of_a_hundred_arms(seed):
     rng = np.random.default_rng(seed)
     x, arms, signs = rng.normal(size=4000), rng.integers(100, size=4000), rng.choice([-1, 1], 100)
-    agent = sb.Agent(range(100), {"type": "auto", "without": ["kernel"]}, seed=seed)
+    agent = sb.Agent(range(100), seed=seed)
     rewards = signs[arms] * np.where(np.abs(x) > 0.7, 1, -1) + 0.3 * rng.normal(size=4000)
     agent.warm_start({"x": x, "junk": rng.normal(size=4000), "arm": arms, "reward": rewards})
     for value, side in ((0.0, -1), (-1.2, 1)):

@@ -72,9 +72,9 @@ class PriceList(NamedTuple):
 def _check_requirements(requires: Mapping[Name, Name], groups: Mapping[Name, Name], features: Container[Name]) -> None:
     needs: dict[Name, set[Name]] = {group: set() for group in groups.values()}
     for name, group in requires.items():
-        if group not in needs and group in features:
-            raise InputError(f"{quoted(name)} requires the feature {quoted(group)}. Give that a `group`, and name it.")
         if group not in needs:
+            if group in features:
+                raise InputError(f"{quoted(name)} requires the feature {quoted(group)}. Give that a `group` to name.")
             raise unknown(f"group that {quoted(name)} requires:", group, needs)
         if name in groups:
             needs[groups[name]].add(group)

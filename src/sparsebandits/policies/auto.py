@@ -32,8 +32,6 @@ _MULTICLASS_OPTIMISM = 0.3
 # But some arm must then win the rounds that the favourite loses. For each such round the bonus is this much for
 # each arm, up to the second.
 _BONUS_AN_ARM, _MOST_BONUS = 0.3, 3.0
-# The experts forget in steps of this many nats, since each is a pass over their rows.
-_FORGETTING_STEP = 0.05
 # Under a budget, the share of the rewards' variance that a feature is worth if only a curve shows it to matter.
 _CURVE_WORTH = 0.1
 # Successes call for more reads if they are rarer than _RARE, or come from more arms: as the root of how many times.
@@ -47,7 +45,7 @@ class Auto(SpikeSlab):
 
     Args:
         width: Standard deviations of optimism.
-        without: The experts to leave out, of "sparse", "hierarchical-glm", "forest", "kernel", "subspace",
+        without: The experts to leave out, of "sparse", "hierarchical-glm", "forest", "subspace",
             "multiclass-forest", "multiclass-kernel" and "latent-classes".
         regressors: Maps names to scikit-learn regressors, which join the experts. An agent that has any can be
             pickled, but not saved.
@@ -72,8 +70,6 @@ class Auto(SpikeSlab):
         self.buyer: Buyer | None = None
         #: The rows that others decided, since its own last decision.
         self.taught = 0
-        #: In nats: what the experts have yet to forget.
-        self.staleness = 0.0
         self.heed_prices()
 
     def heed_prices(self) -> None:
@@ -159,7 +155,6 @@ class Auto(SpikeSlab):
         if example.model != JOINT_MODEL and example.note is not None and example.note[0] != example.arm:
             self.own.observe_non_greedy(reward, example.note[1])
         super().learn(example, reward)
-        self._forget(self.forecaster(example.model == JOINT_MODEL), 1)
 
     def learn_many(self, examples: Examples, rewards: Vector) -> None:
         if self.buyer is not None:  # it counts what was read, round by round
@@ -171,15 +166,6 @@ class Auto(SpikeSlab):
                 if note is not None and note[0] != arm:
                     self.own.observe_non_greedy(reward, note[1])
         super().learn_many(examples, rewards)
-        self._forget(self.own, len(rewards))
-
-    def _forget(self, mixture: Mixture, rewards: int) -> None:
-        """Where the world has changed for good, the experts must not go on fitting the old one."""
-        if mixture.is_changing():
-            self.staleness += min(rewards * mixture.tracker.forgetting(), 1.0)
-            if self.staleness > _FORGETTING_STEP:
-                self.fade(math.exp(-self.staleness))
-                self.staleness = 0.0
 
     def forecaster(self, joint: bool) -> Mixture:
         return self.joint if joint else self.own

@@ -21,7 +21,7 @@ from sparsebandits.models.window import Window
 
 Makers = dict[str, Callable[[], Expert]]
 
-_FOR_ALL: Makers = {"forest": lambda: NonLinear(Forest()), "kernel": lambda: NonLinear(KernelMachine())}
+_FOR_ALL: Makers = {"forest": lambda: NonLinear(Forest())}
 _FOR_ARM_FEATURES: Makers = {"subspace": lambda: NonLinear(SubspaceProcess())}
 _FOR_A_SHARED_CONTEXT: Makers = {
     "multiclass-forest": lambda: Multiclass(MulticlassForest(), guide="multiclass-kernel"),

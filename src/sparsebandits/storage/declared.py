@@ -62,7 +62,7 @@ TYPES: dict[str, tuple[str, str]] = {
 
     "policy": ("core.policy:Policy", "problem rng"),
     "spike-slab": ("policies.spike_slab:SpikeSlab", "width learner search counts"),
-    "auto": ("policies.auto:Auto", "without regressors own joint buyer taught staleness"),
+    "auto": ("policies.auto:Auto", "without regressors own joint buyer taught"),
     "fair-policy": ("policies.forced_exploration:ForcedExploration", """level early counts count mean squares
         sums is_fading"""),
     "uniform": ("policies.baselines:Uniform", ""),

@@ -160,8 +160,6 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
             part.type, part.fields = "row-store", _as_row_store(fields)
         if part.type == "settings":
             fields |= _NEW_SETTINGS
-        if part.type == "auto":
-            fields["staleness"] = 0.0
         if part.type == "one-winner" and fields["regressor"].type == "forest":
             fields["regressor"].type = "multiclass-forest"
         if part.type == "curved" and fields["regressor"].type == "forest":

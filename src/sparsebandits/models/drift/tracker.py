@@ -28,9 +28,6 @@ _RATES = 1 / _MEMORIES
 _HEAD_START, _FIRST_SCORE = 4.0, -8.0
 # A smaller share is not worth its time.
 _LEAST_SHARE = 0.03
-# Where slopes change, the experts forget too, but with no shorter a memory than this many rewards.
-_SHORTEST_MEMORY = 2000.0
-_FORGETTING = (_SLOPES > 0) / np.maximum(_MEMORIES, _SHORTEST_MEMORY)
 _JOINT = np.zeros(1, dtype=np.intp)
 
 
@@ -81,13 +78,6 @@ class Tracker(Stateful):
         odds = [math.exp(score - max(scores)) for score in scores]
         least = _LEAST_SHARE * (total := sum(odds))
         self.shares = np.array([each / total * (each > least) for each in odds[1:]])
-
-    def forgetting(self) -> float:
-        """The rate at which earlier rows are losing their worth, for each reward.
-
-        A forecast that proves too timid is no stale one: it needs more rows, not fewer.
-        """
-        return float(self.shares @ (_FORGETTING * (self.means[:, 0, FORECAST] < 0)))
 
     def follow(self, leading: LeadingTerms) -> None:
         """Go on with these terms. What is known of those that stay is kept."""

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sparsebandits.reports.inspection import Inspection
     from sparsebandits.service.client import RemoteAgent, connect
     from sparsebandits.service.serving import serve
+    from sparsebandits.spending.purse import Spending
     from sparsebandits.theses.feature_selection.coverage import capture_probability, models_needed
     from sparsebandits.workflows.evaluating import Evaluation, evaluate
     from sparsebandits.workflows.inspecting import inspect
@@ -48,6 +49,7 @@ _HOMES = {
     "reports.inspection": ["Inspection"],
     "service.client": ["RemoteAgent", "connect"],
     "service.serving": ["serve"],
+    "spending.purse": ["Spending"],
     "theses.feature_selection.coverage": ["capture_probability", "models_needed"],
     "workflows.evaluating": ["Evaluation", "evaluate"],
     "workflows.inspecting": ["inspect"],
@@ -80,6 +82,7 @@ __all__ = [
     "Request",
     "Results",
     "Round",
+    "Spending",
     "best_of",
     "capture_probability",
     "compare",

@@ -158,7 +158,7 @@ class Buyer(Stateful):
         if self.problem.budget is not None or len(cheap) < 2:
             return NOTHING
         bill = self.problem.cost(basket.bought + cheap.tolist()) - basket.spent
-        return cheap if rate * bill < _TRIFLE else NOTHING
+        return cheap if rate * bill < _TRIFLE and bill <= basket.left else NOTHING
 
     def _trial_values(self, basket: Basket, prices: Vector, reward_scale: RewardScale, promise: Vector) -> Vector:
         """Luck moves all features together, so that they are tried in the same rounds, and pairs can show."""

@@ -26,8 +26,8 @@ def next_step(policy: Policy, basket: Basket, preview: Preview | None) -> list[i
     if len(set(wanted)) < len(wanted) or math.inf in map(basket.costs.item, wanted):
         raise InputError("asked for a feature that it has read, or cannot buy.")
     wanted = list(map(int, problem.with_required(wanted, basket.held + basket.bought)))
-    if not problem.covers(cost := problem.cost(basket.bought + wanted)):
-        raise InputError(f"asked for features that cost {cost:g}, but the budget is {problem.budget:g}.")
+    if (cost := problem.cost(basket.bought + wanted)) > basket.spent + basket.left:
+        raise InputError(f"asked for features that cost {cost:g}, but the budget is {basket.most:g}.")
     return free + wanted + ([] if problem.groups is None else _free(basket.plus(wanted)))
 
 

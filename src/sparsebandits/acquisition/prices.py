@@ -99,7 +99,7 @@ def priced(prices: PriceList | None, names: Sequence[Name], budget: float | None
     if prices is None:
         return problem
     if not problem.is_priced:
-        raise InputError("Costs have no effect without a budget or `reward_per_cost`. Give one, or no costs.")
+        raise InputError("Costs have no effect without a budget, `spend` or `reward_per_cost`. Give one.")
     known: dict[Name, int] = {level_of(str(name)): position for position, name in enumerate(names)}
     known.update((name, position) for position, name in enumerate(names))
     positions = {name: known.get(name, known.get(level_of(str(name)), -1)) for name in prices.costs}

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from sparsebandits import registry
 from sparsebandits.agent import (
@@ -26,7 +26,7 @@ from sparsebandits.agent.answers import Decision, Decisions, Prediction, Request
 from sparsebandits.agent.explaining import Explainer
 from sparsebandits.agent.inputs import clean_id, clean_moment, clean_reward, spelled_out
 from sparsebandits.agent.looking_up import buy_and_decide
-from sparsebandits.agent.overview import Overview, health_of
+from sparsebandits.agent.overview import Overview, health_of, spending_of
 from sparsebandits.agent.settings import Combine, Settings
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.transactions import Transactions
@@ -41,6 +41,7 @@ from sparsebandits.monitoring.findings import Finding
 from sparsebandits.monitoring.lift import Lift
 from sparsebandits.monitoring.segments import as_frame
 from sparsebandits.numerics.threads import one_thread
+from sparsebandits.spending.purse import Spending
 from sparsebandits.storage import database
 from sparsebandits.storage.archive import unpack
 from sparsebandits.storage.backup import back_up
@@ -106,6 +107,12 @@ class Agent:
             uniformly random arm.
         holdout: The share of the decisions that the agent does not choose. A unit is held out always or never.
         sticky: Whether a unit keeps its first arm while that is on offer; or a timedelta, for how long.
+        caps: Maps arms to the largest share of the decisions so far that each may have.
+        arm_costs: Maps arms to what each costs to play. An unlisted arm is free.
+        spend: The most that a decision may cost on average, features and arms together. The agent learns the
+            `reward_per_cost` that makes it last; one that is given is then the least that money must bring.
+        spend_period: Makes `spend` a total for each "day", "week" or "month" of the UTC calendar, or for each
+            timedelta from the first decision on. What is left is not carried over.
     """
 
     def __init__(
@@ -128,6 +135,10 @@ class Agent:
         baseline: Name | None = None,
         holdout: float = 0.0,
         sticky: bool | dt.timedelta = False,
+        caps: Mapping[Any, float] | None = None,
+        arm_costs: Mapping[Any, float] | None = None,
+        spend: float | None = None,
+        spend_period: Literal["day", "week", "month"] | dt.timedelta | None = None,
     ) -> None:
         settings = Settings.of(
             arms=arms,
@@ -147,6 +158,10 @@ class Agent:
             baseline=baseline,
             holdout=holdout,
             sticky=sticky,
+            caps=caps,
+            arm_costs=arm_costs,
+            spend=spend,
+            spend_period=spend_period,
         )
         self._transactions = _warmed(Transactions(AgentState(settings)))
 
@@ -240,7 +255,8 @@ class Agent:
                 that was not wanted is ignored. An unanswered step, with no context, stops the buying and is not
                 charged.
             read: Called with the name of each feature that is worth buying; None means missing. The context is then in
-                hand, and free. It runs outside the agent's lock, and if it raises, nothing has changed.
+                hand, and free. It runs outside the agent's lock, and if it raises, no decision is made.
+                Under `spend`, what was asked for until then has been paid for.
             id: Your own id for the decision, which `reward` then takes. The same id again returns the same decision.
             unit: Whom the decision is for, such as a customer. It is logged, and is no feature. Give it wherever
                 one can come back, since hold-outs, sticky arms, `lift` and `erase` go by it.
@@ -381,7 +397,8 @@ class Agent:
 
         Args:
             settings: Any of `arms`, `explore`, `expire_after`, `default_reward`, `max_pending`, `half_life`, `budget`,
-                `costs`, `reward_per_cost`, `baseline`, `holdout` and `sticky`. None lifts one.
+                `costs`, `reward_per_cost`, `baseline`, `holdout`, `sticky`, `caps`, `arm_costs`, `spend` and
+                `spend_period`. None lifts one. A cap or a mean `spend` that changes is counted afresh.
         """
         with self._transactions:
             self._transactions.configure(settings)
@@ -491,8 +508,12 @@ class Agent:
         return as_frame(Overview(self._transactions).segments())
 
     def health(self) -> list[Finding]:
-        """What is wrong with its rewards, its features, its calls or its disk. The list is empty when all is well."""
+        """What is wrong with its rewards, features, calls, limits or disk. The list is empty when all is well."""
         return health_of(self._transactions)
+
+    def spending(self) -> Spending:
+        """What it has spent, what it was allowed to, and the reward that more money would bring."""
+        return spending_of(self._transactions)
 
     def pending(self) -> list[str]:
         """The ids of the decisions that wait for a reward, oldest first."""

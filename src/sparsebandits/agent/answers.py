@@ -25,10 +25,11 @@ class Decision:
         id: What `reward` takes.
         arm: Its name, or its row in a matrix.
         probability: The probability that it had.
-        probabilities: Each offered arm's probability; on a page, among the arms that the slots above left.
+        probabilities: Each offered arm's probability; on a page, among the arms that the slots above left. It is 0
+            for an arm that a cap or `spend` did not allow.
         exact: False where the policy can only estimate those probabilities.
         read: The features that were bought for it, in order. On a page the first slot has them all.
-        cost: Their sum, with discounts. What was in hand is in neither.
+        cost: Their sum, with discounts, and the arm's cost. What was in hand is in neither.
         slot: Its place on a page, from 0.
         held_out: Whether it belongs to the hold-out, and so got the baseline or a random arm.
     """
@@ -51,7 +52,15 @@ def decision_in(receipt: Receipt, row: int) -> Decision:
         dict(zip(receipt.arms, receipt.probabilities[row].tolist(), strict=True)),
     )
     return Decision(
-        receipt.ids[row], arm, each[arm], each, receipt.exact, receipt.read, receipt.cost, 0, receipt.held_out.item(row)
+        receipt.ids[row],
+        arm,
+        each[arm],
+        each,
+        receipt.exact,
+        receipt.read,
+        receipt.costs.item(row),
+        0,
+        receipt.held_out.item(row),
     )
 
 
@@ -66,8 +75,8 @@ def receipt_of(decision: Decision, made_at: float = 0.0) -> Receipt:
         each,
         decision.exact,
         np.array([decision.held_out]),
+        np.array([decision.cost], dtype=np.float64),
         decision.read,
-        decision.cost,
         made_at,
     )
 

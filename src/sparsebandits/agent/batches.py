@@ -17,6 +17,7 @@ from sparsebandits.core import limits
 from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.errors import InputError, quoted
 from sparsebandits.core.records import Situation
+from sparsebandits.core.seeds import stream
 from sparsebandits.core.types import Indices, Name, Vector
 from sparsebandits.loop import many
 
@@ -35,18 +36,22 @@ def decide(transactions: Transactions, given: Any, arms: Any, requests: Any, id:
     ids, units = frame.labels(id, "id"), frame.labels(unit, "unit")
     frame.leave_out(id, unit)
     offers = offers_of(arms, len(frame), state.known_arms())
-    if ids is None:
-        return Decisions(_made(transactions, frame, None, offers, requests, None, units))
-    known, firsts = state.receipts.numbers(), dict(zip(reversed(ids), reversed(range(len(ids))), strict=True))
-    repeated = [receipt_of(decision) for id in firsts.keys() & known.keys() if (decision := state.answered(id))]
-    rows = sorted(row for id, row in firsts.items() if id not in known)
-    checks.check_own_ids(state, new := [ids[row] for row in rows])
-    if len(rows) == len(ids):
+    rows, repeated = list(range(len(frame))), list[Receipt]()
+    if ids is not None:
+        known, firsts = state.receipts.numbers(), dict(zip(reversed(ids), reversed(rows), strict=True))
+        repeated = [receipt_of(decision) for id in firsts.keys() & known.keys() if (decision := state.answered(id))]
+        rows = sorted(row for id, row in firsts.items() if id not in known)
+        checks.check_own_ids(state, [ids[row] for row in rows])
+    if state.purse.limits:  # so that a row's place has no bearing on what is left for it
+        stream(state.units.salt, "batch", state.ledger.issued).shuffle(rows)
+    elif len(rows) == len(frame):
         return Decisions(_made(transactions, frame, None, offers, requests, ids, units))
     own = (None if each is None else [each[row] for row in rows] for each in (offers, requests, ids, units))
-    runs = [*_made(transactions, frame, rows, *own), *repeated]
-    places = {id: place for place, id in enumerate([*new, *(run.ids[0] for run in repeated)])}
-    return Decisions(runs, [places[id] for id in ids])
+    runs, labels = [*_made(transactions, frame, rows, *own), *repeated], ids or range(len(frame))
+    places = {
+        label: place for place, label in enumerate([*(labels[row] for row in rows), *(r.ids[0] for r in repeated)])
+    }
+    return Decisions(runs, [places[label] for label in labels])
 
 
 def _made(
@@ -55,7 +60,11 @@ def _made(
     state = transactions.state
     if not offers:
         return []
-    if requests is None and (batch := _as_columns(state, frame, offers)):
+    if (
+        requests is None
+        and (batch := _as_columns(state, frame, offers))
+        and not state.purse.limits.keys() >= {*batch[1]}
+    ):
         return deciding.decide_many(
             transactions, batch[0] if rows is None else batch[0].take(np.array(rows)), batch[1], ids, units
         )

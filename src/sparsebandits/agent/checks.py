@@ -29,7 +29,7 @@ def open_requests(state: AgentState, requests: Sequence[Request | str | None]) -
         if id is None:
             if state.loop.problem.is_priced:
                 raise InputError(
-                    "Under a budget or `reward_per_cost`, pass `read`, a function that gives a feature's value. "
+                    "Where features have prices, pass `read`, a function that gives a feature's value. "
                     "Or call `request()` first, read those features, and pass it as `request`."
                 )
         elif not isinstance(id, str):

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from sparsebandits.agent import requesting, scoring
+from sparsebandits.agent import paying, requesting, scoring
 from sparsebandits.agent.answers import Decision, receipt_of
 from sparsebandits.agent.ledger import Block, Pending
 from sparsebandits.agent.receipts import Receipt
@@ -23,7 +23,7 @@ from sparsebandits.storage.events import (
 
 def issue(state: AgentState, page: Decided, turns: list[Turn]) -> list[Decision]:
     """Enter the loop's turns in the ledger, and close their request."""
-    situation, bought, cost, decisions = page.situation, page.bought or [], page.cost, []
+    situation, bought, decisions = page.situation, page.bought or [], list[Decision]()
     if page.request is not None:
         requesting.close(state, page.request)
     _note_input(state, situation)
@@ -36,16 +36,20 @@ def issue(state: AgentState, page: Decided, turns: list[Turn]) -> list[Decision]
     for slot, (turn, position) in enumerate(zip(turns, page.positions, strict=True)):
         arm, arms = offered[position], offered if turn.left is None else map(offered.__getitem__, turn.left)
         named = None if situation.arms is None else arm
+        cost = paying.arm_cost(state, situation.arms, position) if slot else page.cost
         state.tallies.setdefault(named, [0, 0, 0.0])[0] += 1
         state.timeline.note_decision(page.made_at, named, cost)
         number = state.ledger.issue(page.token, Pending(turn.example, turn.time, named, page.made_at))
         state.silence.decided(state.silence.column_of(named), page.made_at, page.is_same_call or slot > 0)
         id = page.own_id or f"{page.token}-{number}"
         probabilities = dict(zip(arms, turn.probabilities, strict=True))
+        if page.offered:
+            above = {decision.arm for decision in decisions}
+            probabilities = {name: probabilities.get(name, 0.0) for name in page.offered if name not in above}
         decisions.append(
             Decision(id, arm, probabilities[arm], probabilities, turn.exact, tuple(bought), cost, slot, is_held_out)
         )
-        bought, cost = [], 0.0
+        bought = []
     if page.own_id is not None:
         state.receipts.add(number, receipt_of(decisions[0], page.made_at), next(iter(state.ledger.pending)))
     return decisions
@@ -55,7 +59,8 @@ def issue_many(state: AgentState, batch: DecidedMany, turns: list[Turns]) -> lis
     """The same for a batch."""
     ledger, arms, receipts, before = state.ledger, list(batch.arms), [], state.ledger.issued
     _note_inputs(state, batch.contexts)
-    ledger.before_call, columns = before, np.array([*map(state.silence.column_of, arms)])
+    ledger.before_call = ledger.before_call if batch.is_same_call else before
+    columns, costs = np.array([*map(state.silence.column_of, arms)]), state.purse.costs(arms)
     for part in turns:
         examples, times, probabilities, exact, _ = part
         are_held_out = scoring.note_batch(state, batch, part, columns, ledger.issued - before)
@@ -64,13 +69,16 @@ def issue_many(state: AgentState, batch: DecidedMany, turns: list[Turns]) -> lis
         ledger.issue(batch.token, Block(first + np.arange(count), examples, times, arms, batch.made_at, none, waiting))
         for position, plays in Counter(examples.arms.tolist()).items():
             state.tallies.setdefault(arms[position], [0, 0, 0.0])[0] += plays
-        state.silence.decided_many(columns[examples.arms], batch.made_at, first > before + 1)
-        state.timeline.note_decisions(batch.made_at, arms, examples.arms)
+        state.silence.decided_many(columns[examples.arms], batch.made_at, batch.is_same_call or first > before + 1)
+        state.timeline.note_decisions(batch.made_at, arms, examples.arms, costs)
         if batch.own_ids is None:
             ids = [f"{batch.token}-{number}" for number in range(first, first + count)]
         else:
             ids = batch.own_ids[first - before - 1 : ledger.issued - before]
-        receipts.append(Receipt(ids, arms, examples.arms, probabilities, exact, are_held_out, made_at=batch.made_at))
+        receipt = Receipt(
+            ids, arms, examples.arms, probabilities, exact, are_held_out, costs[examples.arms], (), batch.made_at
+        )
+        receipts.append(receipt.among(batch.offered) if batch.offered else receipt)
         if batch.own_ids is not None:
             state.receipts.add(first, receipts[-1], next(iter(ledger.pending)))
     return receipts

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandits.acquisition.order import Order
-from sparsebandits.agent import requesting
+from sparsebandits.agent import paying, requesting
 from sparsebandits.agent.checks import check_widths
 from sparsebandits.agent.input_parser import InputParser
 from sparsebandits.agent.inputs import NO_ARMS
@@ -26,9 +26,9 @@ def call_of(state: AgentState, context: Any, arms: Any, request: str | None) -> 
     if request is not None and request in state.orders:
         order = answered(state, state.orders[request], context, arms, is_last=True)
         _check_has_arms(state, order)
-        return Call(order.situation(settings.arms), request, order)
+        return Call(order.situation(settings.arms), request, order, tab=paying.tab_of(state, request))
     parser = InputParser(settings.features, None if request is None else requesting.wanted(state, request))
-    return Call(parser.situation(context, arms, settings.arms), request)
+    return Call(parser.situation(context, arms, settings.arms), request, tab=paying.tab_of(state, request))
 
 
 def paged(call: Call, top: int | None, own_id: str | None = None, unit: str | None = None) -> Call:

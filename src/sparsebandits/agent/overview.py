@@ -14,7 +14,7 @@ from sparsebandits.core.errors import InputError, quoted, unknown
 from sparsebandits.core.types import Matrix, Name
 from sparsebandits.core.wording import duration
 from sparsebandits.loop.cohorts import REAL_TIME_FROM
-from sparsebandits.monitoring import contrasts, feature_checks, reward_checks
+from sparsebandits.monitoring import contrasts, feature_checks, limit_checks, reward_checks
 from sparsebandits.monitoring.contrasts import NUMBER
 from sparsebandits.monitoring.feature_checks import LATEST
 from sparsebandits.monitoring.findings import CODES, Finding
@@ -25,6 +25,7 @@ from sparsebandits.monitoring.sums import Sums
 from sparsebandits.numerics.intervals import Interval
 from sparsebandits.numerics.luck import luck
 from sparsebandits.numerics.threads import one_thread
+from sparsebandits.spending.purse import Spending
 
 # Segments are sought among so many of the most relevant features. A less relevant one only breaks ties.
 _SEGMENT_FEATURES, _LEAST_RELEVANCE = 30, 0.2
@@ -49,7 +50,8 @@ class Overview:
             self.conflicts = ledger.conflicts * (ledger.issued - ledger.conflicted_at < RECENT)
             self.began_at = [period.began_at for period in state.timeline.periods]
             self.pace, self.known_arms = state.timeline.pace(), state.known_arms()
-            self.charge = (self.settings.reward_per_cost or 0.0) * state.timeline.spent() / max(self.decisions, 1)
+            self.mean_cost = state.timeline.spent() / max(self.decisions, 1)
+            self.on_limits = list(limit_checks.on_limits(state.purse, loop.spread, self.settings.arms, self.now))
             self.for_sale = set(self.settings.features or ()) if loop.problem.is_priced else set()
             self.calls, self.runs = list(transactions.calls.findings()), list(transactions.recent.runs)
             self.transactions, self.features = transactions, len(loop.encoder.names)
@@ -69,7 +71,9 @@ class Overview:
 
     def _lift(self, arm: Name | None) -> Lift:
         rival = self.rivals.get(arm, len(self.rivals))
-        return lift_of(self._sums, rival, arm, self._obstacle(arm), self.pace, self.charge)
+        costs = [(self.settings.arm_costs or {}).get(own, 0.0) for own in (self.known_arms if arm is None else [arm])]
+        charge = (self.settings.reward_per_cost or 0.0) * np.array([self.mean_cost, np.mean(costs or [0.0])])
+        return lift_of(self._sums, rival, arm, self._obstacle(arm), self.pace, *charge.tolist())
 
     def _baseline(self) -> int | None:
         """Its place among the rivals, if the agent can be compared with it."""
@@ -104,7 +108,7 @@ class Overview:
     def health(self) -> list[Finding]:
         """The gravest first."""
         sample = self._contexts(_CHECKED_CONTEXTS)[1]
-        found = [*self.calls, *self._on_arrivals(), *feature_checks.on_features(sample, self.for_sale)]
+        found = [*self.calls, *self.on_limits, *self._on_arrivals(), *feature_checks.on_features(sample, self.for_sale)]
         if not any(finding.code.startswith("rewards") for finding in found):
             found += reward_checks.on_amounts(self._outcomes, self.decisions)
         if self.conflicts:
@@ -163,6 +167,12 @@ class Overview:
         )
         wanted, names = numbers[is_wanted].tolist(), self.settings.features or ()
         return recent_contexts.read(self.runs, self.transactions.source, wanted, names)
+
+
+def spending_of(transactions: Transactions) -> Spending:
+    """As of now."""
+    with transactions.lock:
+        return transactions.current(writing=False).spending(time.time())
 
 
 def health_of(transactions: Transactions) -> list[Finding]:

@@ -11,7 +11,7 @@ import numpy as np
 from sparsebandits.agent.ledger import Ledger
 from sparsebandits.core import limits
 from sparsebandits.core.stateful import Stateful
-from sparsebandits.core.types import Indices, Mask, Matrix, Name
+from sparsebandits.core.types import Indices, Mask, Matrix, Name, Vector
 
 
 @dataclass(eq=False)
@@ -24,9 +24,16 @@ class Receipt(Stateful):
     probabilities: Matrix
     exact: bool
     held_out: Mask
+    costs: Vector
     read: tuple[Name, ...] = ()
-    cost: float = 0.0
     made_at: float = 0.0
+
+    def among(self, offered: Sequence[Name]) -> "Receipt":
+        """The same for a wider offer, whose other arms had no chance."""
+        places = np.flatnonzero([*map(set(self.arms).__contains__, offered)])
+        probabilities = np.zeros((len(self.ids), len(offered)))
+        probabilities[:, places] = self.probabilities
+        return replace(self, arms=list(offered), positions=places[self.positions], probabilities=probabilities)
 
     def played(self) -> Matrix:
         """The probability that each played arm had."""

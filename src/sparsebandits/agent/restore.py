@@ -3,17 +3,18 @@
 import sqlite3
 from pathlib import Path
 
-from sparsebandits.agent import ledger_entries, requesting, scoring, settling
+from sparsebandits.agent import ledger_entries, paying, requesting, scoring, settling
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.timeline import Timeline
 from sparsebandits.agent.usual_values import SAMPLE, UsualValues
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError
 from sparsebandits.loop import many
-from sparsebandits.loop.turns import UNASKED
+from sparsebandits.loop.turns import UNASKED, positions_in
 from sparsebandits.numerics.threads import one_thread
 from sparsebandits.storage import archive, database, replay, schema
 from sparsebandits.storage.events import (
+    Billed,
     Combined,
     Configured,
     Conflicted,
@@ -21,6 +22,7 @@ from sparsebandits.storage.events import (
     DecidedMany,
     Event,
     Folded,
+    Planned,
     Requested,
     Reviewed,
     Revised,
@@ -77,15 +79,23 @@ def _apply(state: AgentState, event: Event) -> None:
     match event:
         case Requested(token, reading, order):
             requesting.enter(state, token, requesting.reading_for(state, order, reading), order)
-        case Decided(_, _, positions, situation, request, logged):
-            asked = state.requests[request] if request else UNASKED
-            rule = scoring.assignment(state, situation.arms, [event.unit], 1, event.made_at)
-            ledger_entries.issue(state, event, state.loop.fill_page(situation, asked, positions, logged, rule))
+        case Decided(_, now, positions, situation, request, logged, cost):
+            asked, arms = state.requests[request] if request else UNASKED, situation.arms
+            rule, charges = scoring.assignment(state, arms, [event.unit], 1, now), paying.charges(state, arms)
+            turns = state.loop.fill_page(situation, asked, positions, logged, rule, charges)
+            paying.pay(state, arms, positions, cost, now)
+            ledger_entries.issue(state, event, turns)
+        case Planned():
+            paying.plan(state, event)
+        case Billed():
+            paying.bill(state, event)
         case Combined():
             settling.combine(state, event)
         case DecidedMany(_, now, contexts, arms, _, units, played):
             rule = scoring.assignment(state, arms, units, len(contexts), now)
-            ledger_entries.issue_many(state, event, many.decide_many(state.loop, contexts, arms, played, rule))
+            parts = many.decide_many(state.loop, contexts, arms, played, rule, paying.charges(state, arms))
+            paying.pay(state, arms, positions_in(parts), None, now)
+            ledger_entries.issue_many(state, event, parts)
         case SettledMany():
             settling.settle_many(state, event)
         case Settled():
@@ -101,4 +111,4 @@ def _apply(state: AgentState, event: Event) -> None:
         case Taught():
             ledger_entries.teach(state, event)
         case Configured(changes):
-            state.settings = state.configure(state.loop, changes)
+            state.reconfigure(changes)

@@ -30,8 +30,9 @@ from sparsebandits.monitoring.assignment import KEYS, Units
 from sparsebandits.monitoring.maturity import Outcomes
 from sparsebandits.monitoring.scorebook import Scorebook
 from sparsebandits.numerics import background
+from sparsebandits.spending.purse import Purse, Spending
 from sparsebandits.storage.archive import Snapshot
-from sparsebandits.storage.events import Settled
+from sparsebandits.storage.events import Settled, Tab
 
 T = TypeVar("T")
 
@@ -45,6 +46,7 @@ class Call(NamedTuple):
     top: int = 1
     own_id: str | None = None
     unit: str | None = None
+    tab: Tab | None = None
 
 
 @dataclasses.dataclass
@@ -66,6 +68,7 @@ class AgentState(Stateful):
         policy, kinds = registry.build("policy", settings.policy), settings.kinds
         try:
             self.loop = Loop(policy, problem, names, settings.seed, 0, settings.explore, settings.half_life, kinds)
+            _check_can_pace(self.loop, settings)
         except InputError as error:
             raise refusal(f"The policy {quoted(self.policy_name())}", error) from None
         self.ledger, self.receipts = Ledger(), Receipts()
@@ -91,6 +94,9 @@ class AgentState(Stateful):
         self.purchases: dict[Name, int] = {}
         self.timeline, self.usual = Timeline(), UsualValues()
         self.scorebook, self.units = Scorebook(), Units(int(stream(settings.seed, "units").integers(KEYS)))
+        #: The `Tab` of each open request that has paid ahead.
+        self.purse, self.tabs = Purse(), dict[str, tuple[float, float, float]]()
+        self.purse.set_terms(settings.limits(self.loop.problem))
 
     def policy_name(self) -> str:
         """The policy's registered name, or its class's."""
@@ -100,7 +106,7 @@ class AgentState(Stateful):
     def snapshot(self, has_log: bool = True) -> Snapshot:
         """Begin to store this state. What grows with the traffic is left to the snapshot's later steps."""
         background.finish()
-        plain: list[dict[Any, Any]] = [self.ledger.pending, self.receipts.runs, self.requests]
+        plain: list[dict[Any, Any]] = [self.ledger.pending, self.receipts.runs, self.requests, self.tabs]
         plain += [self.scorebook.tables, self.units.kept]
         plain += [self.orders] if has_log else []
         return Snapshot(self, [*((mapping, None) for mapping in plain), *self.masks(has_log)])
@@ -111,6 +117,11 @@ class AgentState(Stateful):
         masks = masking.masks_of(encoder, self.usual.rows)
         return masks if has_log else [*masks, (self.orders, functools.partial(masking.masked_order, encoder))]
 
+    def reconfigure(self, changes: dict[str, Any]) -> None:
+        """Make these changes."""
+        self.settings = self.configure(self.loop, changes)
+        self.purse.set_terms(self.settings.limits(self.loop.problem))
+
     def configure(self, loop: Loop, changes: dict[str, Any]) -> Settings:
         """Make these changes in a loop, which may be a copy of its own, and give the settings that it then has."""
         settings = dataclasses.replace(self.settings, **changes)
@@ -118,6 +129,7 @@ class AgentState(Stateful):
         try:
             if terms is not None:
                 loop.set_prices(terms, settings.features or [])
+                _check_can_pace(loop, settings)
             if "half_life" in changes:
                 loop.set_half_life(settings.half_life)
         except InputError as error:
@@ -176,6 +188,10 @@ class AgentState(Stateful):
             self.silence, settings.default_reward, settings.combine != "first", [*self.retracted], set_aside
         )
 
+    def spending(self, now: float) -> Spending:
+        """What its purse says."""
+        return self.purse.spending(self.timeline.spent(), now, self.loop.spread)
+
     def holds_rewards(self) -> bool:
         """Whether rewards wait for the next review. Those that are combined come with their zeros anyway."""
         return self.settings.combine == "first" and self.silence.holds(self.settings.default_reward)
@@ -200,6 +216,11 @@ class AgentState(Stateful):
         names, scores = self.loop.encoder.names, self.loop.policy.relevance()
         scores = np.zeros(len(names)) if scores is None else np.asarray(scores)
         return {names[position]: float(scores[position]) for position in np.argsort(-scores, kind="stable").tolist()}
+
+
+def _check_can_pace(loop: Loop, settings: Settings) -> None:
+    if settings.spend is not None and loop.problem.is_priced and not loop.policy.buys_stepwise:
+        raise InputError("takes no notice of what features are worth, so it cannot keep to `spend`. Use auto.")
 
 
 def _given_columns(array: Any) -> Mask:

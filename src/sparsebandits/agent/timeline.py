@@ -52,16 +52,17 @@ class Timeline(Stateful):
         period.cost += cost
         period.count(arm, 1)
 
-    def note_decisions(self, now: float, arms: Sequence[Name], positions: Indices) -> None:
-        """Count the next ones, which played these positions among the arms, and cost nothing."""
+    def note_decisions(self, now: float, arms: Sequence[Name], positions: Indices, costs: Vector) -> None:
+        """Count the next ones, which played these positions among arms of these costs."""
         while len(positions):
             period = self._open_period(now)
             own, positions = np.split(positions, [self.span - period.decisions])
             for position, count in Counter(own.tolist()).items():
                 period.count(arms[position], count)
+                period.cost += count * costs.item(position)
 
     def spent(self) -> float:
-        """What features have cost in all."""
+        """What features and arms have cost in all."""
         return sum(period.cost for period in self.periods)
 
     def pace(self) -> float:

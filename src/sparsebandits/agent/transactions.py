@@ -216,7 +216,7 @@ class Transactions:
             self.journal.note_warm_start(number, history, rows, self.state.ledger.issued, time.time())
 
     def _configure(self, changes: dict[str, Any]) -> None:
-        self.state.settings = self.state.configure(self.state.loop, changes)
+        self.state.reconfigure(changes)
         if self.journal:
             self.journal.note_changes(changes, self.state.ledger.issued)
 

@@ -23,7 +23,7 @@ _ROWS_WORTH_A_PROCESS = 50_000
 
 
 class Scored(NamedTuple):
-    """As in a `Comparison`. NaN is in `probabilities` where it cannot act, and in `costs` for the log's."""
+    """As in a `Comparison`. NaN is in `probabilities` where it cannot act."""
 
     arms: Vector
     fitted: Vector
@@ -84,32 +84,50 @@ def _score(
             values[:most] = many.predict_many(model.loop, contexts.take(slice(most)), log.arms)
         fitted = [own[arm] for own, arm in zip(values, played.tolist(), strict=True)]
         columns: list[Any] = [[len(own) for own in values], fitted, is_modelled]
-        lacked = [Counter[Name]() for _ in targets]
+        lacked, (prices, paid) = [Counter[Name]() for _ in targets], _costs(log, rows, values)
         for target, counts in zip(ready, lacked, strict=True):
             if contexts and (acting := target.choices(contexts, log.arms) if target else model.exploiting(values)):
-                columns += _figures(acting, values, played)
+                columns += _figures(acting, values, prices, played)
             else:
                 choices = map(target.choice, log.situations(rows)) if target else map(model.exploiting, values)
-                columns += _by_rows(choices, values, played, counts)
+                columns += _by_rows(choices, values, prices, played, counts)
+            features, arms = columns.pop(-2), columns.pop()
+            columns.append(np.where(np.isnan(features), paid, features) + arms)
     return np.column_stack(columns), lacked
 
 
-def _figures(acting: Acting, values: Matrix, played: Indices) -> list[Vector]:
-    """For each row: the played arm's probability, the highest other, the expected reward, any lack, and the cost."""
+def _costs(log: Log, rows: Indices, values: Any) -> tuple[Any, Vector]:
+    """In the shape of the `values`, each offered arm's cost; and what the logger paid for each row's features."""
+    paid = np.zeros(len(rows)) if log.costs is None else log.costs[rows]
+    if not log.arm_costs:
+        return 0 * values if isinstance(values, np.ndarray) else [np.zeros(len(own)) for own in values], paid
+    offers = (row.situation.arms or [""] * row.situation.size() for row in log.situations(rows))
+    prices = [np.array([log.arm_costs.get(arm, 0.0) for arm in arms]) for arms in offers]
+    return prices, np.maximum(paid - [own[arm] for own, arm in zip(prices, log.played[rows], strict=True)], 0)
+
+
+def _figures(acting: Acting, values: Matrix, prices: Any, played: Indices) -> list[Vector]:
+    """For each row: the played arm's probability, the highest other, the expected reward, any lack, and the costs of
+    the features and of the arm.
+    """
     others, own = acting.probabilities.copy(), (np.arange(len(played)), played)
     others[own] = 0
     expected, ones = np.vecdot(acting.probabilities, values), np.ones(len(played))
-    return [acting.probabilities[own], others.max(axis=1), expected, 0 * ones, acting.cost * ones]
+    costs = acting.cost * ones, np.vecdot(acting.probabilities, prices)
+    return [acting.probabilities[own], others.max(axis=1), expected, 0 * ones, *costs]
 
 
-def _by_rows(choices: Iterable[Acting | None], values: Any, played: Indices, lacked: Counter[Name]) -> list[Vector]:
+def _by_rows(
+    choices: Iterable[Acting | None], values: Any, prices: Any, played: Indices, lacked: Counter[Name]
+) -> list[Vector]:
     """The same, where the rows differ in their offers."""
     found = list[tuple[float, ...]]()
-    for choice, own, arm in zip(choices, values, played.tolist(), strict=True):
+    for choice, own, price, arm in zip(choices, values, prices, played.tolist(), strict=True):
         if choice is None:
-            found.append((np.nan, 0, 0, 0, 0))
+            found.append((np.nan, 0, 0, 0, 0, 0))
             continue
         expected, others = choice.probabilities.dot(own), choice.probabilities.tolist()
-        found.append((others.pop(arm), max(others, default=0.0), expected, bool(choice.lacking), choice.cost))
+        costs = choice.cost, choice.probabilities.dot(price)
+        found.append((others.pop(arm), max(others, default=0.0), expected, bool(choice.lacking), *costs))
         lacked.update(choice.lacking)
-    return [*np.array(found, dtype=np.float64).reshape(-1, 5).T]
+    return [*np.array(found, dtype=np.float64).reshape(-1, 6).T]

@@ -149,7 +149,7 @@ def _judged(target: Target, log: Log, rows: Mask, scored: Scored) -> Judgement:
     if judged.caveats or judged.gain.low <= 0 <= judged.gain.high:
         judged.advice = _advice(found, judged.gain.value)
     if log.costs is not None:
-        costs = np.where(np.isnan(scored.costs), log.costs, scored.costs)[rows]
+        costs = scored.costs[rows]
         judged.cost = sampling.mean(costs)
         if log.reward_per_cost is not None:
             judged.net_gain = found.gain(log.reward_per_cost * (costs - log.costs[rows]))

@@ -14,6 +14,7 @@ class Basket:
 
     `ticket` is the same at each step of a decision and differs between decisions, so that a policy can vary what
     it tries without changing its state. With none, it should try nothing. `lacking` features cannot be had.
+    Whatever the budget, there is money for no more than the `most`.
     """
 
     def __init__(
@@ -23,16 +24,18 @@ class Basket:
         held: Sequence[int] = (),
         bought: Sequence[int] = (),
         lacking: Sequence[int] = (),
+        most: float = math.inf,
     ) -> None:
         self.problem, self.ticket = problem, ticket
+        self.most = most if problem.budget is None else min(most, problem.budget)
         self.held, self.bought, self.lacking = list(held), list(bought), lacking
         self.spent = problem.cost(self.bought)
         #: What remains of the budget, give or take the rounding of a sum.
-        self.left = math.inf if problem.budget is None else problem.budget * (1 + 1e-9) - self.spent
+        self.left = self.most * (1 + 1e-9) - self.spent
         #: What each feature would cost next; infinity if it is known, not for sale, or past the budget.
         self.costs = problem.prices_after(self.bought, self.held)
         self.costs[[*held, *bought, *lacking]] = math.inf
-        if problem.budget is not None:
+        if self.most < math.inf:
             self.costs[self.costs > self.left] = math.inf
 
     def plus(self, features: list[int]) -> "Basket":
@@ -41,7 +44,7 @@ class Basket:
             return self
         if self.problem.requires is not None:
             features = self.problem.with_required(features, self.held + self.bought).tolist()
-        return Basket(self.problem, self.ticket, self.held, self.bought + features, self.lacking)
+        return Basket(self.problem, self.ticket, self.held, self.bought + features, self.lacking, self.most)
 
     def read(self) -> Indices:
         """The features whose values are known, rising."""

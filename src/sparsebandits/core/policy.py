@@ -30,6 +30,8 @@ class Policy(Stateful, ABC):
             a column.
         buys_stepwise: Whether it is asked for `next_features` under prices, in place of a `request`. It must then also
             take features that are not for sale, which may appear at any time.
+        heeds_charges: Whether it takes an offer's `charges` from its forecasts. If not, the loop moves its probability
+            off the arms that its predictions do not show to be worth their charge.
         is_judged_greedy: Whether `evaluate` judges it by its best prediction, if it has any, and not as it decides.
     """
 
@@ -38,6 +40,7 @@ class Policy(Stateful, ABC):
     most_columns: int | None = None
     is_sparse = False
     buys_stepwise = False
+    heeds_charges = False
     is_judged_greedy = True
 
     def start(self, problem: Problem, rng: Random) -> None:

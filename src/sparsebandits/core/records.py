@@ -122,6 +122,7 @@ class Offer:
             add them to its joint model's predictions, and so keep what it had learned.
         rounds: How many rounds it holds.
         lag: How many decisions have been made since those whose rewards were learned last.
+        charges: Where arms are capped or cost money, the reward that each must bring to pay for itself.
     """
 
     rows: Matrix | Sparse
@@ -133,6 +134,7 @@ class Offer:
     offsets: Vector | None = None
     rounds: int = 1
     lag: int = 0
+    charges: Vector | None = None
 
     @classmethod
     def of(cls, rows: Matrix) -> "Offer":
@@ -189,10 +191,10 @@ class Offer:
         Args:
             positions: Places in the offer.
         """
+        offsets, charges = (None if each is None else each[positions] for each in (self.offsets, self.charges))
         if self.models is None:
-            offsets = None if self.offsets is None else self.offsets[positions]
-            return replace(self, rows=self.rows[positions], offsets=offsets)
-        return replace(self, rows=self.rows.copy(), models=self.models[positions])
+            return replace(self, rows=self.rows[positions], offsets=offsets, charges=charges)
+        return replace(self, rows=self.rows.copy(), models=self.models[positions], charges=charges)
 
     def example(self, arm: int, note: Any = None) -> Example:
         """A copy of what this arm looked like.

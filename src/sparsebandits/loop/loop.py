@@ -18,6 +18,7 @@ from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Prob
 from sparsebandits.core.seeds import stream
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Name, Random, Vector
+from sparsebandits.exploration.charges import charged
 from sparsebandits.exploration.distributions import with_floor
 from sparsebandits.features.encoder import Encoder
 from sparsebandits.features.outliers import Feedback, Outliers
@@ -26,6 +27,7 @@ from sparsebandits.loop.offsets import Offsets
 from sparsebandits.loop.opening import Opening
 from sparsebandits.loop.turns import UNASKED, LoggedReading, Overrule, Played, Turn, Unasked
 from sparsebandits.numerics.linear import lengthened
+from sparsebandits.numerics.spread import Spread
 
 # In rewards.
 _LATENESS_MEMORY = 100
@@ -73,7 +75,7 @@ class Loop(Stateful):
 
     def restart(self, policy: Policy, half_life: float | None) -> None:
         """Go on with a copy of this policy, which has learned nothing. The columns and what waits stay as they are."""
-        self.offsets, self.outliers = Offsets(), Outliers()
+        self.offsets, self.outliers, self.spread = Offsets(), Outliers(), Spread()
         self.opening: Opening | None = Opening(policy)
         self.policy = copy.deepcopy(policy)
         self.policy.start(self.problem, self.policy_rng)
@@ -106,23 +108,26 @@ class Loop(Stateful):
         is_free = self.problem.budget is None and not self.problem.reward_per_cost
         return self.policy if self.policy.buys_stepwise and not is_free else None
 
-    def request(self, logged: LoggedReading | None = None, others: int = 0) -> Reading | None:
-        """All that the policy wants read for one decision, once it is known to fit the budget. `others` are open."""
+    def request(self, logged: LoggedReading | None = None, others: int = 0, most: float = math.inf) -> Reading | None:
+        """All that the policy wants read for one decision, within the budget and the `most` that there is money for.
+
+        So many `others` are open.
+        """
         if buyer := self.buyer():
             if logged is not None:
                 return self.reading_of(logged.features)
-            return Reading(buying.fill(buyer, Basket(self.problem, self.time + others), None).read())
+            return Reading(buying.fill(buyer, Basket(self.problem, self.time + others, most=most), None).read())
         reading = self.policy.request()
         if logged is not None:
             return self._as_logged(reading, logged)
         return reading if reading is None and self.problem.budget is None else within_budget(reading, self.problem)
 
-    def previews(self, situation: Situation) -> buying.Preview | None:
+    def previews(self, situation: Situation, charges: Vector | None = None) -> buying.Preview | None:
         """How a situation looks part of the way through buying; None unless named arms share its context."""
         if situation.arm_features is not None or situation.arms is None:
             return None
         is_joint = JOINT_MODEL in map(self.encoder.model_of, situation.arms)
-        return None if is_joint else functools.partial(self.preview, situation)
+        return None if is_joint else functools.partial(self.preview, situation, charges=charges)
 
     def decide(self, situation: Situation, reading: Reading | Unasked | None = UNASKED) -> Turn:
         """Play one round on the `reading` of an earlier request."""
@@ -135,6 +140,7 @@ class Loop(Stateful):
         played: Sequence[int | None],
         logged: LoggedReading | None,
         overrule: Overrule | None = None,
+        charges: Vector | None = None,
     ) -> list[Turn]:
         """Read once, then play a round for each slot among the arms that are left. A replay says what was `played`."""
         self.encoder.meet(situation)
@@ -147,10 +153,11 @@ class Loop(Stateful):
         else:
             reading = self.request(logged)
         offer = self._offer(situation, reading, len(played) - 1, learn=True)
+        offer.charges = charges
         if len(played) == 1:
             return [self._turn(slots.placed(self.problem, offer, 0), played[0], bought, overrule)]
         is_long = offer.arms > _LONG_OFFER and offer.models is None and reading is None
-        if is_long and (ranker := self.policy.ranker(offer)):
+        if is_long and (charges is None or self.policy.heeds_charges) and (ranker := self.policy.ranker(offer)):
             return self._ranked(offer, ranker, played, overrule)
         turns, left = [], list(range(offer.arms))
         for slot, position in enumerate(played):
@@ -204,13 +211,18 @@ class Loop(Stateful):
         self.encoder.meet(situation)
         self.encoder.scale_arms(situation, self.reading_of(read))
 
-    def preview(self, situation: Situation, reading: Reading | None = None, slot: int = 0) -> Offer:
+    def preview(
+        self, situation: Situation, reading: Reading | None = None, slot: int = 0, charges: Vector | None = None
+    ) -> Offer:
         """The offer for a round that is not played. Changes nothing."""
-        return slots.placed(self.problem, self._offer(situation, reading, 0, learn=False), slot)
+        (offer := self._offer(situation, reading, 0, learn=False)).charges = charges
+        return slots.placed(self.problem, offer, slot)
 
-    def floored(self, given: Any, shape: tuple[int, ...]) -> Choice:
-        """A policy's choice, checked, with the exploration floor in its probabilities."""
+    def floored(self, given: Any, shape: tuple[int, ...], offer: Offer | None = None) -> Choice:
+        """A policy's choice, checked, with the offer's charges and the exploration floor in its probabilities."""
         choice = Choice.checked(given, shape)
+        if offer is not None and offer.charges is not None and not self.policy.heeds_charges:
+            choice.probabilities = charged(self.policy, offer, choice.probabilities, self.spread.deviation(), self.rng)
         probabilities = with_floor(choice.probabilities, self.explore) if self.explore else choice.probabilities
         return Choice(probabilities, choice.exact, choice.note, choice.means)
 
@@ -285,6 +297,7 @@ class Loop(Stateful):
             if self.opening:
                 self.opening.note(*feedback)
             self.policy.learn(*feedback)
+            self.spread.add(feedback[1])
         if self.opening and self.opening.is_over():
             self._end_opening(self.opening)
         if example.model != JOINT_MODEL:
@@ -296,8 +309,10 @@ class Loop(Stateful):
         if is_clipped or len(feedbacks) < len(opening.feedbacks) or self.encoder.has_passed_outlier():
             self.policy = opening.policy
             self.policy.start(self.problem, self.policy_rng)
+            self.spread = Spread()
             for feedback in feedbacks:
                 self.policy.learn(*feedback)
+                self.spread.add(feedback[1])
 
     def _check_keeps_to_budget(self) -> None:
         """A trial run on a copy, so that a refusal comes at once."""
@@ -347,7 +362,7 @@ class Loop(Stateful):
             self.opening = None  # to start the policy again would orphan its probes
             example = Offer.of(np.asarray(choice.point, dtype=np.float64)[None]).example(0, choice.note)
             return Turn(example, self.tick(), None, [0.0] * offer.arms, True, offer.reading, bought)
-        arm = self._drawn(choice := self.floored(choice, (offer.arms,)), played, overrule, left)
+        arm = self._drawn(choice := self.floored(choice, (offer.arms,), offer), played, overrule, left)
         return self._played(offer.example(arm, choice.note), arm, choice, offer.reading, bought)
 
     def _drawn(self, choice: Choice, played: int | None, overrule: Overrule | None, left: list[int] | None) -> int:

@@ -23,13 +23,14 @@ def decide_many(
     arms: Sequence[Name],
     played: Indices | None = None,
     overrule: Overrule | None = None,
+    charges: Vector | None = None,
 ) -> list[Turns]:
     """Play a round for each context, with no reward in between. A replay says what was `played`."""
     found, waiting = [], loop.waiting
     for own in contexts.parts():
         offer = loop.encoder.encode_many(contexts.take(own), arms, learn=True)
-        offer.waiting, offer.lag = waiting, loop.lag(ahead=len(contexts) // 2)
-        choice = loop.floored(loop.policy.decide_many(offer), (offer.rounds, offer.arms))
+        offer.waiting, offer.lag, offer.charges = waiting, loop.lag(ahead=len(contexts) // 2), charges
+        choice = loop.floored(loop.policy.decide_many(offer), (offer.rounds, offer.arms), offer)
         running = choice.probabilities.cumsum(axis=1)
         drawn = np.count_nonzero(running <= loop.rng.random((offer.rounds, 1)) * running[:, -1:], axis=1)
         if overrule is not None:
@@ -96,6 +97,7 @@ def _credit_many(loop: Loop, examples: Examples, times: Indices, rewards: Vector
     outliers.count += len(rewards) - counted
     if is_plain.any():
         loop.policy.learn_many(examples if is_plain.all() else examples.take(is_plain.nonzero()[0]), rewards[is_plain])
+        loop.spread.add(float(rewards[is_plain].mean()), int(is_plain.sum()), float(rewards[is_plain].var()))
     for feedback in released:
         loop.policy.learn(*feedback)
     loop.offsets.rewarded.update(np.unique(examples.models).tolist())

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sparsebandits.core.examples import Examples
 from sparsebandits.core.records import Example, Reading
 from sparsebandits.core.stateful import Stateful
@@ -68,6 +70,11 @@ class Turns(NamedTuple):
     probabilities: Matrix
     exact: bool
     means: Matrix | None
+
+
+def positions_in(parts: list[Turns]) -> Indices:
+    """Where each decision's arm stood in the offer."""
+    return np.concatenate([part.examples.arms for part in parts])
 
 
 #: Takes the probabilities of some rounds, the arms that were drawn, and for a page's lower slot the positions that

@@ -41,6 +41,11 @@ class Design(NamedTuple):
         )
 
 
+def held_probabilities(position: int, size: int) -> Vector:
+    """What the hold-out plays in an offer of this size, where the baseline has this position or else −1."""
+    return np.eye(1, size, position)[0] if position >= 0 else np.full(size, 1 / size)
+
+
 class Units(Stateful):
     """Knows each unit by a salted digest, its key. A decision with no unit has a key of its own."""
 
@@ -101,15 +106,15 @@ class Assignment:
         position = self.design.position(self.arms)
         position = position if left is None else left.index(position) if position in left else -1
         if position >= 0:
-            drawn[is_held], held = position, np.eye(1, size, position)[0]
+            drawn[is_held] = position
         else:
             seeds = keys + self.first + self.done + np.arange(len(keys))
-            drawn[is_held], held = luck(seeds[is_held].astype(np.uint64)) % size, np.full(size, 1 / size)
+            drawn[is_held] = luck(seeds[is_held].astype(np.uint64)) % size
             if left is None and (is_kept := is_held & is_sticky).any():  # by name, so that the offer's order is nothing
                 names = np.array([self.units.key(repr(arm), 0) for arm in self.arms or ()])
                 drawn[is_kept] = luck((keys[is_kept, None] + names).astype(np.uint64)).argmax(axis=1)
         share, self.done = self.design.holdout if left is None else self.share, self.done + len(drawn)
-        probabilities = (1 - share) * probabilities + share * held
+        probabilities = (1 - share) * probabilities + share * (held := held_probabilities(position, size))
         self.share = min(share * held[drawn[0]] / max(probabilities[0, drawn[0]], 1e-300), 1.0)
         return probabilities, drawn
 

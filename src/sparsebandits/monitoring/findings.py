@@ -14,7 +14,7 @@ class Finding(NamedTuple):
 
     Attributes:
         code: One of "rewards-stopped", "rewards-slow", "rewards-changed", "calls-refused", "conflicts",
-            "feature-missing", "feature-kind", "feature-range" and "disk".
+            "feature-missing", "feature-kind", "feature-range", "cap-binds", "money-out" and "disk".
         message: What was seen, in words.
     """
 
@@ -23,8 +23,8 @@ class Finding(NamedTuple):
 
 
 CODES = (
-    *("disk", "calls-refused", "rewards-stopped", "rewards-slow", "rewards-changed", "conflicts"),
-    *("feature-missing", "feature-kind", "feature-range"),
+    *("disk", "calls-refused", "money-out", "rewards-stopped", "rewards-slow", "rewards-changed", "conflicts"),
+    *("feature-missing", "feature-kind", "feature-range", "cap-binds"),
 )
 
 

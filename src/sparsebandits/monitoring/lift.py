@@ -30,7 +30,7 @@ class Lift:
         against: The rival arm, or None for a uniformly random one.
         reward: The agent's own mean reward in the decisions that were compared.
         decisions: How many were compared.
-        message: The sentence. It is net of what features cost, where the figures above are not.
+        message: The sentence. With a `reward_per_cost` it is net of costs, where the figures above are not.
     """
 
     value: float
@@ -59,10 +59,12 @@ def rival_name(arm: Name | None) -> str:
     return "a random arm" if arm is None else quoted(arm, _LONGEST_NAME)
 
 
-def lift_of(sums: Sums, rival: int, against: Name | None, obstacle: str, pace: float, charge: float) -> Lift:
+def lift_of(
+    sums: Sums, rival: int, against: Name | None, obstacle: str, pace: float, charge: float, rivals: float
+) -> Lift:
     """With an `obstacle`, waiting would not help. The `pace` is in decisions a second, or 0 if that is not known.
 
-    The sentence is net of the `charge`: the reward that a decision's features are worth.
+    The sentence is net of the `charge`: the reward that a decision's cost is worth. The rival has its own.
     """
     rows, name = sums.rows(rival), rival_name(against)
     found = Interval(math.nan, -math.inf, math.inf) if obstacle else sums.lift(rival)
@@ -76,10 +78,10 @@ def lift_of(sums: Sums, rival: int, against: Name | None, obstacle: str, pace: f
         more = _more(rows * FEWEST_PLAYS / max(sums.plays(rival), 1), pace)
         message = f"Too early to tell whether the agent pays: a first comparison with {name} takes {more}."
     else:
-        net, earned = Interval(*(figure - charge for figure in found)), sums.earned(rival)
+        net, earned = Interval(*(figure - charge + rivals for figure in found)), sums.earned(rival)
         small = _SMALL * min(abs(earned) or math.inf, sums.noise(rival))
         message = _verdict(net, earned - charge, small, name, rows, pace)
-        message = message.replace(": ", ", net of the features that it buys: ", 1) if charge else message
+        message = message.replace(": ", ", net of costs: ", 1) if charge or rivals else message
     return Lift(*found, against, sums.earned(rival), rows, message)
 
 

@@ -45,6 +45,7 @@ class SpikeSlab(Policy):
 
     standardised = False
     is_sparse = True
+    heeds_charges = True
     uses_blas = False  # except in refits, which see to it themselves
 
     def __init__(self, width: NonNegative = 0.6) -> None:
@@ -98,6 +99,7 @@ class SpikeSlab(Policy):
     def ranker(self, offer: Offer) -> Callable[[Indices, Vector], Choice]:
         """The first slot's forecasts serve for all. With no note, the columns' scales come from the played arms."""
         (means, deviations), terms = self.forecast_to_decide(offer), Exploration(float(self.width))
+        means = means if offer.charges is None else means - offer.charges
 
         def choice(left: Indices, waiting: Vector) -> Choice:
             offered, doubts = means[left][None], deviations[left][None]
@@ -110,14 +112,14 @@ class SpikeSlab(Policy):
         if offer.models is None:
             self.learner.watch(offer)
         means, deviations = (part.reshape(offer.rounds, -1) for part in self.forecast_to_decide(offer))
-        waiting, arms = offer.outstanding()
+        (waiting, arms), net = offer.outstanding(), means if offer.charges is None else means - offer.charges
         if offer.models is None:
             # Under a budget a feature teaches only while it is read, so each look has to count for more.
             terms = Exploration(self.width * (1.0 if offer.reading is None else 1.5))
             waiting = waiting * min(_FEW_REWARDS / (self.learner.count + 1), 1.0)
         else:
             terms = self.exploration(offer, means)
-        return means, optimistic_probabilities(means, deviations, arms, self.counts, waiting, *terms)
+        return means, optimistic_probabilities(net, deviations, arms, self.counts, waiting, *terms)
 
     def forecast_to_decide(self, offer: Offer) -> tuple[Vector, Vector]:
         """As `predict`, but it may leave a trace."""

@@ -29,10 +29,12 @@ def page_of(found: Inspection, title: str) -> Page:
     for table, text in (
         (agent_tables.rivals(found), _RIVALS),
         (agent_tables.segments(found), _SEGMENTS),
-        (agent_tables.purchases(found), agent_tables.spending(found)),
     ):
         if table.rows:
             page.sections.append(Section(table.title, [text], [table]))
+    if text := agent_tables.spending(found):
+        table = agent_tables.purchases(found)
+        page.sections.append(Section(table.title, [text], [table] * bool(table.rows)))
     detail = Section("Detail", [". ".join(agent_tables.headlines(found)) + "."])
     detail.tables = [table for table in (agent_tables.arms(found), agent_tables.features(found)) if table.rows]
     page.sections.append(detail)
@@ -55,6 +57,6 @@ def _over_time(found: Inspection, steps: list[tuple[str, str]]) -> Section:
     if shares:
         section.charts.append(chart("Share of the decisions, for the most played arms", steps, shares, "%"))
     if found.spent:
-        section.charts.append(chart("Mean cost of the features bought for a decision", steps, series("mean_cost")))
+        section.charts.append(chart("Mean cost of a decision", steps, series("mean_cost")))
     section.folded = agent_tables.over_time(found)
     return section

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sparsebandits.core.errors import printable
 from sparsebandits.core.types import Name
 from sparsebandits.core.wording import money, number
+from sparsebandits.monitoring.lift import rival_name
 from sparsebandits.monitoring.segments import sentence_of
 from sparsebandits.reports.text_table import TextTable
 
@@ -30,7 +31,7 @@ _SILENCES = {
 def as_text(found: "Inspection") -> str:
     """All of it, in the order of the page."""
     blocks: list[Any] = [[*answers(found), *(finding.message for finding in found.health[1:])]]
-    blocks += [rivals(found), segments(found), [spending(found)] * bool(found.purchases), purchases(found)]
+    blocks += [rivals(found), segments(found), [spending(found)], purchases(found)]
     blocks += [headlines(found), arms(found), features(found), over_time(found)]
     blocks.append(["Oldest pending: " + ", ".join(found.pending[:5])] * bool(found.pending))
     texts = ("\n".join(map(printable, b)) if isinstance(b, list) else str(b) if b.rows else "" for b in blocks)
@@ -80,15 +81,25 @@ def _lift_cell(value: float, low: float, high: float) -> str:
 
 
 def spending(found: "Inspection") -> str:
-    """What features have cost, and what is left of the reward."""
-    mean, rate = found.spent / max(found.decisions, 1), found.settings.get("reward_per_cost")
-    text = f"Features have cost {money(found.spent)} in all, or {money(mean)} a decision."
+    """What has been spent, under which limits, and what is left of the reward. It is empty where nothing costs."""
+    settings, purse, mean = found.settings, found.spending, found.spent / max(found.decisions, 1)
+    what = " and ".join(["features"] * bool(found.purchases) + ["arms"] * ("arm_costs" in settings)).capitalize()
+    parts = [f"{what} have cost {money(found.spent)} in all, or {money(mean)} a decision."] * bool(what)
+    if math.isfinite(purse.allowed):
+        when = "In this period" if "spend_period" in settings else "So far"
+        parts.append(f"{when} it has spent {money(purse.spent)} of the {money(purse.allowed)} that it may.")
+        parts.append(f"It buys what brings a reward of at least {number(purse.reward_per_cost, 2)} a unit of money.")
+    caps: Any = settings.get("caps")
+    parts += [
+        f"{rival_name(arm)} has had {share:.1%} of the decisions, under a cap of {number(100 * caps[arm])}%."
+        for arm, share in purse.shares.items()
+    ]
     known = [(count, count * reward) for _, count, reward in found.arms.values() if reward is not None]
-    if not (isinstance(rate, float) and known):
-        return text
-    earned = sum(total for _, total in known) / sum(count for count, _ in known)
-    whose = "With the hold-out, the" if found.settings.get("holdout") else "The"
-    return f"{text} {whose} mean reward is {number(earned)}, and the net reward {number(earned - rate * mean)}."
+    if what and known and isinstance(rate := settings.get("reward_per_cost"), float):
+        earned = sum(total for _, total in known) / sum(count for count, _ in known)
+        whose = "With the hold-out, the" if settings.get("holdout") else "The"
+        parts.append(f"{whose} mean reward is {number(earned)}, and the net reward {number(earned - rate * mean)}.")
+    return " ".join(parts)
 
 
 def purchases(found: "Inspection") -> TextTable:

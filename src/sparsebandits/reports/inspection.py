@@ -2,6 +2,7 @@
 
 import datetime as dt
 import itertools
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +18,15 @@ from sparsebandits.monitoring.findings import Finding
 from sparsebandits.monitoring.lift import Lift, plain
 from sparsebandits.monitoring.segments import Segment
 from sparsebandits.reports.agent_tables import as_text
+from sparsebandits.spending.purse import Spending
 
 # A period has no mean while it lacks more zeros than this share of its rewards, since its successes came first.
 _YOUNG = 0.05
 # Nor has it one from so few rewards, if those are of under a tenth of its decisions, as at the edge of an outage.
 _FEWEST = 10
-_SETTINGS = ("budget", "reward_per_cost", "explore", "half_life", "expire_after", "default_reward", "combine")
-_DESIGN = ("baseline", "holdout", "sticky")
+_SETTINGS: tuple[str, ...] = ("budget", "reward_per_cost", "spend", "spend_period", "explore", "half_life")
+_SETTINGS += ("expire_after", "default_reward", "combine")
+_DESIGN = ("baseline", "holdout", "sticky", "caps", "arm_costs")
 _ARM_KEYS = ("arm", "decisions", "rewards", "mean_reward")
 _LIFT_KEYS = ("lift", "lift_low", "lift_high")
 
@@ -54,7 +57,8 @@ class Inspection:
         lifts: The same against a random arm, and against each single one.
         segments: The rows of `Agent.segments`, as named tuples.
         health: As `Agent.health` gives it.
-        spent: What features have cost in all.
+        spent: What features and arms have cost in all.
+        spending: As `Agent.spending` gives it.
         purchases: How often each feature was bought.
     """
 
@@ -75,6 +79,7 @@ class Inspection:
     segments: list[Segment]
     health: list[Finding]
     spent: float
+    spending: Spending
     purchases: dict[Name, int]
 
     def as_json(self) -> dict[str, Any]:
@@ -97,6 +102,7 @@ class Inspection:
             "lifts": [lift.as_json() for lift in self.lifts],
             "segments": [plain(segment._asdict()) for segment in self.segments],
             "health": [finding._asdict() for finding in self.health],
+            "spending": self.spending.as_json(),
             "purchases": {str(name): count for name, count in self.purchases.items()},
         }
 
@@ -158,5 +164,6 @@ def _counts(state: AgentState, most_pending: int | None) -> dict[str, Any]:
         "silence": state.silence.meaning(settings.default_reward),
         "conflicts": ledger.conflicts,
         "spent": timeline.spent(),
+        "spending": state.spending(time.time()),
         "purchases": dict(state.purchases),
     }

@@ -21,7 +21,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from sparsebandits import registry
 from sparsebandits.agent.agent import Agent
-from sparsebandits.agent.overview import Overview
+from sparsebandits.agent.overview import Overview, spending_of
 from sparsebandits.core import limits
 from sparsebandits.core.errors import InputError, notices, quoted, unknown
 from sparsebandits.core.version import __version__
@@ -97,6 +97,7 @@ class Service:
         api.get("/v1/status", response_model=dict[str, Any])(self.status)
         api.get("/v1/lift", response_model=schema.Lift)(self.lift)
         api.get("/v1/segments", response_model=schema.Segments)(self.segments)
+        api.get("/v1/spending", response_model=schema.Spending)(self.spending)
         api.get("/v1/health", response_model=schema.Findings)(self.findings)
         api.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})(self.figures)
         api.get("/", response_class=HTMLResponse)(self.page)
@@ -163,6 +164,11 @@ class Service:
         """Who gets what, in the latest decisions."""
         found = await self._beside(lambda: Overview(self.writer.transactions).segments())
         return Response(_dumped({"segments": [segment._asdict() for segment in found]}), media_type=_JSON)
+
+    async def spending(self) -> Response:
+        """What the agent has spent, and was allowed to."""
+        found = await self._beside(lambda: spending_of(self.writer.transactions))
+        return Response(_dumped(found.as_json()), media_type=_JSON)
 
     async def status(self) -> Response:
         """Counts, arms, relevance and history, as `inspect --json` gives them."""

@@ -51,11 +51,12 @@ def _batch(decisions: Decisions) -> Json:
     """The same, without making each `Decision`."""
     replies = []
     for run in decisions._runs:
-        arms, shared = run.arms, {"exact": run.exact, "read": run.read, "cost": run.cost, "slot": 0}
-        columns = run.positions.tolist(), run.probabilities.tolist(), run.held_out.tolist()
-        for id, position, row, is_held_out in zip(run.ids, *columns, strict=True):
+        arms, shared = run.arms, {"exact": run.exact, "read": run.read, "slot": 0}
+        columns = run.positions.tolist(), run.probabilities.tolist(), run.held_out.tolist(), run.costs.tolist()
+        for id, position, row, is_held_out, cost in zip(run.ids, *columns, strict=True):
             each = [{"arm": arm, "probability": row[place]} for place, arm in enumerate(arms)]
-            replies.append({"id": id, **each[position], "probabilities": each, **shared, "held_out": is_held_out})
+            own = {"cost": cost, "held_out": is_held_out}
+            replies.append({"id": id, **each[position], "probabilities": each, **shared, **own})
     return {"decisions": [replies[place] for place in decisions._order]}
 
 
@@ -107,7 +108,7 @@ def answer(agent: Agent, backups: Backups, method: str, body: Json, most_arms: i
 def with_durations(given: Mapping[str, Any]) -> Json:
     """Arguments with a timedelta for each length of time, which JSON and TOML spell as {hours = 2}."""
     arguments = dict(given)
-    for key in ("expire_after", "sticky", "before", "since", "until"):
+    for key in ("expire_after", "sticky", "spend_period", "before", "since", "until"):
         if isinstance(parts := given.get(key), dict) or (key == "expire_after" and isinstance(parts, str)):
             if not parts or isinstance(parts, str) or parts.keys() - schema.Duration.model_fields.keys():
                 raise InputError(

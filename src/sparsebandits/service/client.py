@@ -23,6 +23,7 @@ from sparsebandits.monitoring.findings import Finding
 from sparsebandits.monitoring.lift import Lift
 from sparsebandits.monitoring.segments import Segment, as_frame
 from sparsebandits.service import wire
+from sparsebandits.spending.purse import Spending
 
 if TYPE_CHECKING:
     import polars as pl
@@ -175,6 +176,12 @@ class RemoteAgent:
     def health(self) -> list[Finding]:
         """What is wrong with its rewards, its features, its calls or its disk."""
         return [Finding(**row) for row in self._call("health", None, changes=False)["findings"]]
+
+    def spending(self) -> Spending:
+        """What it has spent, what it was allowed to, and the reward that more money would bring."""
+        reply = self._call("spending", None, changes=False)
+        shares, allowed = {row["arm"]: row["share"] for row in reply["shares"]}, reply["allowed"]
+        return Spending(reply["spent"], math.inf if allowed is None else allowed, reply["reward_per_cost"], shares)
 
     def backup(self) -> str:
         """Have the service copy its database into its folder for backups, and give the copy's name."""

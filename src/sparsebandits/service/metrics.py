@@ -1,5 +1,6 @@
 """The service's figures, for Prometheus."""
 
+import math
 from collections.abc import Callable, Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -74,4 +75,8 @@ def _answers(found: Inspection) -> Iterator[Metric]:
     health = GaugeMetricFamily("sparsebandits_health_findings", "Findings of each kind.", labels=["code"])
     for code in CODES:
         health.add_metric([code], sum(finding.code == code for finding in found.health))
-    yield from (lifts, health, CounterMetricFamily("sparsebandits_spent", "What features have cost.", found.spent))
+    yield from (lifts, health, CounterMetricFamily("sparsebandits_spent", "What features and arms cost.", found.spent))
+    if math.isfinite(allowed := found.spending.allowed):
+        yield GaugeMetricFamily("sparsebandits_money_left", "Of what `spend` allows.", allowed - found.spending.spent)
+        price = found.spending.reward_per_cost
+        yield GaugeMetricFamily("sparsebandits_reward_per_cost", "The price that makes it last.", price)

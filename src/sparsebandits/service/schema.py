@@ -113,6 +113,12 @@ class Configure(Body):
     budget: NonNegative | None = None
     costs: dict[str, NonNegative | dict[str, Any]] | None = Field(None, description="It must map names to prices.")
     reward_per_cost: NonNegative | None = None
+    caps: dict[str, Share] | None = Field(None, description="It must map arms to shares.")
+    arm_costs: dict[str, NonNegative] | None = Field(None, description="It must map arms to costs.")
+    spend: NonNegative | None = None
+    spend_period: Literal["day", "week", "month"] | Duration | None = Field(
+        None, description=f'Give "day", "week", "month" or a time. {_LENGTH}'
+    )
     baseline: Name | None = None
     holdout: Annotated[float, Field(ge=0, lt=1)] | None = None
     sticky: bool | Duration | None = Field(None, description=f"Give a boolean or a time. {_LENGTH}")
@@ -285,6 +291,22 @@ class Segments(BaseModel):
     """The largest first."""
 
     segments: list[Segment]
+
+
+class ArmShare(BaseModel):
+    """A capped arm's share of the decisions."""
+
+    arm: Name
+    share: float
+
+
+class Spending(BaseModel):
+    """`allowed` is null with no `spend`."""
+
+    spent: float
+    allowed: float | None
+    reward_per_cost: float
+    shares: list[ArmShare]
 
 
 class Erased(BaseModel):

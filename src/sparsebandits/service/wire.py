@@ -37,6 +37,8 @@ def settings(given: Mapping[str, Any]) -> dict[str, Any]:
     plain = {key: moment(value) if isinstance(value, dt.timedelta) else value for key, value in given.items()}
     if given.get("arms") is not None:
         plain["arms"] = clean_names(given["arms"], "arm", limits.ARMS)
+    for key in (key for key in ("caps", "arm_costs") if hasattr(given.get(key), "items")):
+        plain[key] = {str(arm): value for arm, value in given[key].items()}
     if given.get("costs") is not None:
         from sparsebandits.agent.settings import prices_in  # spares the policies' imports until they are needed
 

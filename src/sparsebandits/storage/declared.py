@@ -8,26 +8,30 @@ is `stored=attribute` where the two differ. docs/formats.md says what each kind 
 TYPES: dict[str, tuple[str, str]] = {
     "agent": ("agent.state:AgentState", """settings loop ledger requests orders requested warmed widths matrix_offset
         tallies created timeline usual receipts silence held retracted must_relearn excused pruned erased
-        scorebook units purchases"""),
+        scorebook units purchases purse tabs"""),
     "pruned": ("agent.state:Pruned", "before learner units"),
     "settings": ("agent.settings:Settings", """arms policy policy_given seed features budget costs explore expire_after
         default_reward max_pending half_life kinds reward_per_cost discounts requires combine baseline
-        holdout sticky"""),
+        holdout sticky caps arm_costs spend spend_period"""),
     "ledger": ("agent.ledger:Ledger", """issued waiting pending blocks first_numbers tokens expired_bits expired
         conflicts conflicted_at before_call marks"""),
     "pending": ("agent.ledger:Pending", "arm made_at reward"),
     "block": ("agent.ledger:Block", "numbers examples times arms made_at rewards is_waiting"),
     "receipts": ("agent.receipts:Receipts", "runs"),
-    "receipt": ("agent.receipts:Receipt", "ids arms positions probabilities exact held_out read cost made_at"),
+    "receipt": ("agent.receipts:Receipt", "ids arms positions probabilities exact held_out read costs made_at"),
     "timeline": ("agent.timeline:Timeline", "first span periods"),
     "period": ("agent.timeline:Period", "began_at decisions rewards total cost arms"),
     "usual-values": ("agent.usual_values:UsualValues", "seen rows"),
     "scorebook": ("monitoring.scorebook:Scorebook", "rivals notes cells tables room news more_news sums points"),
     "sums": ("monitoring.sums:Sums", "buckets totals"),
     "units": ("monitoring.assignment:Units", "salt kept"),
+    "purse": ("spending.purse:Purse", "limits arm_costs rate lump buys_features rows left"),
+    "limit": ("spending.limit:Limit", "share bank used level experience"),
+    "period-limit": ("spending.periods:PeriodLimit", "total period began ends marks decisions"),
 
     "loop": ("loop.loop:Loop", """problem encoder rng explore time fade_every=decay_every fade_factor=decay_factor
-        policy policy_rng offsets outliers opening waiting learned_time lateness"""),
+        policy policy_rng offsets outliers opening waiting learned_time lateness spread"""),
+    "spread": ("numerics.spread:Spread", "count mean squares"),
     "opening": ("loop.opening:Opening", "policy lessons=feedbacks"),
     "outliers": ("features.outliers:Outliers", "low high count held"),
     "silence": ("loop.silence:Silence", """cohorts waits stops arms calls made closed queue queue_arms rows earlier

@@ -24,7 +24,10 @@ class Requested(NamedTuple):
 
 
 class Decided(NamedTuple):
-    """A page of decisions was made, most often of one. Its `reading` is None where format 1 did not log it."""
+    """A page of decisions was made, most often of one. Its `reading` is None where format 1 did not log it.
+
+    The `cost` is that of the first slot: the features and its arm.
+    """
 
     token: str
     made_at: float
@@ -39,6 +42,8 @@ class Decided(NamedTuple):
     #: Whether the last page was made in the same call.
     is_same_call: bool = False
     unit: str | None = None
+    #: All the arms that the caller offered, where a limit withheld some.
+    offered: Sequence[Name] | None = None
 
 
 class DecidedMany(NamedTuple):
@@ -51,6 +56,33 @@ class DecidedMany(NamedTuple):
     own_ids: list[str] | None
     units: list[str | None] | None
     positions: Indices | None = None
+    is_same_call: bool = False
+    offered: Sequence[Name] | None = None
+
+
+class Planned(NamedTuple):
+    """A batch of so many rows was begun under limits, at these prices: see `Purse.begin`."""
+
+    rows: int
+    time: float
+    levels: dict[Name | None, tuple[float, float]]
+
+
+class Tab(NamedTuple):
+    """What a decision has paid ahead, at some time: for its `features` so far, and for its cheapest `arm`."""
+
+    features: float
+    arm: float
+    time: float
+
+
+class Billed(NamedTuple):
+    """A tab changed. It belongs to an open `request`, or else to a call that reads as it goes."""
+
+    request: str | None
+    before: Tab | None
+    after: Tab | None
+    time: float
 
 
 class Combined(NamedTuple):
@@ -172,4 +204,6 @@ Event = (
     | Revised
     | Conflicted
     | Folded
+    | Planned
+    | Billed
 )

@@ -108,6 +108,7 @@ def _auto_as_spike_slab(spec: Any) -> Any:
 
 
 _NEW_SETTINGS = {"requires": None, "baseline": None, "holdout": 0.0, "sticky": False}
+_NEW_SETTINGS |= dict.fromkeys(("caps", "arm_costs", "spend", "spend_period"))
 
 
 def _to_3(agent: Stored, objects: list[Stored]) -> None:
@@ -122,10 +123,22 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
     agent.fields["settings"].fields |= _NEW_SETTINGS
     for problem in [part for part in objects if part.type == "problem"]:
         problem.fields |= {"requires": None, "half_life": agent.fields["settings"].fields["half_life"]}
+    purse: Fields = {
+        "limits": {},
+        "arm_costs": {},
+        "rate": None,
+        "lump": 1.0,
+        "buys_features": False,
+        "rows": 1,
+        "left": 1,
+    }
+    purse["rate"] = agent.fields["settings"].fields["reward_per_cost"]
+    agent.fields |= {"purse": Stored("purse", purse), "tabs": {}}
     agent.fields["receipts"] = Stored("receipts", {"runs": OrderedDict()})
     for loop in [part for part in objects if part.type == "loop"]:
         _give_guards(loop.fields)
         loop.fields["learned_time"], loop.fields["lateness"] = loop.fields["time"], 0.0
+        loop.fields["spread"] = Stored("spread", {"count": 0, "mean": 0.0, "squares": 0.0})
     for part in objects:
         if part.type == "example":
             part.fields["offset"] = 0.0

@@ -10,16 +10,18 @@ from pydantic_core import to_json
 
 from sparsebandits.acquisition.order import Order
 from sparsebandits.core.records import Situation
-from sparsebandits.core.types import Mask, Matrix
+from sparsebandits.core.types import Mask, Matrix, Vector
 from sparsebandits.files import notation
-from sparsebandits.loop.turns import LoggedReading, Turn, Turns
+from sparsebandits.loop.turns import LoggedReading, Turn, Turns, positions_in
 from sparsebandits.storage import schema, scores
 from sparsebandits.storage.events import (
+    Billed,
     Combined,
     Decided,
     DecidedMany,
     HistoryColumns,
     HistoryRow,
+    Planned,
     Reviewed,
     Revised,
     SettledMany,
@@ -32,8 +34,8 @@ _LONG_OFFER = 100
 # So many rows of a batch take about as long to replay as one event does.
 _ROWS_AN_EVENT = 8
 _NEW_DECISION = """INSERT INTO decisions (number, id, made_at, arm, position, slot, probability, exact, probabilities,
-    features_read, request, context, arms, arm_features, offer, bought, cost, own_id, unit, held_out)
-    VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
+    features_read, request, context, arms, arm_features, offer, bought, own_id, offered, unit, held_out, cost)
+    VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"""
 _NEW_REVISION = "INSERT INTO revisions VALUES (?,?,?,?,?)"
 _NEW_REWARD = "INSERT INTO rewards (number, reward, expired, settled_at) VALUES (?,?,?,?)"
 
@@ -53,7 +55,7 @@ class Notes:
         self.noted.append(("INSERT INTO requests VALUES (?,?,?,?,?,?,?,?)", [row]))
         self._note_event("request", row[0], None, pack_note(reading.note))
 
-    def note_page(self, first: int, event: Decided, turns: list[Turn], is_held_out: bool) -> None:
+    def note_page(self, first: int, event: Decided, turns: list[Turn], is_held_out: bool, costs: list[float]) -> None:
         """Decisions were made, from this number on. The event has its reading, whether or not a request named it."""
         situation, reading, bought, rows = event.situation, event.reading, event.bought, []
         assert reading is not None
@@ -65,8 +67,8 @@ class Notes:
             event.request,
             *given,
             _listed(bought),
-            event.cost,
             event.own_id,
+            _listed(event.offered),
             event.unit,
             int(is_held_out),
         )
@@ -74,8 +76,8 @@ class Notes:
             arm, probabilities = position if situation.arms is None else situation.arms[position], turn.probabilities
             facts = (first + slot, f"{event.token}-{first + slot}", event.made_at, arm, position, slot)
             odds = (probabilities[turn.arm or 0], turn.exact, "[]" if is_long else to_json(probabilities).decode())
-            rows.append((*facts, *odds, None if bought is None else features, *once))
-            once = (None,) * 6 + (0.0, None, *once[-2:])
+            rows.append((*facts, *odds, None if bought is None else features, *once, costs[slot]))
+            once = (None,) * 8 + once[-2:]
         self.noted.append((_NEW_DECISION, rows))
         note = None if event.request else pack_note(reading.note)
         self._note_event(
@@ -97,10 +99,10 @@ class Notes:
             self.noted.append(("INSERT INTO offers VALUES (?,?,?)", [(number, *_offer_cells(situation))]))
         return self.last_offer[0]
 
-    def note_batch(self, first: int, event: DecidedMany, turns: list[Turns], held_out: Mask) -> None:
+    def note_batch(self, first: int, event: DecidedMany, turns: list[Turns], held_out: Mask, costs: Vector) -> None:
         """A batch of decisions was made, from this number on."""
         numbers, same = range(first, first + len(event.contexts)), itertools.repeat
-        positions = np.concatenate([part.examples.arms for part in turns])
+        positions = positions_in(turns)
         each = np.vstack([part.probabilities for part in turns])
         exact, played = all(part.exact for part in turns), each[np.arange(len(each)), positions].tolist()
         listed = (f"[{row}]" for row in to_json(each.tolist()).decode()[2:-2].split("],["))
@@ -111,9 +113,11 @@ class Notes:
         # Python's sqlite3 is slow to bind None and booleans, so a column that would hold only None is left out.
         columns |= {name: labels for name, labels in (("own_id", event.own_ids), ("unit", event.units)) if labels}
         columns |= {"held_out": held_out.astype(int).tolist()} if held_out.any() else {}
-        statement = f"INSERT INTO decisions ({', '.join(columns)}, cost) VALUES ({'?, ' * len(columns)}0.0)"
+        columns |= {"offered": same(_listed(event.offered))} if event.offered else {}
+        columns["cost"] = costs.tolist()
+        statement = f"INSERT INTO decisions ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
         self.noted.append((statement, zip(*columns.values(), strict=False)))
-        self._note_event("decide many", first, None, pack_note(len(numbers)), len(numbers))
+        self._note_event("decide many", first, None, pack_note((len(numbers), event.is_same_call)), len(numbers))
 
     def note_rewards(self, event: SettledMany) -> None:
         """These decisions were settled. SQLite stores NaN as NULL."""
@@ -133,6 +137,15 @@ class Notes:
     def note_review(self, event: Reviewed, decisions: int) -> None:
         """The waiting decisions were weighed, after this many decisions."""
         self._note_event("review", decisions, None, pack_note((*event,)), 0)
+
+    def note_plan(self, event: Planned) -> None:
+        """A batch was priced."""
+        self._note_event("plan", 0, None, pack_note((*event,)), 0)
+
+    def note_bill(self, event: Billed) -> None:
+        """A tab changed."""
+        tabs = (tab and (*tab,) for tab in (event.before, event.after))
+        self._note_event("bill", 0, None, pack_note((event.request, *tabs, event.time)))
 
     def note_fold(self, summed: Matrix) -> None:
         """The scorebook summed up these rows."""

@@ -11,6 +11,7 @@ from sparsebandits.core.contexts import Contexts
 from sparsebandits.files import notation
 from sparsebandits.loop.turns import LoggedReading
 from sparsebandits.storage.events import (
+    Billed,
     Combined,
     Configured,
     Conflicted,
@@ -20,11 +21,13 @@ from sparsebandits.storage.events import (
     Folded,
     HistoryColumns,
     HistoryRow,
+    Planned,
     Requested,
     Reviewed,
     Revised,
     Settled,
     SettledMany,
+    Tab,
     Taught,
 )
 from sparsebandits.storage.schema import OFFER, OWN_ARM, select
@@ -55,7 +58,7 @@ def events_since(connection: sqlite3.Connection) -> Iterator[Event]:
             case "warm start":
                 yield _warm_start(connection, number, *(note_from(note) or (False, [])))
             case "decide many":
-                yield _batch(connection, number, note_from(note))
+                yield _batch(connection, number, *note_from(note))
             case "settle many":
                 yield SettledMany(*note_from(note))
             case "combine":
@@ -66,6 +69,11 @@ def events_since(connection: sqlite3.Connection) -> Iterator[Event]:
                 yield Reviewed(*note_from(note))
             case "revise":
                 yield Revised(*note_from(note))
+            case "plan":
+                yield Planned(*note_from(note))
+            case "bill":
+                request, before, after, time = note_from(note)
+                yield Billed(request, before and Tab(*before), after and Tab(*after), time)
             case "fold":
                 yield Folded()
             case "conflict":
@@ -87,25 +95,27 @@ def _settled(connection: sqlite3.Connection, number: int) -> Settled:
 def _page(connection: sqlite3.Connection, last: int, reading: LoggedReading | None) -> Decided:
     """The page that ends with this decision. Its first row holds its input."""
     first = last - _row(connection, "slot", "decisions", last)[0]
-    columns = f"id, made_at, request, features_read, cost, bought, own_id, unit, context, {OFFER}"
-    id, made_at, request, features_read, cost, bought, own_id, unit, *parts = _row(
+    columns = f"id, made_at, request, features_read, cost, bought, own_id, unit, offered, context, {OFFER}"
+    id, made_at, request, features_read, cost, bought, own_id, unit, offered, *parts = _row(
         connection, columns, "decisions", first
     )
     positions = [_row(connection, "position", "decisions", number)[0] for number in range(first, last + 1)]
     reading, bought = reading or (request and _reading(features_read, None)), bought and json.loads(bought)
     situation = situation_from(*parts)
-    return Decided(_token(id), made_at, positions, situation, request, reading, cost or 0.0, bought, own_id, unit=unit)
+    page = Decided(_token(id), made_at, positions, situation, request, reading, cost or 0.0, bought, own_id)
+    return page._replace(unit=unit, offered=offered and json.loads(offered))
 
 
-def _batch(connection: sqlite3.Connection, first: int, count: int) -> DecidedMany:
-    id, made_at, arms = _row(connection, "id, made_at, arms", "decisions", first)
+def _batch(connection: sqlite3.Connection, first: int, count: int, is_same_call: bool) -> DecidedMany:
+    id, made_at, arms, offered = _row(connection, "id, made_at, arms, offered", "decisions", first)
     query = "SELECT context, position, own_id, unit FROM decisions WHERE number BETWEEN ? AND ? ORDER BY number"
     texts, positions, own_ids, units = zip(*select(connection, query, (first, first + count - 1)), strict=True)
     if len(texts) < count:
         raise sqlite3.DatabaseError(f"rows of decisions from {first} on are gone")
     contexts = Contexts.of([situation_from(text, None, None).context for text in texts])
     named, whose = (None if labels[0] is None else list(labels) for labels in (own_ids, units))
-    return DecidedMany(_token(id), made_at, contexts, json.loads(arms), named, whose, np.array(positions))
+    batch = DecidedMany(_token(id), made_at, contexts, json.loads(arms), named, whose, np.array(positions))
+    return batch._replace(is_same_call=is_same_call, offered=offered and json.loads(offered))
 
 
 def _warm_start(connection: sqlite3.Connection, number: int, as_columns: bool, notations: list[Any]) -> Taught:

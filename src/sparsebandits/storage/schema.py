@@ -49,6 +49,7 @@ _STEPS = (
         "ALTER TABLE decisions ADD COLUMN held_out INTEGER NOT NULL DEFAULT 0",
         """CREATE TABLE scores (part INTEGER PRIMARY KEY AUTOINCREMENT, first INTEGER NOT NULL, last INTEGER NOT NULL,
             width INTEGER NOT NULL, data BLOB NOT NULL)""",
+        "ALTER TABLE decisions ADD COLUMN offered TEXT",
         "ALTER TABLE decisions ADD COLUMN offer INTEGER",
         "CREATE TABLE offers (first INTEGER PRIMARY KEY, its_arms TEXT, its_features TEXT)",
         "ALTER TABLE rewards ADD COLUMN retracted INTEGER NOT NULL DEFAULT 0",
@@ -61,7 +62,7 @@ FORMAT = len(_STEPS)
 _BEFORE_3 = """offers (first, its_arms, its_features) AS (SELECT 0, NULL, NULL WHERE 0),
     revisions (rowid, number, kind, reward, expired) AS (SELECT 0, 0, 0, 0, 0 WHERE 0),
     rewards AS (SELECT *, 0 retracted FROM main.rewards)"""
-_DECISIONS_3 = "NULL own_id, NULL unit, 0 held_out, NULL offer"
+_DECISIONS_3 = "NULL own_id, NULL unit, 0 held_out, NULL offered, NULL offer"
 #: A reader leaves a database as it is, so it sees an earlier format through these.
 _AS_TODAY = {
     1: f"""WITH {_BEFORE_3},

@@ -59,14 +59,10 @@ class LatentClasses(Expert):
         if self.linear is not None:
             rewards = rewards + self.linear.of_offer(offer).astype(np.float32)[:, None]
             effects = effects.take(offer.models, axis=0, mode="clip") * factor
-        return Belief(
-            codes,
-            coded < 0,
-            weights,
-            rewards.take(offer.models, axis=0, mode="clip") * factor,
-            fit.probabilities,
-            effects,
-        )
+        rewards = rewards.take(offer.models, axis=0, mode="clip") * factor
+        if offer.charges is not None:
+            rewards -= offer.charges[:, None] / scale
+        return Belief(codes, coded < 0, weights, rewards, fit.probabilities, effects)
 
     def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
         if self.model is None or offer.models is None or offer.rounds > 1:

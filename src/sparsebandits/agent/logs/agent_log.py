@@ -85,7 +85,7 @@ class AgentLog(Log):
             layout = layout._replace(default_reward=own) if layout.default_reward == "auto" else layout
             log = cls(str(path), entries, features, encoder.names, layout, slot)
         log.kinds, log.reward_per_cost = encoder.kinds | log.kinds, state.settings.reward_per_cost
-        log.notations = encoder.notations
+        log.notations, log.arm_costs = encoder.notations, state.settings.arm_costs or {}
         return log
 
     @classmethod
@@ -112,7 +112,7 @@ class AgentLog(Log):
         layout = layout._replace(drop=drop, kinds=kinds, default_reward=default)
         log = cls(table.source, entries, features, list(known), layout, slot)
         log.reward_per_cost = last_offer(table).get("reward_per_cost")
-        log.notations = notations_in(table)
+        log.notations, log.arm_costs = notations_in(table), dict(last_offer(table).get("arm_costs", ()))
         return log
 
     def situations(self, rows: Indices) -> Iterator[Logged]:

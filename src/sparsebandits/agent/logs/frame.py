@@ -85,6 +85,8 @@ def log_of(path: Path, live: AgentState | None, lock: AbstractContextManager[obj
     )
     for offer in offers if settings.reward_per_cost is not None else ():
         offer["reward_per_cost"] = settings.reward_per_cost
+    for offer in offers if settings.arm_costs else ():
+        offer["arm_costs"] = [*(settings.arm_costs or {}).items()]
     for offer in offers if notations else ():  # a warm start's rows hold numbers, where decisions' hold their text
         offer["notations"] = notation.as_lists(notations)
     optional = [

@@ -54,9 +54,10 @@ class Log(ABC):
     counts: Vector | None = None
     #: Whether its order may be any, since it does not say when a row was made.
     is_timed = True
-    #: What each row's features cost, where any did, and the reward that a unit of that is worth.
+    #: What each row's features and arm cost, where any did, and the reward that a unit of that is worth.
     costs: Vector | None = None
     reward_per_cost: float | None = None
+    arm_costs: Mapping[Name, float] = {}
     remarks: list[str]
     #: Whether too few of its rewards can have come for arms to be compared.
     too_early = False

@@ -1,0 +1,95 @@
+"""A total for each day, week, month or duration, which has to last until that is over."""
+
+import datetime as dt
+import math
+from typing import Literal
+
+import numpy as np
+
+from sparsebandits.spending.limit import Batch, Limit
+
+#: A length of time is (seconds,).
+Period = Literal["day", "week", "month"] | tuple[float]
+_DAY, _WEEK = 86_400.0, 7 * 86_400.0
+# The traffic is counted so many times in a day, or in a period if that is shorter; and so many counts are kept.
+_MARKS, _MOST_MARKS = 24, 24 * 32
+# It plans for this much more traffic than it expects.
+_MARGIN = 1.03
+# Running out stops all decisions if no arm is free. So the cheapest is provided for this many times the expected
+# traffic, and for this share of a whole period's besides.
+_SAFETY, _SURPRISE = 1.25, 0.02
+# Before the traffic is known, this share of the money may go on the next so many decisions, or on one batch.
+_HEAD_START, _FIRST_DECISIONS = 1 / 30, 300
+
+
+def span_of(period: Period, now: float, first: float) -> tuple[float, float]:
+    """When the period at hand began, and when it ends. The calendar is UTC's, and durations count from `first`."""
+    if isinstance(period, tuple):
+        began = first + math.floor((now - first) / period[0]) * period[0]
+        return began, began + period[0]
+    day = dt.datetime.fromtimestamp(now, dt.UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    if period == "month":
+        day = day.replace(day=1)
+        return day.timestamp(), (day + dt.timedelta(days=32)).replace(day=1).timestamp()
+    began = day.timestamp() - _DAY * day.weekday() * (period == "week")
+    return began, began + (_WEEK if period == "week" else _DAY)
+
+
+class PeriodLimit(Limit):
+    """The bank is filled as each period begins. What is left at its end is not carried over."""
+
+    def __init__(self, total: float, period: Period) -> None:
+        super().__init__(0.0)
+        self.total, self.period, self.bank = total, period, total
+        self.began = self.ends = -math.inf
+        #: Some moments, oldest first, each with the decisions before it; and all the decisions.
+        self.marks, self.decisions = np.zeros((2, 0)), 0
+
+    def room(self, decisions: int, now: float) -> float:
+        return self.total if now >= self.ends else self.bank
+
+    def reserve(self, base: float, now: float) -> float:
+        if not base or now >= self.ends:
+            return 0.0
+        ahead = self.ahead(now)
+        return base * ahead * (_SAFETY + _SURPRISE * (self.ends - self.began) / (self.ends - now))
+
+    def arrive(self, now: float, decisions: int) -> None:
+        if now >= self.ends:
+            self.began, self.ends = span_of(self.period, now, self.began if math.isfinite(self.began) else now)
+            self.bank, self.used = self.total, 0.0
+        if decisions and (not self.marks.size or now >= self.marks[0, -1] + min(self.ends - self.began, _DAY) / _MARKS):
+            self.marks = np.hstack([self.marks[:, 1 - _MOST_MARKS :], [[now], [self.decisions]]])
+        self.decisions += decisions
+
+    def holds(self, paid_at: float, now: float) -> bool:
+        return self.began <= paid_at and now < self.ends
+
+    def pace(self, lump: float, base: float, batch: Batch, now: float) -> float:
+        spare = self.bank - base * batch.left
+        planned = (spare - self.reserve(base, now)) / (batch.left + _MARGIN * self.ahead(now))
+        if self.marks.size and now - self.marks[0, 0] >= _HEAD_START * (self.ends - self.began):
+            return max(planned, 0.0)
+        early = _HEAD_START * self.total - self.used - base * batch.left
+        return max(planned, early / max(batch.left, _FIRST_DECISIONS - batch.rows), 0.0)
+
+    def ahead(self, now: float) -> float:
+        """The decisions still to come in this period, if last week repeats itself; or else yesterday, or all the past.
+
+        They are raised as far as today has been busier than its match.
+        """
+        if not self.marks.size:
+            return 0.0
+        left, known = self.ends - now, max(now - self.marks.item(0), (self.ends - self.began) / _MOST_MARKS)
+        for cycle in (cycle for cycle in (_WEEK, _DAY) if cycle <= known):
+            times = now - cycle + np.array([-_DAY, 0, left % cycle, cycle - _DAY])
+            match, start, partial, today = np.interp(times, *self._counts(now)).tolist()
+            if (earlier := self.marks[1, -1]) > start:  # a mailing may come more seldom than that
+                surge = (self.decisions - today) / max(start - match, 1) if known >= cycle + _DAY else 1.0
+                whole = (self.decisions - start) * (left // cycle)
+                return float(whole + partial - start) * (min(surge, 3.0) if surge > 1.5 and earlier > today else 1.0)
+        return float(self.decisions - self.marks[1, 0]) / known * left
+
+    def _counts(self, now: float) -> tuple[list[float], list[float]]:
+        times, counts = self.marks.tolist()
+        return [*times, max(now, times[-1]) + 1e-6], [*counts, self.decisions]

@@ -27,10 +27,13 @@ if TYPE_CHECKING:
     from sparsebandits.service.serving import serve
     from sparsebandits.spending.purse import Spending
     from sparsebandits.theses.feature_selection.coverage import capture_probability, models_needed
+    from sparsebandits.trees.tree import PolicyTree
+    from sparsebandits.workflows.demonstrating import demo
     from sparsebandits.workflows.evaluating import Evaluation, evaluate
     from sparsebandits.workflows.inspecting import inspect
     from sparsebandits.workflows.results import Results, report
-    from sparsebandits.workflows.running import compare, demo, reproduce, run
+    from sparsebandits.workflows.running import compare, reproduce, run
+    from sparsebandits.workflows.tree_fitting import fit_tree
     from sparsebandits.workflows.tuning import tune
 
 _HOMES = {
@@ -51,10 +54,13 @@ _HOMES = {
     "service.serving": ["serve"],
     "spending.purse": ["Spending"],
     "theses.feature_selection.coverage": ["capture_probability", "models_needed"],
+    "trees.tree": ["PolicyTree"],
+    "workflows.demonstrating": ["demo"],
     "workflows.evaluating": ["Evaluation", "evaluate"],
     "workflows.inspecting": ["inspect"],
     "workflows.results": ["Results", "report"],
-    "workflows.running": ["compare", "demo", "reproduce", "run"],
+    "workflows.running": ["compare", "reproduce", "run"],
+    "workflows.tree_fitting": ["fit_tree"],
     "workflows.tuning": ["tune"],
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
@@ -74,6 +80,7 @@ __all__ = [
     "Model",
     "Offer",
     "Policy",
+    "PolicyTree",
     "Prediction",
     "Probe",
     "Problem",
@@ -89,6 +96,7 @@ __all__ = [
     "connect",
     "demo",
     "evaluate",
+    "fit_tree",
     "inspect",
     "load_plugin",
     "models_needed",

@@ -409,6 +409,9 @@ class Agent:
         arm: Name = "arm",
         reward: Name = "reward",
         *,
+        rewards: Any = None,
+        label: Name | None = None,
+        loss: Any = None,
         drop: Sequence[Name] = (),
         arm_features: Any = None,
         kinds: Mapping[Any, str] | None = None,
@@ -420,7 +423,9 @@ class Agent:
     ) -> None:
         """Learn from past decisions: in a random order, or oldest first under a half-life.
 
-        Other parameters are as in `evaluate`.
+        Where every arm's outcome is known, give `rewards` or `label` in the place of `arm` and `reward`.
+
+        Other parameters are as in `evaluate` and `compare`.
 
         Args:
             table: A frame or a file, whose other columns are the context; or another agent's database or `log()`,
@@ -430,8 +435,10 @@ class Agent:
         """
         from sparsebandits.agent.logs.table_log import Layout  # spares Polars' import until it is needed
         from sparsebandits.agent.warm_start import History
+        from sparsebandits.files.known_outcomes import Truth
 
         layout = Layout.checked(arm, reward, None, drop, kinds, decimal, dates)
+        layout = layout._replace(truth=Truth(label, rewards, loss).checked())
         with self._transactions as state:
             history = History.read(state, table, layout, arm_features, encoding, format, arms)
             self._transactions.teach(history.taught(), len(history), undoable=not history.is_sure_to_finish())

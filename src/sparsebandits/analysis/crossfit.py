@@ -39,11 +39,7 @@ class Scored(NamedTuple):
 
 def cross_fit(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> list[Scored]:
     """The reward model is `auto`. Rows are learned in a random order, so a log sorted by reward teaches the same."""
-    order, pages = stream(seed, "folds").permutation(len(log)), log.pages
-    halves = order[: len(log) // 2], order[len(log) // 2 :]
-    if pages is not None:  # a unit's rows stay together, as do the slots of a page
-        is_first = (stream(seed, "pages").permutation(pages.max() + 1) % 2 == 0)[pages[order]]
-        halves = order[is_first], order[~is_first]
+    halves = _halves(log, seed)
     folds = [(halves[1 - i][:MOST_TRAINING_ROWS], halves[i]) for i in range(2)]
     learners = [target.loop.policy for target in targets if isinstance(target, Learner)]
     is_quick = log.contexts is not None and all(learns_batches(policy) for policy in learners)
@@ -62,6 +58,29 @@ def cross_fit(log: Log, targets: Sequence[Target], seed: int, jobs: int) -> list
         lacked = [name for name, _ in (parts[0][1][number] + parts[1][1][number]).most_common()]
         found.append(Scored(arms, fitted, is_modelled > 0, probabilities, others, expected, lacking > 0, costs, lacked))
     return found
+
+
+def cross_fitted_values(log: Log, seed: int) -> Matrix:
+    """Rows × the log's arms: what `auto` expects of each arm that was on offer, from the other half of the log."""
+    halves, places = _halves(log, seed), {arm: place for place, arm in enumerate(log.arms)}
+    values = np.full((len(log), len(log.arms)), log.rewards.mean())
+    for training, rows in (halves, halves[::-1]):
+        model = Learner("auto", "auto", log, seed).trained(log, training[:MOST_MODELLED_ROWS])
+        if log.contexts is not None and len(rows):
+            values[rows] = many.predict_many(model.loop, log.contexts.take(rows), log.arms)
+        else:
+            for row, logged in zip(rows, log.situations(rows), strict=True):
+                values[row, [places[arm] for arm in logged.situation.arms or ()]] = model.values(logged)
+    return values
+
+
+def _halves(log: Log, seed: int) -> tuple[Indices, Indices]:
+    order, pages = stream(seed, "folds").permutation(len(log)), log.pages
+    if pages is None:
+        return order[: len(log) // 2], order[len(log) // 2 :]
+    # A unit's rows stay together, as do the slots of a page.
+    is_first = (stream(seed, "pages").permutation(pages.max() + 1) % 2 == 0)[pages[order]]
+    return order[is_first], order[~is_first]
 
 
 def _score(

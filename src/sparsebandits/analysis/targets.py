@@ -1,5 +1,6 @@
 """The policies that a log can be asked about."""
 
+import contextlib
 import copy
 import dataclasses
 import inspect
@@ -16,7 +17,7 @@ import numpy as np
 from sparsebandits import registry
 from sparsebandits.agent import looking, relearning
 from sparsebandits.agent.agent import Agent
-from sparsebandits.agent.logs.log import Log, Logged
+from sparsebandits.agent.logs.log import Log, Logged, as_record
 from sparsebandits.agent.logs.table_log import TableLog
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.transactions import Transactions
@@ -31,6 +32,7 @@ from sparsebandits.core.types import Indices, Mask, Name, Vector
 from sparsebandits.exploration.distributions import best_of, even, with_floor
 from sparsebandits.loop import many
 from sparsebandits.loop.loop import Loop
+from sparsebandits.trees.tree import PolicyTree, splits_in
 
 # The most played arms are told from so many rows.
 _SINGLE_ARMS, _COUNTED_ROWS = 10, 5000
@@ -117,6 +119,34 @@ class Rule(Target):
         probabilities = np.zeros(len(offered))
         probabilities[offered.index(arm)] = 1.0
         return Acting(probabilities)
+
+
+class TreeTarget(Target):
+    """A policy tree. It reads a table's cells as they were typed, but its dates as they were understood."""
+
+    def __init__(self, tree: PolicyTree, label: str, log: Log) -> None:
+        self.tree, self.label, self.features, self.is_priced = tree, label, log.features, bool(tree.cost)
+        questions = [split.question for split in splits_in(tree._root)]
+        self.dated = {str(own.feature) for own in questions if own.part not in ("number", "text")}
+        self.asked = list(dict.fromkeys(own.feature for own in questions))
+        if log.arms and set(map(str, tree._walk(None, None)[0].arms)).isdisjoint(map(str, log.arms)):
+            raise InputError(f"The tree {quoted(label)} knows none of the log's arms.")
+        if isinstance(log, TableLog) and (absent := [n for n in self.asked if str(n) not in log.given.columns]):
+            raise InputError(f"The tree {quoted(label)} asks about {listed(absent)}, which the log lacks.")
+
+    def remarks(self, log: Log) -> list[str]:
+        return [f"If {quoted(self.label)} was fitted on these rows, its estimates are too high."]
+
+    def choice(self, row: Logged) -> Acting | None:
+        context = as_record(row.situation.context, self.features)
+        if row.given is not None:
+            context = row.given | {name: context.get(name) for name in self.dated}
+        (leaf, path), offered = self.tree._walk(context, None), [*map(str, row.situation.arms or ())]
+        if (arm := next((str(arm) for arm in leaf.arms if str(arm) in offered), None)) is None:
+            return None
+        lacking = [name for split in path for name in split.buys if row.read is not None and name not in row.read]
+        cost = sum(split.cost for split in path) if self.is_priced or not path else math.nan
+        return Acting(np.eye(1, len(offered), offered.index(arm))[0], cost, lacking)
 
 
 class FixedArm(Target):
@@ -268,11 +298,24 @@ def is_rule(given: Any) -> bool:
     return callable(given) and not isinstance(given, Policy | type)
 
 
+def is_tree(given: Any) -> bool:
+    """Whether a target is a policy tree, or its file."""
+    return isinstance(given, PolicyTree) or (isinstance(given, str | os.PathLike) and _is_tree_file(str(given)))
+
+
+def _is_tree_file(name: str) -> bool:
+    with contextlib.suppress(OSError, ValueError), Path(name).open("rb") as file:
+        return not name.startswith(_FIXED) and b"policy tree" in file.read(100)
+    return False
+
+
 def state_of(given: Any) -> AgentState | None:
     """A copy of an agent's state, where this is an agent or its file."""
     if isinstance(given, Agent):
         with given._transactions.lock:
             return Transactions(looking.as_of_now(given._transactions)).copied()
+    if is_tree(given):
+        return None
     is_name = not isinstance(given, str) or given.startswith(_FIXED) or given in registry.names("policy")
     if isinstance(given, os.PathLike) or (not is_name and (Path(given).exists() or "." in given)):
         return looking.as_of_now(Transactions(relearning.loaded(Path(given))))
@@ -283,6 +326,13 @@ def target_for(given: Any, state: AgentState | None, log: Log, seed: int) -> Tar
     """A target from a policy's name, spec or object, from "fixed:ARM", from a rule, or from an agent's `state_of`."""
     if state is not None:
         return SavedAgent(state, "agent" if isinstance(given, Agent) else Path(given).name, log)
+    if isinstance(given, PolicyTree):
+        return TreeTarget(given, "tree", log)
+    if is_tree(given):
+        return TreeTarget(PolicyTree.load(given), Path(given).name, log)
+    if isinstance(given, Mapping) and not isinstance(inner := given.get("type", ""), str) and len(given) == 2:
+        (target := target_for(inner, state_of(inner), log, seed)).label = str(given.get("label"))
+        return target
     if isinstance(given, Mapping):
         spec = {key: value for key, value in given.items() if key != "label"}
         return Learner(spec, str(given.get("label", given.get("type"))), log, seed)

@@ -3,23 +3,35 @@
 import json
 import textwrap
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
 import sparsebandits as sb
 from sparsebandits.cli.options import (
     OWN_FOLDER,
+    Arm,
+    Arms,
+    Bins,
+    Costs,
     Dates,
     Decimal,
+    DefaultReward,
     Drop,
     Encoding,
+    Format,
     Jobs,
     Kinds,
+    Label,
+    Loss,
     Out,
     Plugins,
+    Probability,
+    Reward,
+    Rewards,
     Scheduler,
     Seed,
+    Unit,
 )
 from sparsebandits.core.errors import printable, quoted
 from sparsebandits.core.limits import SERVED_ARMS, SERVED_FEATURES
@@ -54,11 +66,22 @@ def _load(plugins: list[Path] | None) -> None:
         sb.load_plugin(path)
 
 
+def _pairs(given: list[str] | None, usage: str) -> dict[str, str]:
+    for pair in given or ():
+        if "=" not in pair:
+            raise sb.InputError(f"{usage}, not {quoted(pair)}.")
+    return dict(pair.rsplit("=", 1) for pair in given or ())
+
+
 def _by_column(kinds: list[str] | None) -> dict[str, str]:
-    for kind in kinds or ():
-        if "=" not in kind:
-            raise sb.InputError(f"--kind takes COLUMN=KIND, such as zip=category, not {quoted(kind)}.")
-    return dict(kind.rsplit("=", 1) for kind in kinds or ())
+    return _pairs(kinds, "--kind takes COLUMN=KIND, such as zip=category")
+
+
+def _edges(bins: str | None) -> list[float] | None:
+    try:
+        return None if bins is None else [float(edge) for edge in bins.split(",")]
+    except ValueError:
+        raise sb.InputError(f"--bins takes numbers with commas between, such as 21,49.5, not {quoted(bins)}.") from None
 
 
 def _show(results: "sb.Results") -> None:
@@ -76,19 +99,16 @@ def demo(out: Out = OWN_FOLDER, seed: Seed = 0, jobs: Jobs = None, scheduler: Sc
 @app.command()
 def compare(
     table: Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, JSON Lines, Parquet or xlsx file.")],
-    label: Annotated[str, Option(metavar="COLUMN", help="The column that names the right arm.")],
+    label: Label = None,
+    rewards: Rewards = None,
+    loss: Loss = None,
     drop: Drop = None,
-    bins: Annotated[
-        str | None, Option(metavar="A,B", help="Cut a numeric label here; a bin includes its lower edge.")
-    ] = None,
+    bins: Bins = None,
     policy: Annotated[list[str] | None, Option(metavar="NAME", help="A policy to play. Repeat for more.")] = None,
     budget: Annotated[
         list[float] | None, Option(metavar="N", help="The most to spend a round. Repeat for a plot.")
     ] = None,
-    costs: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A table of feature, cost, and perhaps group, discounted_cost and requires."),
-    ] = None,
+    costs: Costs = None,
     reward_per_cost: Annotated[
         list[float] | None, Option(metavar="X", help="The reward that a unit of cost is worth. Repeat for a plot.")
     ] = None,
@@ -104,15 +124,16 @@ def compare(
     scheduler: Scheduler = None,
     plugins: Plugins = None,
 ) -> None:
-    """Play a labelled table as a bandit, and rank the policies."""
-    try:
-        edges = None if bins is None else [float(edge) for edge in bins.split(",")]
-    except ValueError:
-        raise sb.InputError(f"--bins takes numbers with commas between, such as 21,49.5, not {quoted(bins)}.") from None
+    """Play a table of labels or rewards as a bandit, and rank the policies."""
+    if label is None and not rewards:
+        raise sb.InputError("Say where the outcomes are, with --label COLUMN or --rewards COLUMN.")
+    edges = _edges(bins)
     _load(plugins)
     results = sb.compare(
         table,
         label,
+        rewards=rewards or None,
+        loss=loss,
         drop=drop or (),
         bins=edges,
         policies=list(dict.fromkeys(policy or ())),
@@ -177,27 +198,25 @@ def reproduce(
 @app.command()
 def evaluate(
     log: Annotated[Path, Argument(metavar="LOG", help="An agent's database, or a table of past decisions.")],
-    arm: Annotated[str, Option(metavar="COLUMN", help="The arm that was played.")] = "arm",
-    reward: Annotated[str, Option(metavar="COLUMN", help="The reward that it earned.")] = "reward",
-    probability: Annotated[str, Option(metavar="COLUMN", help="The probability that it had.")] = "probability",
-    unit: Annotated[str | None, Option(metavar="COLUMN", help="Whom a row is for, where some have several.")] = None,
+    arm: Arm = "arm",
+    reward: Reward = "reward",
+    probability: Probability = "probability",
+    unit: Unit = None,
     drop: Drop = None,
     policy: Annotated[
         list[str] | None,
         Option(
             metavar="NAME",
-            help="A policy's name, fixed:ARM, or a saved agent's file. By default auto, uniform and single arms.",
+            help="A policy's name, fixed:ARM, or the file of an agent or a tree. By default auto, uniform and arms.",
         ),
     ] = None,
     slot: Annotated[int | None, Option(metavar="N", help="Of ranked pages, judge only this slot, from 0.")] = None,
-    format: Annotated[Literal["vw", "dsjson"] | None, Option(help="The format, if the log is Vowpal Wabbit's.")] = None,
-    arms: Annotated[int | None, Option(metavar="N", help="The number of actions, in a log from --cb N.")] = None,
+    format: Format = None,
+    arms: Arms = None,
     reward_per_cost: Annotated[
         float | None, Option(metavar="X", help="The reward that a unit of cost is worth. By default the logger's.")
     ] = None,
-    default_reward: Annotated[
-        str, Option(metavar="X", help="What a blank reward earned: a number, none if that is unknown, or auto.")
-    ] = "auto",
+    default_reward: DefaultReward = "auto",
     decimal: Decimal = None,
     dates: Dates = None,
     kinds: Kinds = None,
@@ -231,6 +250,68 @@ def evaluate(
         jobs=jobs,
     )
     print(evaluation)
+
+
+@app.command()
+def tree(
+    table: Annotated[Path, Argument(metavar="TABLE|LOG", help="A table of labels or rewards, or a log.")],
+    label: Label = None,
+    rewards: Rewards = None,
+    loss: Loss = None,
+    bins: Bins = None,
+    forbidden: Annotated[
+        list[str] | None, Option(metavar="ARM=COLUMN", help="Never give the arm where the column says yes. Repeatable.")
+    ] = None,
+    costs: Costs = None,
+    reward_per_cost: Annotated[
+        float | None, Option(metavar="X", help="The reward that a unit of cost is worth.")
+    ] = None,
+    depth: Annotated[int | None, Option(metavar="N", help="The most questions on a path. By default 5.")] = None,
+    leaves: Annotated[int | None, Option(metavar="N", help="The most paths. By default 12.")] = None,
+    arm: Arm = "arm",
+    reward: Reward = "reward",
+    probability: Probability = "probability",
+    unit: Unit = None,
+    drop: Drop = None,
+    format: Format = None,
+    arms: Arms = None,
+    default_reward: DefaultReward = "auto",
+    decimal: Decimal = None,
+    dates: Dates = None,
+    kinds: Kinds = None,
+    encoding: Encoding = None,
+    out: Out = OWN_FOLDER,
+    seed: Seed = 0,
+    jobs: Annotated[int | None, Option(metavar="N", help="Cores to use. One is enough.")] = None,
+) -> None:
+    """Fit a small tree that a person can follow, and write it with its flowchart."""
+    found = sb.fit_tree(
+        table,
+        label=label,
+        rewards=rewards or None,
+        loss=loss,
+        bins=_edges(bins),
+        forbidden=_pairs(forbidden, "--forbidden takes ARM=COLUMN, such as aspirin=allergic"),
+        costs=costs,
+        reward_per_cost=reward_per_cost,
+        depth=depth,
+        leaves=leaves,
+        arm=arm,
+        reward=reward,
+        probability=probability,
+        unit=unit,
+        drop=drop or (),
+        default_reward=_default_reward(default_reward),
+        decimal=decimal,
+        dates=dates,
+        kinds=_by_column(kinds),
+        encoding=encoding,
+        format=format,
+        arms=arms,
+        out=out,
+        seed=seed or 0,
+    )
+    print(found)
 
 
 @app.command()

@@ -37,6 +37,7 @@ from sparsebandits.experiments.revisions import (
 from sparsebandits.experiments.trial import Arena
 from sparsebandits.files.costs import is_table, read_costs
 from sparsebandits.files.documents import read_document
+from sparsebandits.files.known_outcomes import read_loss
 from sparsebandits.files.tables import read_table
 from sparsebandits.registry import checked
 
@@ -60,7 +61,7 @@ _TERMS = ("horizon", *_PRICES, *Reporting._fields)
 #: Parameters that format 1 did not have, and their defaults. While at those they are no part of a fingerprint.
 _LATER_PARAMETERS: dict[str, dict[str, Any]] = {
     "auto": {"without": None, "regressors": None},
-    "table": {"kinds": None, "encoding": None},
+    "table": {"kinds": None, "encoding": None, "rewards": None, "loss": None},
 }
 _DEFAULT_HORIZON, _DEFAULT_TRIALS = 1000, 10
 _Horizon = Annotated[int, Ge(1), Le(limits.HORIZON)]
@@ -212,6 +213,10 @@ class _Builder:
         return resolved, identity.as_plain_data(resolved)
 
     def _located(self, table: dict[str, Any]) -> dict[str, Any]:
+        if (loss := table["loss"]) is not None:  # written out, so that the document stands alone
+            table["loss"] = read_loss(
+                self.folder / loss if isinstance(loss, str | os.PathLike) else loss, table["decimal"]
+            )
         if isinstance(table["path"], str | os.PathLike):
             table["path"] = path = self.folder / table["path"]
             return {**table, "path": os.path.abspath(path)}  # noqa: PTH100
@@ -232,7 +237,8 @@ class _Builder:
         if not (hasattr(environment, "features") and hasattr(environment, "arms")):
             raise InputError(f"{type(environment).__name__} must set `features` and `arms`.")
         if isinstance(environment, LabelledTable):
-            self.contents.append(identity.frame_digest(environment.frame.with_columns(**{"": environment.labels})))
+            outcomes = pl.Series(environment.rewards if environment.labels is None else environment.labels)
+            self.contents.append(identity.frame_digest(environment.frame.with_columns(**{"": outcomes})))
 
         horizon = checked("horizon", terms["horizon"], _Horizon | None) or environment.length or _DEFAULT_HORIZON
         if environment.length is not None and horizon > environment.length:

@@ -44,7 +44,7 @@ def variants(key: str, entries: Any) -> list[Variant]:
 
 def _swept(place: str, entry: dict[str, Any], so_far: int) -> list[Variant]:
     kind, sweep = entry.get("type"), entry.pop("sweep", {})
-    if kind == "table" and "target" not in entry and "label" in entry:
+    if kind == "table" and not entry.keys() & {"target", "rewards"} and "label" in entry:
         entry["target"] = entry["label"]  # as `compare --label` has it
     family = entry.pop("label", kind if isinstance(kind, str) else type(kind).__name__)
     if not isinstance(family, str) or not family.strip():

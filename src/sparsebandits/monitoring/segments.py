@@ -7,12 +7,12 @@ import numpy as np
 
 from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.types import Matrix, Name
-from sparsebandits.models.rule_tree import rules_for
 from sparsebandits.monitoring import contrasts
 from sparsebandits.monitoring.contrasts import ARM, KEY, NUMBER
 from sparsebandits.monitoring.lift import rival_name
-from sparsebandits.monitoring.readable import readable
 from sparsebandits.monitoring.sums import BUCKETS, Sums
+from sparsebandits.trees.askable import askables
+from sparsebandits.trees.rules import rules_for
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,20 +44,17 @@ def segments_in(
     if len(table) < FEWEST_DECISIONS or not is_own.any():
         return []
     is_finding = table[:, KEY] // BUCKETS % _FINDING == 0
-    marks = np.eye(
-        len(arms),
-    )[played]
-    columns = dict(part for item in contexts.columns.items() for part in readable(*item))
+    marks = np.eye(len(arms))[played]
+    columns = [part for item in contexts.columns.items() for part in askables(*item)]
     # The lower slots of a page follow its first, and have its key.
     owners = np.maximum(table[:, NUMBER].searchsorted(mature[:, NUMBER], "right") - 1, 0)
     is_measured = (mature[:, KEY] == table[owners, KEY]) & (mature[:, NUMBER] >= table[0, NUMBER]) & ~is_finding[owners]
     rules, found = rules_for(columns, marks, np.flatnonzero(is_finding & is_own)), []
-    for rule in rules:
-        is_in = np.all([np.ones(len(table), bool), *(own.holds(columns[own.feature]) for own in rule)], axis=0)
+    for rule, is_in in rules:
         counts = np.bincount(played[is_in & is_own])
         measured = mature[is_measured & is_in[owners]]
         lift = (Sums.none() if rival is None else Sums.of(measured)).lift(rival or 0, among=len(rules))
-        words, given = " and ".join(map(str, rule)) or _EVERYBODY, float(counts.max() / counts.sum())
+        words, given = " and ".join(rule) or _EVERYBODY, float(counts.max() / counts.sum())
         found.append(Segment(words, float(is_in.mean()), arms[int(counts.argmax())], given, *lift))
     return sorted(found, key=lambda segment: -segment.share)
 

@@ -30,8 +30,8 @@ class Forecaster(Protocol):
         """Learn many, and refit less often than it would for each alone."""
 
 
-# One model learns from all arms with features. Past this many rewards, what waits counts only beside what it has had.
-_FEW_REWARDS = 4.0
+# One model learns from all arms with features, so a reward that it waits for counts only this much towards drawing.
+_JOINT_WAITING = 0.2
 
 
 class SpikeSlab(Policy):
@@ -116,7 +116,7 @@ class SpikeSlab(Policy):
         if offer.models is None:
             # Under a budget a feature teaches only while it is read, so each look has to count for more.
             terms = Exploration(self.width * (1.0 if offer.reading is None else 1.5))
-            waiting = waiting * min(_FEW_REWARDS / (self.learner.count + 1), 1.0)
+            waiting = waiting * _JOINT_WAITING
         else:
             terms = self.exploration(offer, means)
         return means, optimistic_probabilities(net, deviations, arms, self.counts, waiting, *terms)

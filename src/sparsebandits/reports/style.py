@@ -54,6 +54,8 @@ class Picture:
     caption: str
     files: dict[str, bytes]
     wide: bool = False
+    #: Whether it has a size of its own, and is not to be stretched.
+    is_sized: bool = False
 
     def inline(self) -> str:
         """The source of an image in a page."""

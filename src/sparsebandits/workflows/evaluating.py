@@ -12,7 +12,7 @@ from sparsebandits.agent.inputs import clean_default
 from sparsebandits.agent.logs.reading import read_log
 from sparsebandits.agent.logs.table_log import Layout
 from sparsebandits.analysis.judging import Baseline, Judgement, answer, judge
-from sparsebandits.analysis.targets import is_rule, single_arms, state_of, target_for
+from sparsebandits.analysis.targets import is_rule, is_tree, single_arms, state_of, target_for
 from sparsebandits.core.errors import InputError, notices, printable, quoted
 from sparsebandits.core.types import DefaultReward, Name, NonNegative, Seed
 from sparsebandits.experiments.folder import DOCUMENT
@@ -127,8 +127,9 @@ def evaluate(
         probability: The column of the probability that it had. One that is missing, 0 or less, or above 1 is refused.
         unit: The column that says whom a row is for. Intervals then count units, and it is no feature. An agent's log
             has its own; and in a table, a column whose rows plainly keep their arm is taken for it.
-        policies: Each is a policy's name, spec or object, "fixed:ARM", an Agent, a saved agent's file, or a function
-            `rule(context, arms)` that returns an arm, or a position among anonymous ones.
+        policies: Each is a policy's name, spec or object, "fixed:ARM", an Agent or a PolicyTree or its file, or a
+            function `rule(context, arms)` that returns an arm, or a position among anonymous ones.
+            `{"type": thing, "label": "mine"}` labels any of them.
             By default auto, uniform, and each of the ten most played arms for everybody.
         slot: Of ranked pages, the one place to judge, from 0. By default all are averaged.
         format: "vw" for Vowpal Wabbit's text, or "dsjson" for its JSON.
@@ -150,7 +151,9 @@ def evaluate(
     layout = layout._replace(
         default_reward=clean_default(default_reward),
         unit=checked("unit", unit, Name | None),
-        keeps_typed=any(is_rule(given) for given, _ in judged),
+        keeps_typed=any(
+            is_rule(own) or is_tree(own) for own in (g.get("type") if isinstance(g, Mapping) else g for g, _ in judged)
+        ),
     )
     slot = checked("slot", slot, Annotated[int, Ge(0)] | None)
     rows = read_log(log, layout, [state for _, state in judged if state], encoding, format, arms, slot)

@@ -44,6 +44,7 @@ class Results:
         self._scores = Scores.read(folder)
         self._scratch = scratch  # held so that the temporary folder lasts as long as these results
         self._page: Page | None = None
+        self._epilogue = ""
         self.folder = folder.path
         self.summary = self._scores.summary()
         self.failures = self._scores.failures
@@ -73,7 +74,7 @@ class Results:
                 str(table) for table in (spending.purchases_table(sweep), spending.options_table(sweep)) if table.rows
             ]
         opening = "\n".join(map(printable, answers(self._scores)))
-        return "\n\n".join([*filter(None, [opening]), *blocks, *map(printable, alerts(self._scores))])
+        return "\n\n".join(filter(None, [opening, *blocks, *map(printable, alerts(self._scores)), self._epilogue]))
 
 
 def report(folder: Place) -> Results:

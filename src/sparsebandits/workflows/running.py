@@ -7,18 +7,17 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sparsebandits.core.cells import clean_kinds
-from sparsebandits.core.errors import notices, unknown
-from sparsebandits.core.types import Name
+from sparsebandits.core.errors import InputError, notices, unknown
+from sparsebandits.core.types import Name, NonNegative
 from sparsebandits.experiments.experiment import Experiment, Source, load
 from sparsebandits.experiments.folder import EVERYTHING, safe_name
 from sparsebandits.experiments.runner import completed
 from sparsebandits.files.dates import Dates
 from sparsebandits.files.documents import read_document
+from sparsebandits.files.known_outcomes import Truth
 from sparsebandits.files.numerals import Decimal
-from sparsebandits.registry import several
+from sparsebandits.registry import checked, several
 from sparsebandits.workflows.results import Place, Results
 
 STUDIES = ("feature-selection", "subspace")
@@ -77,11 +76,13 @@ def run(
 
 def compare(
     table: Any,
-    label: Name,
+    label: Name | None = None,
     *,
+    rewards: Any = None,
+    loss: Any = None,
     drop: Sequence[Name] = (),
     bins: Sequence[float] | None = None,
-    policies: Sequence[Any] | None = None,
+    policies: Sequence[Any] | Mapping[str, Any] | None = None,
     budgets: Sequence[float] | float = (),
     costs: Any = None,
     reward_per_cost: Sequence[float] | float = (),
@@ -96,18 +97,22 @@ def compare(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Results:
-    """Play a labelled table as a bandit, with reward 1 for the right label.
+    """Play a table whose outcomes are known as a bandit. Give `label` or `rewards`.
 
     Other parameters are as in `run`.
 
     Args:
         table: A file, a pandas or Polars frame, a mapping of columns, or a 2-D array, whose columns are numbered from
             0.
-        label: The column whose values are the arms.
+        label: The column of the truth. Without a `loss` its values are the arms, and the right one earns 1.
+        rewards: The columns of every arm's reward, where a blank is unknown. Give a mapping from arms to columns, a
+            list that names the arms by their columns, or a pattern such as "reward:*", whose star is the arm.
+        loss: A file, a frame or a mapping of mappings, with a row for each arm and a column for each label. The first
+            column names the arms. The reward is minus the loss.
         drop: Columns to leave out, such as those known only afterwards.
         bins: Rising edges that cut a numeric label into arms. Each bin includes its lower edge.
-        policies: Names, specs or objects. By default auto, linucb, lints, squarecb, greedy and uniform; under prices
-            auto, linucb-subset and uniform.
+        policies: Names, specs or objects, or a mapping from labels to those. By default auto, linucb, lints,
+            squarecb, greedy and uniform; under prices auto, linucb-subset and uniform.
         budgets: Ceilings on the cost of a round, each played apart.
         costs: What each feature costs: a mapping, a file or a frame. An unlisted one costs 1.
         reward_per_cost: Values of the reward that a unit of cost is worth, each played apart.
@@ -119,9 +124,18 @@ def compare(
         encoding: Python's name for the file's encoding, where that is not Unicode or Windows-1252.
     """
     name = (Path(table).stem.strip() if isinstance(table, str | os.PathLike) else "") or "table"
-    environment: dict[str, Any] = {"type": "table", "label": name, "path": table, "target": label}
+    if Truth(label, rewards, loss, several(bins)).checked() is None:
+        raise InputError("Say where the outcomes are: give `label`, the column of the truth, or `rewards`.")
+    environment: dict[str, Any] = {"type": "table", "label": name, "path": table, "loss": loss}
+    environment |= {"target": checked("label", label, Name | None)}
+    environment |= {"rewards": dict(rewards) if isinstance(rewards, Mapping) else several(rewards) or None}
+    if isinstance(policies, Mapping) and "type" not in policies:
+        policies = [{**(own if isinstance(own, Mapping) else {"type": own}), "label": n} for n, own in policies.items()]
     environment |= {"drop": several(drop), "bins": several(bins) or None, "decimal": decimal, "dates": dates}
     environment |= {"costs": costs, "kinds": clean_kinds(kinds) or None, "encoding": encoding}
+    for key, values in (("budgets", budgets), ("reward_per_cost", reward_per_cost)):
+        for value in several(values):
+            checked(key, value, NonNegative)
     amounts = [int(b) if isinstance(b, float) and b.is_integer() else b for b in dict.fromkeys(several(budgets))]
     swept = {"budget": amounts, "reward_per_cost": list(dict.fromkeys(several(reward_per_cost)))}
     if sweep := {key: values for key, values in swept.items() if values}:
@@ -161,35 +175,3 @@ def reproduce(
     with resources.as_file(resources.files("sparsebandits") / "theses/studies" / f"{study}.toml") as path:
         document = read_document(path)
     return run(document | (_QUICK[study] if quick else {}), out=out, seed=seed, jobs=jobs, scheduler=scheduler)
-
-
-def _patients(count: int = 1000) -> dict[str, Any]:
-    """Three of fifteen columns matter: a pulse that is too high or too low, and a test that counts only with a sign."""
-    rng = np.random.default_rng(0)
-    table = {f"lab {number}": rng.normal(size=count).round(2) for number in range(1, 14)}
-    pulse, pain = rng.normal(75, 15, count).round(), rng.choice(["chest", "back", "head"], count)
-    causes = [(pain == "chest") & (table["lab 3"] > 0), np.abs(pulse - 75) > 12]
-    return table | {"pulse": pulse, "pain": pain, "action": np.select(causes, ["admit", "observe"], "send home")}
-
-
-def demo(*, out: Place | None = None, seed: int = 0, jobs: int | None = None, scheduler: str | None = None) -> Results:
-    """A first run that needs no files: made-up patients, scikit-learn's handwritten digits, and a sparse problem.
-
-    Parameters are as in `run`.
-    """
-    from sklearn.datasets import load_digits
-
-    bundled = load_digits()
-    table = dict(zip(bundled.feature_names, bundled.data.T, strict=True)) | {"digit": bundled.target}
-    theses = [{"type": name, "environments": ["sparse-linear"]} for name in ("squarecb-bayesian", "fs-scb-bayesian")]
-    experiment = {
-        "name": "demo",
-        "trials": 4,
-        "environments": [
-            {"type": "table", "label": "made-up patients", "path": _patients(), "target": "action"},
-            {"type": "table", "label": "digits", "path": table, "target": "digit"},
-            {"type": "sparse-linear", "features": 50, "arms": 20, "relevant": 3, "horizon": 400},
-        ],
-        "policies": ["auto", "spike-slab", "linucb", *theses, "uniform"],
-    }
-    return run(experiment, out=out, seed=seed, jobs=jobs, scheduler=scheduler)

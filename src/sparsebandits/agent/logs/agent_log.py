@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsebandits.acquisition.prices import PriceList
 from sparsebandits.agent.hearing import heard_by
 from sparsebandits.agent.logs import outcomes
 from sparsebandits.agent.logs.frame import entries_in, feature_of, headings_in, last_offer, notations_in
@@ -86,6 +87,8 @@ class AgentLog(Log):
             log = cls(str(path), entries, features, encoder.names, layout, slot)
         log.kinds, log.reward_per_cost = encoder.kinds | log.kinds, state.settings.reward_per_cost
         log.notations, log.arm_costs = encoder.notations, state.settings.arm_costs or {}
+        listed = prices.as_mapping() if (prices := state.settings.prices()) else {}
+        log.prices = PriceList.of(dict.fromkeys(encoder.names, 0) | dict.fromkeys(features, 1) | listed)
         return log
 
     @classmethod

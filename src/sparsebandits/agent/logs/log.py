@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsebandits.acquisition.prices import PriceList
 from sparsebandits.core.contexts import Contexts, is_ragged
 from sparsebandits.core.records import Situation
-from sparsebandits.core.types import Indices, Name, Vector
+from sparsebandits.core.types import Indices, Name, Record, Vector
 from sparsebandits.files.notation import Notation
 from sparsebandits.numerics.intervals import Interval
 
@@ -25,6 +26,14 @@ class Logged(NamedTuple):
     slot: int = 0
     bought: list[Name] | None = None
     given: Any = None
+
+
+def as_record(context: Any, features: Sequence[Name]) -> Record:
+    """A logged context by name. A vector's positions are the `features` that were declared, or else numbers."""
+    if not hasattr(context, "shape"):
+        return context or {}
+    cells = (context if isinstance(context, np.ndarray) else context.toarray()[0]).tolist()
+    return dict(zip(features or range(len(cells)), cells, strict=False))
 
 
 class Columns(NamedTuple):
@@ -58,6 +67,8 @@ class Log(ABC):
     costs: Vector | None = None
     reward_per_cost: float | None = None
     arm_costs: Mapping[Name, float] = {}
+    #: What the agent that made it pays for features. Those that it has in hand cost 0.
+    prices: PriceList | None = None
     remarks: list[str]
     #: Whether too few of its rewards can have come for arms to be compared.
     too_early = False

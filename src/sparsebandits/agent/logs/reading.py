@@ -9,7 +9,7 @@ from typing import Any
 from sparsebandits.agent.logs.agent_log import AgentLog
 from sparsebandits.agent.logs.frame import is_log
 from sparsebandits.agent.logs.log import Log
-from sparsebandits.agent.logs.table_log import Layout, TableLog
+from sparsebandits.agent.logs.table_log import KnownLog, Layout, TableLog
 from sparsebandits.agent.logs.wabbit_log import WabbitLog
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core.errors import InputError, unknown
@@ -33,6 +33,11 @@ def read_log(
     is_judged, path = layout.probability is not None, Path(source) if isinstance(source, str | os.PathLike) else None
     has_roles = layout.arm != "arm" or layout.probability not in (None, "probability") or bool(layout.offered)
     roles = "--arm or --probability" if is_judged else "`arm` or `arm_features`"
+    is_numbered = not hasattr(source, "columns") and hasattr(source, "shape")
+    if layout.truth is not None:
+        if layout[:2] != ("arm", "reward") or format is not None or (path and is_database(path)):
+            raise InputError("`label` and `rewards` are for a table of every arm's outcome, and not for a log.")
+        return KnownLog(read_table(source, layout.truth.names(), encoding), is_numbered, layout, agents)
     if format is not None:
         _check_no_unit(layout)
         if has_roles or layout.reward != "reward" or slot is not None:
@@ -60,7 +65,7 @@ def read_log(
             return AgentLog.of_table(table, layout, slot)
         if slot is not None:
             raise InputError("Only an agent's database or log has slots. Leave out --slot.")
-        return TableLog(table, not hasattr(source, "columns") and hasattr(source, "shape"), layout, agents)
+        return TableLog(table, is_numbered, layout, agents)
 
 
 def _check_no_unit(layout: Layout) -> None:

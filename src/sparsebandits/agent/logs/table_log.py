@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from sparsebandits.agent.frames import column_in
@@ -18,6 +19,7 @@ from sparsebandits.core.types import DefaultReward, Indices, Name
 from sparsebandits.files.arms import read_arms
 from sparsebandits.files.columns import ColumnParser
 from sparsebandits.files.dates import Dates
+from sparsebandits.files.known_outcomes import Truth
 from sparsebandits.files.notation import Notation
 from sparsebandits.files.numerals import Decimal
 from sparsebandits.files.tables import Table
@@ -42,6 +44,8 @@ class Layout(NamedTuple):
     keeps_typed: bool = False
     default_reward: DefaultReward = "auto"
     unit: Name | None = None
+    #: Where every arm's outcome is known, in the place of an arm and a reward.
+    truth: Truth | None = None
 
     @classmethod
     def checked(
@@ -91,15 +95,24 @@ class TableLog(Log):
             if declared and (new := sorted(set(self.arms).difference(declared), key=str)):
                 notices.warning(f"The table has arms that the agent does not offer by default: {listed(new)}.")
             context = _readable(agents[0], context, named)
-        self.rewards, self.frame = rewards[is_known], parser.features(context)
+        self.rewards = rewards[is_known]
+        self._read_context(parser, context, named, numbered, layout)
+        self.columns = Columns(self._contexts(), self.played, True)
+
+    def _read_context(
+        self, parser: ColumnParser, context: list[str], named: dict[str, Name], numbered: bool, layout: Layout
+    ) -> None:
+        self.frame = parser.features(context)
         self.is_numeric_array = numbered and set(self.frame.dtypes) == {pl.Float64}
         #: The feature that each of the frame's columns stands for.
         self.named = {column: named[column] for column in self.frame.columns}
         self.kinds = {name: parser.kinds[column] for column, name in self.named.items() if column in parser.kinds}
         self.notations = {named[column]: found for column, found in parser.notations.items() if column in context}
         self.given = pl.DataFrame([_as_typed(parser, name) for name in context * layout.keeps_typed])
-        columns = {name: column_in(self.frame[column], name) for column, name in self.named.items()}
-        self.columns = Columns(Contexts(columns, len(self)), self.played, True)
+        self.raw = parser.table.frame
+
+    def _contexts(self) -> Contexts:
+        return Contexts({name: column_in(self.frame[column], name) for column, name in self.named.items()}, len(self))
 
     def _find_units(self, frame: pl.DataFrame, unit: str | None) -> None:
         if unit is None and (unit := units.sticky_column(frame, self.played, self.probabilities)) is not None:
@@ -115,6 +128,40 @@ class TableLog(Log):
         given = self.given[rows].iter_rows(named=True) if self.given.width else [None] * len(rows)
         for cells, typed in zip(values, given, strict=True):
             yield Logged(Situation(dict(zip(self.named.values(), cells, strict=True)), self.arms), given=typed)
+
+
+class KnownLog(TableLog):
+    """A table with its `outcomes` for every arm. To a learner, each one that is known is a decision of its own."""
+
+    def __init__(self, table: Table, numbered: bool, layout: Layout, agents: Sequence[AgentState]) -> None:
+        assert layout.truth is not None
+        given, unit = table.kinds(layout.kinds), None if layout.unit is None else table.find(layout.unit)
+        owners = None if unit is None else units.codes_of(table.frame[unit])
+        table = table.without(dict.fromkeys([*map(table.find, layout.drop), *filter(None, [unit])]))
+        parser, named = _parser(table, numbered, layout, given, agents)
+        declared = list(dict.fromkeys([*(name for agent in agents for name in agent.known_arms()), *layout.offered]))
+        self.arms, outcomes, roles, _ = layout.truth.read(parser, declared)
+        if not (is_known := (outcomes == outcomes).sum(axis=1) > 0).any():
+            raise InputError(f"{table.source} has no row with an outcome.")
+        if not is_known.all():
+            notices.info(f"Left out {(~is_known).sum():,} of {len(is_known):,} rows, which have no outcome.")
+            parser, named = _parser(table := table.keep(pl.Series(is_known)), numbered, layout, given, agents)
+        if declared and (new := [arm for arm in self.arms if arm not in declared]):
+            notices.warning(f"The table has arms that the agent does not offer by default: {listed(new)}.")
+        self.outcomes, self.remarks = outcomes[is_known], []
+        self.pages = None if owners is None else owners[is_known]
+        context = [column for column in table.frame.columns if column not in roles]
+        named = named or {column: int(column) if numbered else column for column in context}
+        self._read_context(parser, _readable(agents[0], context, named) if agents else context, named, numbered, layout)
+        if agents:
+            rows, self.played = np.nonzero(self.outcomes == self.outcomes)
+            limits.at_most("outcomes in the table", len(rows), limits.HORIZON)
+            limits.check_table(len(rows), self.frame.width)
+            self.rewards, self.frame = (
+                self.outcomes[rows, self.played],
+                self.frame[rows] if self.frame.width else self.frame,
+            )
+            self.columns = Columns(self._contexts(), self.played, True)
 
 
 def _roles(table: Table, layout: Layout) -> list[str]:

@@ -68,27 +68,28 @@ def labelled(first=SEED):
         )
 
 
-def rivals_arms(matrix, rewards, played, training, test, depth, seed):
-    """EconML's trees, honest as by default and also not, from every reward or else from the `played` arm's."""
+def rivals_arms(matrix, rewards, played, training, test, seed):
+    """EconML's tree of each depth, from every reward or else from the `played` arm's, whose true chance it is told."""
     from econml.policy import DRPolicyTree, PolicyTree
     from sklearn.dummy import DummyClassifier
+    from sklearn.ensemble import RandomForestRegressor
 
     warnings.simplefilter("ignore")
-    for honest in (True, False):
+    for depth in DEPTHS:
         if played is None:
-            tree = PolicyTree(max_depth=depth, honest=honest, random_state=seed).fit(
-                matrix[training], rewards[training]
-            )
+            tree = PolicyTree(max_depth=depth, random_state=seed).fit(matrix[training], rewards[training])
         else:
-            tree = DRPolicyTree(
-                max_depth=depth,
-                honest=honest,
-                random_state=seed,
-                model_propensity=DummyClassifier(strategy="prior"),
-                min_propensity=0,
-            )
+            forest = RandomForestRegressor(50, min_samples_leaf=5, max_features=0.3, random_state=seed)
+            models = {"model_regression": forest, "model_propensity": DummyClassifier(), "min_propensity": 0}
+            tree = DRPolicyTree(max_depth=depth, random_state=seed, **models)
             tree.fit(rewards[training, played[training]], played[training], X=matrix[training])
         yield tree.predict(matrix[test])
+
+
+def our_arms(table, terms, contexts, arms, seed):
+    for depth in DEPTHS:
+        tree = sb.fit_tree(table, depth=depth, seed=seed, **terms)
+        yield [arms.index(str(tree.decide(row))) for row in contexts.iter_rows(named=True)]
 
 
 @functools.cache
@@ -96,7 +97,7 @@ def _matrix(name):
     return ready_matrix(worlds.rewarded(name)[0])[:, 1:]
 
 
-def table_run(name, is_log, depth, is_ours, seed):
+def table_run(name, is_log, is_ours, seed):
     contexts, arms, rewards = worlds.rewarded(name)
     played = np.random.default_rng([seed, 1]).integers(len(arms), size=len(rewards)) if is_log else None
     if is_log:
@@ -105,32 +106,25 @@ def table_run(name, is_log, depth, is_ours, seed):
     else:
         table = contexts.hstack(pl.DataFrame(rewards, [f"reward:{arm}" for arm in arms]))
         terms = {"rewards": "reward:*"}
-    chosen = np.zeros((2, len(rewards)), dtype=int)
+    chosen = np.zeros((len(DEPTHS), len(rewards)), dtype=int)
     for training, test in folds_of(len(rewards), seed):
         if is_ours:
-            tree = sb.fit_tree(table[training], depth=depth, seed=seed, **terms)
-            chosen[:, test] = [arms.index(str(tree.decide(row))) for row in contexts[test].iter_rows(named=True)]
+            chosen[:, test] = list(our_arms(table[training], terms, contexts[test], arms, seed))
         else:
-            chosen[:, test] = list(rivals_arms(_matrix(name), rewards, played, training, test, depth, seed))
-    return (rewards[np.arange(len(rewards)), chosen].mean(axis=1) - rewards.mean()) / (
-        rewards.max(axis=1).mean() - rewards.mean()
-    )
+            chosen[:, test] = list(rivals_arms(_matrix(name), rewards, played, training, test, seed))
+    gains = rewards[np.arange(len(rewards)), chosen].mean(axis=1) - rewards.mean()
+    return gains / (rewards.max(axis=1).mean() - rewards.mean())
 
 
-def tables(first=SEED):
-    """The score is 0 for uniform play and 1 for the best arm of every row. EconML's are honest; and not."""
+def tables(first=SEED, seeds=3):
+    """The score is 0 for uniform play and 1 for the best arm of every row."""
     for is_log in (False, True):
-        show(
-            "from a uniform log" if is_log else "from every reward",
-            *(f"{who}, depth {d}" for d in DEPTHS for who in ("ours", "EconML")),
-        )
-        cases = [(name, is_log, depth, own) for name in worlds.DECISIONS for depth in DEPTHS for own in (True, False)]
-        found = each_seed(table_run, cases, 2, first).mean(axis=1).reshape(-1, len(DEPTHS), 2, 2)
+        columns = (f"{who}, depth {depth}" for depth in DEPTHS for who in ("ours", "EconML"))
+        show("from a uniform log" if is_log else "from every reward", *columns)
+        cases = [(name, is_log, is_ours) for name in worlds.DECISIONS for is_ours in (True, False)]
+        found = each_seed(table_run, cases, seeds, first).mean(axis=1).reshape(-1, 2, len(DEPTHS))
         for name, row in zip([*worlds.DECISIONS, "mean"], [*found, found.mean(axis=0)], strict=True):
-            show(
-                name,
-                *(text for ours, theirs in row for text in (f"{ours[0]:.3f}", f"{theirs[0]:.3f}; {theirs[1]:.3f}")),
-            )
+            show(name, *(f"{score:.3f}" for score in row.T.ravel()))
 
 
 def made_up_run(lead, is_log, seed, rows=2000):

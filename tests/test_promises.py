@@ -88,6 +88,14 @@ def test_pages_combined_rewards_changed_settings_and_a_log_open_whole(release, t
     assert moved._transactions.state.warmed == log["reward"].count() == 28
 
 
+@pytest.mark.parametrize("release", RELEASES[2:], ids=lambda release: release.name)
+def test_an_agent_under_limits_keeps_its_counts(release, tmp_path):
+    expected = json.loads((release / "limited.json").read_text())
+    with sb.Agent.open(shutil.copy(release / "limited.db", tmp_path), caps={"b": 0.3}, spend=200) as agent:
+        assert agent.pending() == expected["pending"] and agent.spending().shares == pytest.approx(expected["shares"])
+        assert agent.decide(read=patient(0)[0].get).cost <= 3
+
+
 @pytest.mark.parametrize(("release", "name"), SCENARIOS, ids=lambda part: getattr(part, "name", part))
 def test_an_agent_with_rarer_parts_predicts_as_it_did_and_goes_on_learning(release, name, tmp_path):
     scenario, (path, expected) = (SAVED | KILLED)[name], stored(release.name, name, tmp_path)

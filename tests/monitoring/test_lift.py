@@ -147,7 +147,7 @@ def test_segments_name_ranges_and_ignore_noise():
 @pytest.mark.parametrize(
     ("value_of", "rule"),
     [
-        (lambda x: dt.date(2026, 1, 1) + dt.timedelta(int(3.65 * x)), "the month of it is above 6"),
+        (lambda x: dt.date(2026, 1, 1) + dt.timedelta(int(3.65 * x)), "it is after 2026-0[67]"),
         (lambda x: [f"tag {int(x) % 3}", *["vip"] * (x > 50)], 'it has "vip"'),
         (
             lambda x: f"a {'cheap' if x > 50 else 'fine'} hotel near gate {int(x * 10) % 30}",
@@ -179,7 +179,7 @@ def test_no_verdict_comes_of_a_slip_of_rounding_or_of_features_that_cost_more_th
     for x in np.random.default_rng(0).normal(size=600).tolist():
         decision = agent.decide(read={"x": x}.get)
         agent.reward(decision.id, decision.arm == (x > 0))
-    assert agent.lift().low > 0 and str(agent.lift()).startswith("The agent loses, net of the features")
+    assert agent.lift().low > 0 and str(agent.lift()).startswith("The agent loses, net of costs")
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -108,6 +108,8 @@ def _paying(transactions: Transactions, rations: Rations | None, contexts: Conte
         return
     state, purse = transactions.state, transactions.state.purse.copied()
     try:
+        for limit in state.purse.limits.values():
+            limit.arrive(rations.now, 0)
         for call in (call for call in rations.calls if call.tab):
             _bill(transactions, Billed(None, call.tab, None, rations.now))
         if rations.left > 1:

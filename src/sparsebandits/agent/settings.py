@@ -106,10 +106,9 @@ class Settings(Stateful):
             plain["costs"], plain["discounts"], plain["requires"] = prices_in(given["costs"]) or (None, {}, {})
         plain |= _by_arm(plain, plain.get("arms", self.arms))
         changed = replace(self, **plain)
+        if "costs" in given and {*met}.isdisjoint(changed.costs or ()):
+            _check_are_no_arms(vars(changed))
         if changed.is_priced() and not self.is_priced() and given.keys() & PRICES != {"arm_costs"}:
-            _check_are_no_arms(
-                vars(changed) | {"costs": None if met and {*met} >= {*(changed.costs or ())} else changed.costs}
-            )
             named = matched([] if self.features else list(changed.costs or ()), met).values()
             plain["features"] = list(dict.fromkeys([*met, *named])) or None
         replace(self, **plain)._check()

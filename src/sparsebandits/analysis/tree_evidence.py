@@ -115,12 +115,12 @@ def _as_given(raw: pl.Series, parsed: pl.Series) -> tuple[pl.Series, str | None]
         return parsed, None
     if parsed.dtype == pl.String:
         is_date = parsed.drop_nulls().str.contains(r"^\d{4}-\d\d-\d\d").all()
-        return (parsed, None) if is_date else (raw, "text" if parsed.n_unique() > 100 else "levels")
+        return (parsed, None) if is_date else (raw, "string")
     if raw.cast(pl.Float64, strict=False).fill_nan(None).eq_missing(parsed).all():
         return parsed, None
     return raw, "number" if raw.str.contains(r"\d").any() and not parsed.drop_nulls().is_in(
         [0.0, 1.0]
-    ).all() else "levels"
+    ).all() else "string"
 
 
 def _problem(names: list[Name], costs: PriceList | None, rate: float | None) -> Problem:

@@ -7,7 +7,7 @@ from sparsebandits.core.records import Offer
 from sparsebandits.core.types import Matrix, Random, Vector
 
 # Standard deviations of optimism, so that a dear arm is tried.
-_WIDTH = 1.0
+_WIDTH = 2.0
 
 
 def charged(policy: Policy, offer: Offer, probabilities: Matrix, deviation: float, rng: Random) -> Matrix:

@@ -8,8 +8,9 @@ import numpy as np
 from sparsebandits.core.types import Indices, Matrix, Vector
 from sparsebandits.numerics.jit import compiled, helper
 
-# With this many rewards outstanding, half of the optimism has turned into chance.
-_HALF_WAITING = 4.0
+# With this many rewards outstanding, and this share of those that it has learned, half of the optimism has turned into
+# chance.
+_HALF_WAITING, _LEARNED_SHARE = 4.0, 0.1
 # A draw explores more than optimism of the same size.
 _DRAW = 0.8
 # The logistic curve of this slope is within 0.01 of the normal distribution function.
@@ -116,8 +117,11 @@ def optimistic_probabilities(
     _by_place(arms, waiting, own)
     for line in waiting:
         total_waiting += line
+    half = _HALF_WAITING
+    for arm in arms:
+        half += _LEARNED_SHARE * max(rewards[arm], 0.0) if arm < len(rewards) else 0.0
     for row in range(rounds):
-        drawn, noise = (total_waiting + row) / (total_waiting + row + _HALF_WAITING), noises[row % len(noises)]
+        drawn, noise = (total_waiting + row) / (total_waiting + row + half), noises[row % len(noises)]
         _neglect(arms, rewards, own, likeness[row % len(likeness)], patience, bonuses)
         for arm in range(count):
             doubt = noise[arm % len(noise)] * bonuses[arm] + (1 - drawn) * width * deviations[row, arm]

@@ -30,10 +30,6 @@ class Forecaster(Protocol):
         """Learn many, and refit less often than it would for each alone."""
 
 
-# One model learns from all arms with features, so a reward that it waits for counts only this much towards drawing.
-_JOINT_WAITING = 0.2
-
-
 class SpikeSlab(Policy):
     """Sparse Bayesian regression that tunes itself, keeps to a budget, and rates each feature.
 
@@ -116,7 +112,6 @@ class SpikeSlab(Policy):
         if offer.models is None:
             # Under a budget a feature teaches only while it is read, so each look has to count for more.
             terms = Exploration(self.width * (1.0 if offer.reading is None else 1.5))
-            waiting = waiting * _JOINT_WAITING
         else:
             terms = self.exploration(offer, means)
         return means, optimistic_probabilities(net, deviations, arms, self.counts, waiting, *terms)

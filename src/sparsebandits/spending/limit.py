@@ -77,7 +77,7 @@ class Limit(Stateful):
         cushion = _CUSHION / math.sqrt(gain) * lump * max(1 - batch.rows / horizon, _BATCH_CUSHION)
         return spare + min(max((self.bank - cushion) / max(horizon - batch.rows, batch.left), -spare), spare)
 
-    def steer(self, spent: float, wanted: float, lowest: float) -> None:
+    def steer(self, spent: float, wanted: float, lowest: float, damping: float = 1.0) -> None:
         """Move the price, now that so many lumps were spent where so many were `wanted`."""
-        self.level = min(max(self.level + self.gain() * (spent - wanted), lowest), HIGHEST_LEVEL)
+        self.level = min(max(self.level + damping * self.gain() * (spent - wanted), lowest), HIGHEST_LEVEL)
         self.experience += min(wanted, spent + 1)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from sparsebandits.core.types import Vector
 from sparsebandits.spending.limit import Batch, Limit
 
 #: A length of time is (seconds,).
@@ -13,6 +14,10 @@ Period = Literal["day", "week", "month"] | tuple[float]
 _DAY, _WEEK = 86_400.0, 7 * 86_400.0
 # The traffic is counted so many times in a day, or in a period if that is shorter; and so many counts are kept.
 _MARKS, _MOST_MARKS = 24, 24 * 32
+# A batch within so many seconds of its usual time is the usual one.
+_PUNCTUALITY = 3 * 3600.0
+# A day that is this much busier than its match shows a rise that will last, of up to the second factor.
+_SURGE, _MOST_SURGE = 1.5, 3.0
 # It plans for this much more traffic than it expects.
 _MARGIN = 1.03
 # Running out stops all decisions if no arm is free. So the cheapest is provided for this many times the expected
@@ -42,8 +47,8 @@ class PeriodLimit(Limit):
         super().__init__(0.0)
         self.total, self.period, self.bank = total, period, total
         self.began = self.ends = -math.inf
-        #: Some moments, oldest first, each with the decisions before it; and all the decisions.
-        self.marks, self.decisions = np.zeros((2, 0)), 0
+        #: Some moments, oldest first, each with the decisions before it; all the decisions; and the last call.
+        self.marks, self.decisions, self.call = np.zeros((2, 0)), 0, (0.0, 0)
 
     def room(self, decisions: int, now: float) -> float:
         return self.total if now >= self.ends else self.bank
@@ -58,9 +63,9 @@ class PeriodLimit(Limit):
         if now >= self.ends:
             self.began, self.ends = span_of(self.period, now, self.began if math.isfinite(self.began) else now)
             self.bank, self.used = self.total, 0.0
-        if decisions and (not self.marks.size or now >= self.marks[0, -1] + min(self.ends - self.began, _DAY) / _MARKS):
+        if decisions and (not self.marks.size or now >= self.marks[0, -1] + self._spacing()):
             self.marks = np.hstack([self.marks[:, 1 - _MOST_MARKS :], [[now], [self.decisions]]])
-        self.decisions += decisions
+        self.decisions, self.call = self.decisions + decisions, (now, decisions) if decisions else self.call
 
     def holds(self, paid_at: float, now: float) -> bool:
         return self.began <= paid_at and now < self.ends
@@ -76,20 +81,29 @@ class PeriodLimit(Limit):
     def ahead(self, now: float) -> float:
         """The decisions still to come in this period, if last week repeats itself; or else yesterday, or all the past.
 
-        They are raised as far as today has been busier than its match.
+        They are raised as far as the last day has been busier than its match.
         """
         if not self.marks.size:
             return 0.0
-        left, known = self.ends - now, max(now - self.marks.item(0), (self.ends - self.began) / _MOST_MARKS)
+        length, left, known = self.ends - self.began, self.ends - now, now - self.marks.item(0)
+        at_hand = self.call[1] * (self.call[0] == now)
         for cycle in (cycle for cycle in (_WEEK, _DAY) if cycle <= known):
-            times = now - cycle + np.array([-_DAY, 0, left % cycle, cycle - _DAY])
-            match, start, partial, today = np.interp(times, *self._counts(now)).tolist()
-            if (earlier := self.marks[1, -1]) > start:  # a mailing may come more seldom than that
-                surge = (self.decisions - today) / max(start - match, 1) if known >= cycle + _DAY else 1.0
-                whole = (self.decisions - start) * (left // cycle)
-                return float(whole + partial - start) * (min(surge, 3.0) if surge > 1.5 and earlier > today else 1.0)
-        return float(self.decisions - self.marks[1, 0]) / known * left
+            start = now - _PUNCTUALITY - cycle
+            offsets = [-_DAY, 0, _PUNCTUALITY, 2 * _PUNCTUALITY, (left + _PUNCTUALITY) % cycle, cycle - _DAY, cycle]
+            match, first, past, soon, partial, today, last = self._counts(start + np.array(offsets))
+            if last > first:  # a mailing may come more seldom than that
+                expected = (last - first) * ((left + _PUNCTUALITY) // cycle) + partial - past
+                surge = (last - today) / max(first - match, 1) if known >= cycle + _DAY + _PUNCTUALITY else 1.0
+                return max(expected - min(at_hand, soon - past), 0) * (min(surge, _MOST_SURGE) if surge > _SURGE else 1)
+        counted = self.decisions - self.marks.item(1, 0) - at_hand * (known >= _HEAD_START * length)
+        return counted / max(known, length / _MOST_MARKS) * left
 
-    def _counts(self, now: float) -> tuple[list[float], list[float]]:
-        times, counts = self.marks.tolist()
-        return [*times, max(now, times[-1]) + 1e-6], [*counts, self.decisions]
+    def _counts(self, moments: Vector) -> list[float]:
+        """The decisions until each. Those of a mark came before the next one was due."""
+        times, counts = self.marks
+        places = np.maximum(times.searchsorted(moments, "right") - 1, 0)
+        own, shares = np.diff(counts, append=self.decisions)[places], (moments - times[places]) / self._spacing()
+        return list((counts[places] + own * shares.clip(0, 1)).tolist())
+
+    def _spacing(self) -> float:
+        return min(self.ends - self.began, _DAY) / _MARKS

@@ -15,13 +15,15 @@ from sparsebandits.spending.periods import Period, PeriodLimit
 
 #: The key of the limit on money. A cap's is its arm.
 MONEY = None
-# However much is left, a lump costs this many standard deviations over the cube root of the rewards so far. That is
-# about the least gain that they could show, so nothing is spent on an arm that only ties a free one.
-_LEAST_PRICE = 0.8
+# However much is left, a lump costs this many standard deviations over the root of the rewards so far. That is
+# about the least gain that they could show, so little is spent on an arm that only ties a free one.
+_LEAST_PRICE, _FIRST_REWARDS = 6.0, 200
 # The buyer of features has its own test of their worth, and needs only this share of that price.
-_FEATURES_SHARE = 0.03
+_FEATURES_SHARE = 0.02
 # A batch sets a price from its own forecasts once it can afford so many lumps.
 _FEWEST_LUMPS = 5.0
+# That price is nearly right, and is steered only this much as hard, since any wobble gives to the wrong rows.
+_PLANNED_DAMPING = 0.15
 # In lumps: the rounding of a sum.
 _ROUNDING = 1e-9
 
@@ -67,8 +69,9 @@ class Purse(Stateful):
         #: The least that money is worth, if the user has said; a lump of money; and whether that also buys features.
         self.rate: float | None = None
         self.lump, self.buys_features = 1.0, False
-        #: The rows of the call at hand, and how many of them are left.
+        #: The rows of the call at hand, and how many of them are left; and the limits that it has priced itself.
         self.rows = self.left = 1
+        self.planned: list[Name | None] = []
 
     def __bool__(self) -> bool:
         return bool(self.limits or self.arm_costs)
@@ -134,7 +137,7 @@ class Purse(Stateful):
 
     def begin(self, rows: int, now: float, levels: Mapping[Name | None, tuple[float, float]]) -> None:
         """Hear of a batch, with the level that it has worked out for some limits, and the lumps that this rests on."""
-        self.rows = self.left = rows
+        self.rows, self.left, self.planned = rows, rows, [*levels]
         for limit in self.limits.values():
             limit.arrive(now, rows)
         for key, (level, lumps) in levels.items():
@@ -148,11 +151,12 @@ class Purse(Stateful):
             # Where features are bought, a decision's pace was counted with its first purchase.
             is_counted = key is MONEY and self.buys_features
             wanted = 0.0 if is_counted else count * limit.pace(lump, base, Batch(self.rows, self.left), now)
-            limit.steer((total - base * count) / lump, wanted / lump, self._lowest(key, spread))
+            damping = _PLANNED_DAMPING if key in self.planned else 1.0
+            limit.steer((total - base * count) / lump, wanted / lump, self._lowest(key, spread), damping)
             limit.pay(total + features * (key is MONEY), count)
         self.left -= count
         if self.left < 1:
-            self.rows = self.left = 1
+            self.rows, self.left, self.planned = 1, 1, []
 
     def steer_by_features(self, cost: float, base: float, is_first: bool, now: float, spread: Spread) -> None:
         """Move the price of money as soon as features are asked for, since their decision may be a long way off."""
@@ -211,7 +215,7 @@ class Purse(Stateful):
         if key is MONEY and self.rate:
             return math.log(self.rate * self.lump / spread.deviation())
         share = _FEATURES_SHARE if key is MONEY and self.buys_features else 1.0
-        return math.log(share * _LEAST_PRICE) - math.log(spread.count + 1) / 3
+        return math.log(share * _LEAST_PRICE) - math.log(spread.count + _FIRST_REWARDS) / 2
 
 
 def _renewed(old: Limit | None, amount: float, period: Period | None) -> Limit:

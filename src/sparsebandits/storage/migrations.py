@@ -126,13 +126,12 @@ def _to_3(agent: Stored, objects: list[Stored]) -> None:
     purse: Fields = {
         "limits": {},
         "arm_costs": {},
-        "rate": None,
         "lump": 1.0,
         "buys_features": False,
         "rows": 1,
         "left": 1,
     }
-    purse["rate"] = agent.fields["settings"].fields["reward_per_cost"]
+    purse |= {"rate": agent.fields["settings"].fields["reward_per_cost"], "planned": []}
     agent.fields |= {"purse": Stored("purse", purse), "tabs": {}}
     agent.fields["receipts"] = Stored("receipts", {"runs": OrderedDict()})
     for loop in [part for part in objects if part.type == "loop"]:

@@ -12,7 +12,7 @@ import numpy as np
 from sparsebandits.core.cells import MISSING, moment_in
 from sparsebandits.core.contexts import Coded, Column
 from sparsebandits.core.types import Indices, Mask, Name, Vector
-from sparsebandits.features.raw_values import has_several_words, spelled_number, words_in
+from sparsebandits.features.raw_values import spelled_number, words_in
 from sparsebandits.files.notation import FEW, UNKNOWN, Notation, notation_of
 from sparsebandits.trees.question import Part, Question, named, text_of
 
@@ -56,7 +56,10 @@ class Askable(NamedTuple):
 
 
 def askables(name: Name, column: Column, kind: str | None = None, notation: Notation = UNKNOWN) -> Iterator[Askable]:
-    """Numbers as they are; dates by their parts; text by its levels and its words; and lists by their items."""
+    """Numbers as they are; dates by their parts; text by its levels and its words; and lists by their items.
+
+    The kind "string" says only that text is no number and no date.
+    """
     if not isinstance(column, Coded):
         numbers = column.astype(np.float64)
         if kind != "category" and not np.isin(numbers[numbers == numbers], (0, 1)).all():
@@ -74,12 +77,14 @@ def askables(name: Name, column: Column, kind: str | None = None, notation: Nota
         question = _number_question(name, [cell for cell in column.cells if isinstance(cell, str)], notation)
         yield Askable(question, np.array([*map(question.number_in, column.cells)])[column.codes])
     else:
-        yield by_levels(name, column, kind == "category")
-        if kind == "text" or (kind is None and len(given) > _FEW_TEXTS and any(map(has_several_words, given))):
+        words = np.mean([len(words_in(text)) for text in given[:200]]) if len(given) > _FEW_TEXTS else 0
+        if kind == "text" or (kind != "category" and words > 1.5):
             yield from _contents(name, column, counts)
+        if kind == "category" or words < 3:
+            yield _by_levels(name, column, kind == "category")
 
 
-def by_levels(name: Name, column: Coded, is_exact: bool = False, fewest: int = _FEWEST_ROWS) -> Askable:
+def _by_levels(name: Name, column: Coded, is_exact: bool = False) -> Askable:
     """Spellings that differ only by case are one level, as are those of a missing value, unless several are common."""
     counts, typed = np.bincount(column.codes, minlength=len(column.cells)).tolist(), Counter[str]()
     for cell, count in zip(column.cells, counts, strict=True):
@@ -96,7 +101,7 @@ def by_levels(name: Name, column: Coded, is_exact: bool = False, fewest: int = _
         groups.setdefault(key, Counter())[text] = count
     levels, is_boolean = list[Level](), bool in map(type, column.cells)
     for key, seen in sorted(groups.items(), key=lambda group: -group[1].total())[:MOST_LEVELS]:
-        if seen.total() >= fewest:
+        if seen.total() >= _FEWEST_ROWS:
             word = "missing" if "" in key else key[2] if is_boolean and key in _TRUTHS else _word(seen)
             # A database may hold the code 7 as 7.0.
             floats = [f"{own}.0" for own in key if re.fullmatch(r"-?\d{1,15}", own) and f"{own}.0" not in typed]

@@ -19,7 +19,9 @@ from sparsebandits.trees.question import Question
 Bins = NDArray[np.uint8]
 # A rare case lies in a tail, so the bins are narrow there. The last bin is for what is missing or rare.
 _QUANTILES, _LAST_BIN = ndtr(np.linspace(-2.7, 2.7, 27)), MOST_LEVELS
-_BINNED_ROWS, _MOST_BOUNDS = 20_000, 512
+_BINNED_ROWS = 20_000
+# Past so many bounds × arms, only some of the bounds are tried.
+_MOST_CELLS = 16_384
 # Levels are put in order by the lead of the best arm over each of so many others.
 _RIVALS = 3
 
@@ -120,7 +122,7 @@ def _best_bound(question: Question, values: Vector, scores: Matrix, fewest: floa
         return None
     values, running = values[order], scores[order].cumsum(axis=0)
     ends = np.flatnonzero(np.diff(values))
-    ends = ends[:: len(ends) // _MOST_BOUNDS + 1]
+    ends = ends[:: len(ends) * scores.shape[1] // _MOST_CELLS + 1]
     sums, counts = [running[ends]], [ends + 1]
     if len(order) < len(scores):  # a missing value answers no, so "at most" and "above" differ
         sums, counts = (

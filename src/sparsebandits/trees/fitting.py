@@ -14,8 +14,10 @@ from sparsebandits.trees.tree import Leaf, Split
 _FOLDS = 10
 # A leaf has at least so many rows, and this share of them all.
 _FEWEST_ROWS, _LEAST_SHARE = 5, 0.001
-# In standard errors: how surely some tree must beat one leaf, and how far a smaller tree may fall short of the best.
-_SURE, _AS_GOOD = 2.4, 0.5
+# A tree has more than one leaf if its first question tells more than in all of so many draws of noise.
+_DRAWS = 79
+# In standard errors: how far it must beat one leaf otherwise, and how far a smaller tree may fall short of the best.
+_SURE, _AS_GOOD = 4.5, 0.5
 # An arm's absence follows a rule if a tree of this depth foresees all but this share of it.
 _RULE_DEPTH, _EXCEPTIONS = 2, 0.1
 
@@ -94,24 +96,41 @@ def fit(evidence: Evidence, depth: int, most: int, rng: Random) -> Fit:
     sizes = np.array([_size(merits[:, folds != fold], units[folds != fold]) for fold in range(_FOLDS)])[folds]
 
     subtrees = grower.subtrees(root := grower.grown(rows, depth), most)
-    asking = subtrees[min(size := _size(merits, units), len(subtrees) - 1)].asking
-    sizes *= bool(size and asking)
+    margin = 0.0 if _varies(grower, units, rng) else _SURE
+    asking = subtrees[min(_size(merits, units, margin), len(subtrees) - 1)].asking
+    sizes *= bool(asking)
     builder = _Builder(evidence, grower, asking, ranking.tolist())
     built = builder.built(root, rows, [])
     chosen = sizes, rows
-    return Fit(built, builder.spent / len(rows), given[rows, arms[chosen]], nets[chosen], nets[0])
+    return Fit(
+        built,
+        builder.spent / len(rows),
+        given[rows, arms[chosen]],
+        nets[chosen],
+        nets[0] if is_allowed.all() else np.full(len(rows), np.nan),
+    )
 
 
-def _size(merits: Matrix, units: Indices) -> int:
-    """From sizes × rows: the smallest that is about as good as the best, if that is surely better than one leaf."""
+def _size(merits: Matrix, units: Indices, margin: float = 0.0) -> int:
+    """From sizes × rows: the smallest that is about as good as the best, if that beats one leaf by the `margin`."""
     if not merits.size:
         return 0
     units = np.unique(units, return_inverse=True)[1]
     totals = np.array([np.bincount(units, own) for own in merits])
     leads = totals[totals.sum(axis=1).argmax()] - totals
     gaps, errors = leads.sum(axis=1), leads.std(axis=1) * np.sqrt(leads.shape[1])
-    is_sure = (totals - totals[0]).sum(axis=1) > _SURE * (totals - totals[0]).std(axis=1) * np.sqrt(leads.shape[1])
-    return int(np.argmax(gaps <= _AS_GOOD * errors)) if is_sure.any() else 0
+    return int(np.argmax(gaps <= _AS_GOOD * errors)) if gaps[0] > margin * errors[0] else 0
+
+
+def _varies(grower: Grower, units: Indices, rng: Random) -> bool:
+    """Whether some question tells more than luck would: a wild bootstrap, which turns each unit's scores at random.
+
+    Cross-validation alone is too easily fooled, since all its folds share the same lucky pattern.
+    """
+    rows, scores = np.arange(len(units)), grower.scores
+    means, told = scores.mean(axis=0), grower.screened(rows, scores).max(initial=0)
+    signs = (rng.choice([-1.0, 1.0], units.max() + 1)[units, None] for _ in range(_DRAWS))
+    return all(grower.screened(rows, means + own * (scores - means)).max(initial=0) < told for own in signs)
 
 
 class _Builder:

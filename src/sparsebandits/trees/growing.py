@@ -13,7 +13,7 @@ from sparsebandits.trees.askable import Askable
 from sparsebandits.trees.question import Question
 
 # In standard deviations of the arms' differences: an arm within about this of the best counts towards the soft maximum.
-_SOFTNESS = 0.2
+_SOFTNESS = 0.05
 # So many columns get an exact search, after a rough one on so many rows.
 _SEARCHED, _SCREENED_ROWS = 3, 20_000
 # Where two questions are both grown on from, the better tree of so many leaves wins.
@@ -128,6 +128,14 @@ class Grower:
                 found.append(split if split.total > found[-1].total + 1e-9 * self.softness * node.count else found[-1])
         return found
 
+    def screened(self, rows: Indices, scores: Matrix) -> Vector:
+        """About what each column's best question would gain on these rows."""
+        if self.bins is None:
+            return np.zeros(len(self.askables))
+        stride = len(rows) // _SCREENED_ROWS + 1
+        some = np.ascontiguousarray(rows[::stride])
+        return stride * cuts.screened(self.bins, self.are_ordered, some, scores, self.fewest / stride, self.softness)
+
     def _charges(self, rows: Indices, bought: Sequence[int]) -> Vector:
         """What asking about each column would take from the rows' total."""
         if self.prices is None:
@@ -141,12 +149,10 @@ class Grower:
     def _hopeful(self, rows: Indices, charges: Vector) -> list[int]:
         if self.bins is None:
             return list(range(len(self.askables)))
-        stride = len(rows) // _SCREENED_ROWS + 1
-        some = np.ascontiguousarray(rows[::stride])
-        gains = cuts.screened(self.bins, self.are_ordered, some, self.scores, self.fewest / stride, self.softness)
+        gains = self.screened(rows, self.scores)
         useful = np.flatnonzero((gains > 0) & (charges < np.inf))
         by_net, by_gain = (
-            useful[np.argsort(share * charges[useful] - stride * gains[useful], kind="stable")] for share in (1, 0)
+            useful[np.argsort(share * charges[useful] - gains[useful], kind="stable")] for share in (1, 0)
         )
         return list(dict.fromkeys([*by_net[:_SEARCHED].tolist(), *by_gain[: _SEARCHED - 1].tolist()]))
 

@@ -51,7 +51,7 @@ class PolicyTree:
         low: The lower end of a 95% interval for that.
         high: The upper end.
         cost: The mean cost of the features on a row's path.
-        single: The value of the best single arm, found in the same way.
+        single: The value of the best single arm, found in the same way; NaN if some arm cannot always be given.
         rows: How many rows it was fitted on.
     """
 
@@ -162,7 +162,7 @@ class PolicyTree:
         what = f"It {'nets' if self.cost else 'earns'} {number(self.value)} a decision"
         interval = "" if math.isnan(self.low) else f" (95% interval: {number(self.low)} to {number(self.high)})"
         text = f"{what}{interval}, on rows that it was not fitted on."
-        if isinstance(self._root, Split):
+        if isinstance(self._root, Split) and not math.isnan(self.single):
             text += f" The best single arm earns {number(self.single)}."
         return text + f" Its features cost {money(self.cost)} a decision." * bool(self.cost)
 

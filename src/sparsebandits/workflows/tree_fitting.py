@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from annotated_types import Ge, Le
 
 from sparsebandits.acquisition.prices import PriceList
@@ -37,6 +38,9 @@ from sparsebandits.workflows.running import place_for
 
 _DEPTH, _LEAVES = 5, 12
 _DEEPEST, _MOST_LEAVES = 8, 64
+# The folds' trees share most of their rows, and so their luck (Bates and others 2024). On noise the error is this
+# many times what independent rows would give.
+_SHARED_LUCK = 1.45
 # A log that has tried less than this share of a tree's choices gets a warning.
 _TRIED = 0.9
 
@@ -107,7 +111,10 @@ def fit_tree(
         found = fit(evidence, _DEPTH if depth is None else depth, leaves, stream(seed, "tree"))
     sampling = Sampling(log.pages, log.counts)
     value = average(found.nets, sampling)
+    value = Interval(*(value.value + _SHARED_LUCK * (figure - value.value) for figure in value))
     value = value if isinstance(log, KnownLog) else _allowing_for_gaps(value, found, log)
+    earned = log.outcomes if isinstance(log, KnownLog) else np.array(log.reward_range())
+    value = value.within(-np.inf if found.cost else float(np.nanmin(earned)), float(np.nanmax(earned)))
     tree = PolicyTree(found.root, *value, found.cost, sampling.mean(found.singles), len(found.nets))
     if out is not None:
         name = Path(table).name if isinstance(table, str | os.PathLike) else "a table"

@@ -15,9 +15,10 @@ from sparsebandits import registry
 from sparsebandits.cli.commands import app
 
 SECTIONS = {
-    "Running live": "Agent Decision Decisions Prediction Request Lift Finding inspect Inspection serve connect "
-    "RemoteAgent InputError",
+    "Running live": "Agent Decision Decisions Prediction Request Lift Finding Spending inspect Inspection "
+    "serve connect RemoteAgent InputError",
     "Studies": "compare run tune reproduce demo report Results evaluate Evaluation capture_probability models_needed",
+    "Policy trees": "fit_tree PolicyTree",
     "Extending": "register load_plugin parts check_policy Policy Problem Reading Offer Choice Probe Example best_of "
     "Model Environment Round",
 }
@@ -42,7 +43,8 @@ def defaults(thing):
     """Each parameter with its default as shown. A class that users only receive or extend has attributes instead."""
     if inspect.isclass(thing) and not (thing is sb.Agent or thing in PARTS.values()):
         names = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
-        return dict.fromkeys([*names, *inspect.get_annotations(thing), *documented(thing)[1]], "")
+        names += [*inspect.get_annotations(thing), *documented(thing)[1]]
+        return {name: "" for name in names if name[0] != "_"}
     parameters = {} if isinstance(thing, property) else inspect.signature(thing).parameters
     return {
         name: "" if p.default is p.empty else f"`{p.default!r}`" for name, p in parameters.items() if name != "self"

@@ -89,6 +89,12 @@ def test_the_mailing_example():
     assert int(re.search(r"Day 56: .* (\d+)%", shown)[1]) > 90 and len(path.read_text().splitlines()) < 30
 
 
+def test_the_routing_example():
+    shown = subprocess.check_output([sys.executable, ROOT / "examples" / "routing.py"], text=True)
+    spent, good = map(float, re.search(r"April 30: \$(\S+) of \$45 spent; (\d+)%", shown).groups())
+    assert 42.7 < spent <= 45 and good > 72  # the best fixed mix of the models gets 69%
+
+
 def test_the_example_policy_passes_the_battery(monkeypatch):
     monkeypatch.setattr("sparsebandits.registry._registered", {"policy": {}, "environment": {}, "model": {}})
     sb.load_plugin(ROOT / "examples" / "my_policy.py")

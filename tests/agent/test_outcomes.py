@@ -58,6 +58,11 @@ def test_the_best_arm_is_found_and_predicted_while_rewards_are_outstanding(shop,
     assert score > 0.85 and error < 0.2
 
 
+def test_runs_of_late_sales_are_no_reason_to_explore():
+    shop = BENCHMARK["OTHER_SHOPS"]["daily, with amounts"]
+    assert np.mean([play(sb.Agent(range(3), seed=seed), shop, seed)[0] for seed in range(3)]) > 0.85
+
+
 @pytest.mark.parametrize("policy", [name for name in LIVE_POLICIES if name != "uniform"])
 def test_every_policy_learns_from_sales_alone_as_from_all_outcomes(policy):
     def predicted(sends_zeros):

@@ -1,3 +1,4 @@
+import datetime as dt
 import math
 
 import numpy as np
@@ -30,3 +31,16 @@ def test_an_owner_gets_the_same_answers_over_http(serve):
     assert b"order-of-ann" not in b"".join(path.read_bytes() for path in served.path.parent.glob("agent.db*"))
     with pytest.raises(sb.InputError, match="issued no decision"):
         remote.reward("order-of-ann", 1)
+
+
+def test_limits_are_set_kept_and_shown_over_http(serve):
+    served = serve({"arms": [1, 2, 3], "caps": {"3": 0.1}, "arm_costs": {"2": 5}, "spend": 1, "sync": False})
+    sends = served.remote.decide_many([{"x": 1}] * 100)
+    found = served.remote.spending()
+    assert found == sb.Agent.load(served.path).spending() and found.shares == {
+        3: pytest.approx(sends.arms.count(3) / 100)
+    }
+    assert 0 < sum(send.cost for send in sends) == 5 * sends.arms.count(2) == found.spent <= found.allowed == 100
+    assert f"sparsebandits_money_left {100 - found.spent}" in served.call("/metrics")[1]
+    served.remote.configure(caps={3: 0.5}, spend=50, spend_period=dt.timedelta(days=1))
+    assert served.remote.spending()[:2] == (0, 50) and "it has spent 0.00 of the 50.00" in served.call("/")[1]

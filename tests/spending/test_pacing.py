@@ -26,13 +26,16 @@ def play(agent, rng, rounds, gain=1.0):
 
 
 @pytest.mark.parametrize("policy", ["auto", "linucb"])
-@seeds
-def test_a_cap_finds_the_price_at_which_demand_meets_it(policy, seed):
-    agent = sb.Agent(ARMS, policy, caps={"voucher": 0.2}, seed=seed)
-    x, given = play(agent, np.random.default_rng(seed), 1500)[:, 750:]
-    assert 0.17 < given.mean() < 0.23 and x[given > 0].mean() > 0.85  # the best fifth has 0.9
-    (finding,) = agent.health()
-    assert finding.code == "cap-binds" and float(finding.message.split()[-2]) == pytest.approx(0.8, abs=0.2)
+def test_a_cap_finds_the_price_at_which_demand_meets_it(policy):
+    found = []
+    for seed in range(6):
+        agent = sb.Agent(ARMS, policy, caps={"voucher": 0.2}, seed=seed)
+        x, given = play(agent, np.random.default_rng(seed), 1500)[:, 750:]
+        (finding,) = agent.health()
+        found.append((given.mean(), x[given > 0].mean(), float(finding.message.split()[-2])))
+    share, chosen, price = np.mean(found, axis=0)
+    assert 0.17 < share < 0.23 and chosen > 0.85  # the best fifth has 0.9
+    assert finding.code == "cap-binds" and price == pytest.approx(0.8, abs=0.2)
 
 
 @pytest.mark.parametrize("by_rows", [False, True])

@@ -29,6 +29,7 @@ COLUMNS = {
     "yes": ([("Yes", "no", "NO", "yes")[n % 4] for n in range(1200)], lambda n: n % 4 in (0, 3), 'it is "Yes"'),
     "booleans": ([n % 2 == 0 for n in range(1200)], lambda n: n % 2, "it is true"),
     "genes": ([("AA", "Aa", "aa")[n % 3] for n in range(1200)], lambda n: n % 3 == 1, 'it is "Aa"'),
+    "bands": ([f"{n % 9}0 - {n % 9}9" for n in range(1200)], lambda n: n % 9 > 6, 'it is "70 - 79" or "80 - 89"'),
     "NA": ([("NA", None, "EU")[n % 3] for n in range(1200)], lambda n: n % 3 == 0, 'it is "NA"'),
     "date": (DAYS, lambda n: DAYS[n].date() > dt.date(2026, 10, 9), "it is after 2026-10-09"),
     "weekday": (DAYS, lambda n: DAYS[n].weekday() > 4, "the weekday of it is Saturday or Sunday"),

@@ -18,7 +18,7 @@ def on_limits(purse: Purse, spread: Spread, arms: Sequence[Name] | None, now: fl
     """A `spend` that is used up at an even pace is working as it should, and is no finding."""
     for (key, limit), price in zip(purse.limits.items(), purse.prices(spread).tolist(), strict=True):
         if key is not MONEY and purse.is_binding(key, spread):
-            cap = f"The cap of {number(100 * limit.share)}% on {rival_name(key)} binds"
+            cap = f"The cap of {100 * limit.share:g}% on {rival_name(key)} binds"
             yield Finding("cap-binds", f"{cap}: each further one would earn about {number(price, 2)} more.")
         if isinstance(limit, PeriodLimit) and limit.ends - now > _LAST_SHARE * (limit.ends - limit.began):
             needed = purse.costs(arms).min() * limit.ahead(now) if arms else 0.0

@@ -91,7 +91,7 @@ def spending(found: "Inspection") -> str:
         parts.append(f"It buys what brings a reward of at least {number(purse.reward_per_cost, 2)} a unit of money.")
     caps: Any = settings.get("caps")
     parts += [
-        f"{rival_name(arm)} has had {share:.1%} of the decisions, under a cap of {number(100 * caps[arm])}%."
+        f"{rival_name(arm)} has had {share:.1%} of the decisions, under a cap of {100 * caps[arm]:g}%."
         for arm, share in purse.shares.items()
     ]
     known = [(count, count * reward) for _, count, reward in found.arms.values() if reward is not None]

@@ -17,7 +17,7 @@ from sparsebandits.spending.periods import Period, PeriodLimit
 MONEY = None
 # However much is left, a lump costs this many standard deviations over the root of the rewards so far. That is
 # about the least gain that they could show, so little is spent on an arm that only ties a free one.
-_LEAST_PRICE, _FIRST_REWARDS = 6.0, 200
+_LEAST_PRICE, _FIRST_REWARDS = 9.0, 400
 # The buyer of features has its own test of their worth, and needs only this share of that price.
 _FEATURES_SHARE = 0.02
 # A batch sets a price from its own forecasts once it can afford so many lumps.

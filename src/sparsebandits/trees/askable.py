@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsebandits.core.cells import MISSING, moment_in
+from sparsebandits.core.cells import MISSING, moment_in, quantity_in
 from sparsebandits.core.contexts import Coded, Column
 from sparsebandits.core.types import Indices, Mask, Name, Vector
 from sparsebandits.features.raw_values import spelled_number, words_in
@@ -37,6 +37,8 @@ class Askable(NamedTuple):
     question: Question
     values: Vector
     levels: Sequence[Level] | None = None
+    #: Whether the levels are rising bands, such as "60 - 69".
+    is_ordered: bool = False
 
     def one_of(self, places: Indices) -> Question:
         """The question whether a row has any of these levels."""
@@ -106,9 +108,12 @@ def _by_levels(name: Name, column: Coded, is_exact: bool = False) -> Askable:
             # A database may hold the code 7 as 7.0.
             floats = [f"{own}.0" for own in key if re.fullmatch(r"-?\d{1,15}", own) and f"{own}.0" not in typed]
             levels.append(Level(word, tuple(dict.fromkeys([*key, *map(question.text_in, seen), *floats]))))
+    sizes = {level: quantity_in(level.spellings[0]) for level in levels if "" not in level.spellings}
+    is_ordered = len(sizes) > 2 and None not in sizes.values()
+    levels.sort(key=lambda level: (level not in sizes, sizes.get(level) or 0 if is_ordered else 0))
     places = {spelling: place for place, level in enumerate(levels) for spelling in level.spellings}
     found = [places.get(question.text_in(cell), len(levels)) for cell in column.cells]
-    return Askable(question, np.array(found, dtype=np.float64)[column.codes], levels)
+    return Askable(question, np.array(found, dtype=np.float64)[column.codes], levels, is_ordered)
 
 
 def _word(seen: Counter[str]) -> str:

@@ -24,6 +24,8 @@ _BINNED_ROWS = 20_000
 _MOST_CELLS = 16_384
 # Levels are put in order by the lead of the best arm over each of so many others.
 _RIVALS = 3
+# Levels that have no name are few if they come to less than this share of the rows.
+_RARE = 0.05
 
 
 class Cut(NamedTuple):
@@ -96,24 +98,29 @@ def best_cut(askable: Askable, rows: Indices, scores: Matrix, fewest: float, sof
     codes, others = values.astype(np.intp), len(askable.levels)
     counts = np.bincount(codes, minlength=others + 1)
     sums, present = np.column_stack([np.bincount(codes, own, others + 1) for own in scores.T]), np.flatnonzero(counts)
-    means, (best, *rivals) = sums[present] / counts[present, None], np.argsort(-scores.sum(axis=0))
-    rivals.sort(key=lambda rival: -(counts[present] @ np.maximum(means[:, rival] - means[:, best], 0)))
-    sides = np.vstack(
-        [np.eye(len(present), dtype=bool)]
-        + [
-            np.tri(len(present), dtype=bool)[:, (means[:, best] - means[:, k]).argsort().argsort()]
-            for k in rivals[:_RIVALS]
-        ]
-    )
-    gains = _gains(sides @ sums[present], sides @ counts[present], scores, fewest, softness)
-    if not gains[place := gains.argmax()] > 0:
-        return None
-    # A level that is rare or new answers no. So it goes with the other rare ones, or else with the larger side.
-    side, size = sides[place], sides[place] @ counts[present]
-    is_truth = len(present) == 2 and not counts[others] and "1" in {*askable.one_of(present).spellings}
-    is_flipped = side[-1] if counts[others] else 2 * size > len(rows)
-    is_flipped = "1" not in askable.one_of(present[side]).spellings if is_truth else is_flipped
-    return Cut(gains[place], askable.one_of(present[side != is_flipped]))
+    orders = _orders(askable, sums[present] / counts[present, None], counts[present], present)
+    is_named, sides = present < others, [np.tri(len(present), dtype=bool)[:, own.argsort().argsort()] for own in orders]
+    # A level that is rare or new answers no. Unless many are, it should go with the larger side.
+    sides = [np.eye(len(present), dtype=bool)] * (not askable.is_ordered) + sides
+    named = np.vstack([*sides, ~np.vstack(sides)]) & is_named
+    gains = _gains(named @ sums[present], sizes := named @ counts[present], scores, fewest, softness)
+    if len(present) == 2 and is_named.all() and "1" in askable.one_of(present).spellings:  # "is yes" reads best
+        gains *= ["1" in askable.one_of(present[own]).spellings for own in named]
+    elif counts[others] < _RARE * len(rows) and len(askable.levels) > 1:
+        gains *= 2 * sizes <= len(rows)
+    place = gains.argmax()
+    return Cut(gains[place], askable.one_of(present[named[place]])) if gains[place] > 0 else None
+
+
+def _orders(askable: Askable, means: Matrix, counts: Indices, present: Indices) -> list[Vector]:
+    """Bands keep their own order, with what is missing at either end. Other levels go by the best arm's lead."""
+    if askable.is_ordered:
+        levels = askable.levels or ()
+        is_band = np.array([place < len(levels) and "" not in levels[place].spellings for place in present.tolist()])
+        return [np.where(is_band, present, end) for end in (-1.0, np.inf)]
+    best, *rivals = np.argsort(-counts @ means)
+    rivals.sort(key=lambda rival: -(counts @ np.maximum(means[:, rival] - means[:, best], 0)))
+    return [means[:, best] - means[:, rival] for rival in rivals[:_RIVALS]]
 
 
 def _best_bound(question: Question, values: Vector, scores: Matrix, fewest: float, softness: float) -> Cut | None:

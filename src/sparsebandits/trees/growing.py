@@ -66,7 +66,7 @@ class Grower:
         self.features = np.array([places.get(own.question.feature, 0) for own in askables], dtype=np.intp)
         #: Without these every column is searched exactly, which spares a small job the wait for a compiler.
         self.bins = cuts.binned(askables) if prices and askables else None
-        self.are_ordered = np.array([own.levels is None for own in askables], dtype=np.uint8)
+        self.are_ordered = np.array([own.levels is None or own.is_ordered for own in askables], dtype=np.uint8)
 
     def grown(self, rows: Indices, depth: int, bought: Sequence[int] = (), foresight: int = _FORESIGHT) -> Node:
         """It goes on where a question does not pay, since the next might.

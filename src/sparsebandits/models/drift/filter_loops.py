@@ -62,7 +62,7 @@ def corrections(
     """For each row of `features` on each of the `lines`: the filters' mean, and its variance.
 
     The filters are averaged in these `shares`. Each looks so many rows `ahead`. The variance leaves out what moves
-    all arms together, since that is no reason to try any one.
+    all arms together, since that is no reason to try any one; and what will have faded by the time a reward comes.
     """
     found, row = np.zeros((2, len(forecasts))), np.empty(means.shape[2])
     for at in range(len(forecasts)):
@@ -76,7 +76,8 @@ def corrections(
                 if line == own:
                     prior, covariance = priors[member, min(line, 1)], covariances[member, line]
                     first = ONE if own else FIRST_FEATURE
-                    found[1, at] += shares[member] * _variance(row, first, sizes[member], kept, prior, covariance)
+                    lasting = shares[member] * math.exp(-2 * rates[member] * ahead)
+                    found[1, at] += lasting * _variance(row, first, sizes[member], kept, prior, covariance)
     return found
 
 

@@ -38,7 +38,7 @@ class Cut(NamedTuple):
 def binned(askables: list[Askable]) -> Bins:
     """Rows × columns of coarse codes, for `screened`."""
     bins = np.empty((len(askables), len(askables[0].values)), dtype=np.uint8)
-    for own, (_, values, levels) in zip(bins, askables, strict=True):
+    for own, (_, values, levels, _) in zip(bins, askables, strict=True):
         known = (sample := values[:: len(values) // _BINNED_ROWS + 1])[sample == sample]
         if levels is not None:
             own[:] = np.where(values < len(levels), values, _LAST_BIN)

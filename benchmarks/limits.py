@@ -21,7 +21,7 @@ import sparsebandits as sb
 
 ARMS, CAP = ["plain", "mail", "voucher"], 0.1
 THYROID_PRICES = DATA / "priced" / "thyroid-prices.csv"
-RATES = (0.0001, 0.0003, 0.0006, 0.001, 0.0015, 0.002, 0.003, 0.005, 0.01)
+RATES = (0.0001, 0.0003, 0.0006, 0.001, 0.0015, 0.0017, 0.002, 0.003, 0.005)
 #: Made up: the cost of one answer, for the models in the order of their mean score, the worst first.
 MODEL_PRICES = (1, 1, 2, 3, 5, 8, 15)
 JANUARY = dt.datetime(2030, 1, 1, tzinfo=dt.UTC).timestamp()

@@ -137,6 +137,7 @@ def test_a_period_that_has_run_out_refuses_whole_calls_and_the_next_begins_afres
     with pytest.raises(sb.InputError, match=r"`spend` does not leave enough for these 6 decisions"):
         agent.decide_many(np.zeros((6, 1)))
     assert (agent.spending(), agent.pending()) == before and before[0][:2] == (15, 20)
+    clock(600)
     assert [finding.code for finding in agent.health()] == ["money-out"]
     agent.configure(spend=15)
     with pytest.raises(sb.InputError, match="the cheapest arm on offer costs 1"):

@@ -55,7 +55,7 @@ def test_little_is_spent_on_an_arm_that_buys_nothing():
     used = []
     for seed in range(4):
         agent = sb.Agent(ARMS, arm_costs={"voucher": 10}, spend=5, seed=seed)
-        used.append(play(agent, np.random.default_rng(seed), 1500, gain=0)[1].mean() / 0.5)
+        used.append(play(agent, np.random.default_rng(seed), 3000, gain=0)[1].mean() / 0.5)
     assert np.mean(used) < 0.1
 
 
@@ -124,3 +124,38 @@ def test_a_running_deviation_is_numpys_far_from_zero_too():
         spread.add(value)
     spread.add(values[40:].mean(), 60, values[40:].var())
     assert spread.deviation() == pytest.approx(values.std(), rel=1e-5)
+
+
+@seeds
+def test_trials_of_dear_features_cannot_run_through_a_months_money(seed, monkeypatch):
+    rng, now, costs = np.random.default_rng(seed), [0.0], dict.fromkeys("abcd", 80) | {"x": 10}
+    monkeypatch.setattr("time.time", lambda: MONDAY + DAY * now[0])
+    agent, spent = sb.Agent([0, 1], costs=costs, spend=3000, spend_period="month", seed=seed), np.zeros(30)
+    for now[0] in np.linspace(0, 29.99, 600).tolist():
+        values = dict(zip(costs, rng.normal(size=5).tolist(), strict=True))
+        decision = agent.decide(read=values.get)
+        agent.reward(decision.id, decision.arm == (values["x"] > 0))
+        spent[int(now[0])] += decision.cost
+    assert spent[:3].sum() < 600 and spent[23:].sum() > 500 and 2800 < spent.sum() <= 3000
+
+
+def test_a_monthly_mailing_gets_its_months_money_once_its_rhythm_is_known(monkeypatch):
+    rng, spent = np.random.default_rng(0), []
+    agent = sb.Agent(ARMS, "spike-slab", arm_costs={"voucher": 1}, spend=200, spend_period="month", seed=0)
+    agent.warm_start({"x": (x := rng.random(500)), "plain": 0 * x, "voucher": x}, rewards=ARMS)
+    for month in range(1, 6):
+        monkeypatch.setattr("time.time", dt.datetime(2030, month, 1, 9, tzinfo=dt.UTC).timestamp)
+        spent.append(sum(send.cost for send in agent.decide_many(pl.DataFrame({"x": rng.random(1000)}))))
+    assert spent[0] < 20 and np.mean(spent[1:]) >= 190
+
+
+@pytest.mark.parametrize(("holdout", "code"), [(0.02, "cap-binds"), (0.2, "cap-wasted")])
+def test_a_capped_agent_is_not_said_to_lose_to_what_it_may_not_do(holdout, code):
+    rng, agent = np.random.default_rng(0), sb.Agent(ARMS, caps={"voucher": 0.1}, holdout=holdout, explore=0.02, seed=0)
+    for x in rng.random((4, 2000)):
+        sends = agent.decide_many(x[:, None])
+        agent.reward_many(sends.ids, rng.random(2000) < 0.1 + 0.6 * x * (np.array(sends.arms) == "voucher"))
+    assert "would pass a limit" in str(agent.lift()) and [finding.code for finding in agent.health()] == [code]
+    shown = str(found := sb.inspect(agent))
+    assert found.lift.against == "plain" and shown.startswith("The agent pays") and "(past a limit)" in shown
+    assert ("needs attention" in shown) == (code == "cap-wasted")

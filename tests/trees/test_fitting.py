@@ -151,6 +151,16 @@ def test_a_priced_agents_database_gives_a_tree_at_its_prices(tmp_path):
     assert path_of(tree, {"pain": "chest", "ecg": 1, "age": 0}) == ("admit", ["pain", "ecg"]) and 10 < tree.cost < 20
 
 
+def test_a_database_charges_the_tree_for_its_arms(tmp_path):
+    rng, terms = np.random.default_rng(0), {"arm_costs": {"v": 10}, "reward_per_cost": 0.05, "explore": 1, "seed": 0}
+    with sb.Agent.open(tmp_path / "a.db", ["p", "v"], **terms) as agent:
+        sends = agent.decide_many(pl.DataFrame({"x": (x := rng.random(2000))}))
+        agent.reward_many(sends.ids, rng.normal(x * (np.array(sends.arms) == "v"), 0.1))
+        tree = sb.fit_tree(agent, depth=1)
+    assert [tree.decide({"x": x}) for x in (0.4, 0.6)] == ["p", "v"]
+    assert tree.cost == pytest.approx(5, abs=0.6) and tree.value == pytest.approx(0.125, abs=0.02)
+
+
 @seeds
 def test_the_best_bound_and_the_best_subtrees_are_those_of_a_search_of_all(seed):
     rng = np.random.default_rng(seed)
@@ -202,6 +212,7 @@ def test_thyroid_nets_what_a_greedy_tree_with_every_label_does():
         ({"label": "action", "loss": {"a": {"home": 1, "admit": 0}, "b": {"home": 0}}}, "a number for each arm"),
         ({"label": "action", "forbidden": {"admit": "age"}}, "must say yes or no"),
         ({"label": "action", "forbidden": {"admit": "pain", "home": "pain"}}, "always allowed"),
+        ({"label": "action", "forbidden": {"admit": "pain"}}, "never says no"),
         ({"label": "action", "depth": 99}, "less than or equal to 8"),
     ],
 )

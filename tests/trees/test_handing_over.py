@@ -17,7 +17,20 @@ from support import ROOT, command, patient
 
 import sparsebandits as sb
 
-HOSTILE = ["a'b", 'say "x"', "</svg><script>", "'; DROP TABLE t; --", "ÉÉ", "名前", "=1+1", "a\nb", "%", "nul\0l", "*/"]
+HOSTILE = [
+    "a'b",
+    "`t`",
+    'say "x"',
+    "</svg><script>",
+    "'; DROP TABLE t; --",
+    "ÉÉ",
+    "名前",
+    "=1+1",
+    "a\nb",
+    "%",
+    "nul\0l",
+    "*/",
+]
 DAYS = [dt.datetime(2026, 1, 1, 12) + dt.timedelta(hours=7 * step) for step in range(1200)]
 #: A column, which of its rows get the other arm, and what the tree should say.
 COLUMNS = {
@@ -32,6 +45,8 @@ COLUMNS = {
     "bands": ([f"{n % 9}0 - {n % 9}9" for n in range(1200)], lambda n: n % 9 > 6, 'it is "70 - 79" or "80 - 89"'),
     "NA": ([("NA", None, "EU")[n % 3] for n in range(1200)], lambda n: n % 3 == 0, 'it is "NA"'),
     "date": (DAYS, lambda n: DAYS[n].date() > dt.date(2026, 10, 9), "it is after 2026-10-09"),
+    "figures": ([f"{day:%d/%m/%Y}" for day in DAYS], lambda n: DAYS[n].month > 5, "(before 2026-05-31|than May)"),
+    "single": (np.float32([0.1, 0.2, 0.3] * 400).tolist(), lambda n: n % 3, "it is at most 0.15"),
     "weekday": (DAYS, lambda n: DAYS[n].weekday() > 4, "the weekday of it is Saturday or Sunday"),
     "hour": (DAYS, lambda n: DAYS[n].hour > 17, "the hour of it is above 17"),
     "words": ([f"{'Cheap' if n % 3 else 'a'} room {n % 50}" for n in range(1200)], lambda n: n % 3, 'has "cheap"'),
@@ -72,6 +87,16 @@ def test_names_and_levels_stay_text_whatever_they_contain(name, texts):
     assert in_sqlite(tree, name, levels) == [tree.decide({name: level}) for level in levels] == arms * 40
     tags = {element.tag.rpartition("}")[2] for element in ElementTree.fromstring(tree.flowchart()).iter()}
     assert tags == {"svg", "rect", "text", "path"} and all(map(str.isprintable, str(tree).splitlines()))
+
+
+def test_text_that_is_no_number_in_its_unit_is_refused_and_so_is_a_table_without_the_column():
+    tree = sb.fit_tree({"t": [f"{n / 2} ng/L" for n in range(60)], "y": [0] * 31 + [1] * 29}, label="y")
+    assert [tree.decide({"T ": said}) for said in ("1200 NG/L", "1200", 1200, "haemolysed")] == [1, 1, 1, 0]
+    for said in ("1,200 ng/L", "1 200", "0.5 ug/L", "about 20"):
+        with pytest.raises(sb.InputError, match='text like "12 ng/L"'):
+            tree.decide({"t": said})
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        in_sqlite(tree, "other", [1])
 
 
 def test_one_leaf_is_a_case_expression_too():

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from sparsebandits.agent.answers import Decision, Request
 from sparsebandits.agent.state import AgentState, Call
 from sparsebandits.core.contexts import Contexts
-from sparsebandits.core.errors import InputError, listed, quoted
+from sparsebandits.core.errors import InputError, listed, quoted, warn_once
 from sparsebandits.core.records import Situation, records_in, spans_of
 
 # One call learns from no more overdue decisions than this, and two for each of its own.
@@ -59,6 +59,13 @@ def check_decisions(state: AgentState, calls: list[Call], now: float, contexts: 
         rounds = [(call.situation, None if call.order else state.requests.get(call.request or "")) for call in calls]
         rewards = _by_model(state, _with_rewards(state, overdue_before(state, count, now)))
         loop.check_room(rounds, rewards, contexts)
+
+
+def notice_unpriced(state: AgentState, calls: list[Call]) -> None:
+    """A new arm that is taken for free would pass the real bill."""
+    offered = {arm for call in calls for arm in call.situation.arms or ()}
+    if free := offered.difference(state.purse.arm_costs, state.settings.arms or ()):
+        warn_once(f"`arm_costs` has no price for {listed(sorted(free, key=str)[:1])}. An arm without one is free.")
 
 
 def overdue_before(state: AgentState, decisions: int, now: float) -> list[int]:

@@ -56,6 +56,8 @@ def check(
     if transactions.ceilings:
         transactions.ceilings.check(state.loop.encoder, [call.situation for call in calls], contexts)
     checks.check_decisions(state, calls, now, contexts)
+    if state.purse.arm_costs:
+        checks.notice_unpriced(state, calls)
     return Rations(state, calls, now, len(contexts) if contexts else 1) if state.purse.limits else None
 
 

@@ -1,7 +1,9 @@
 """An agent's lift, segments and health, from one look at it."""
 
 import bisect
+import dataclasses
 import functools
+import math
 import time
 from collections.abc import Iterator, Sequence
 
@@ -12,13 +14,13 @@ from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.errors import InputError, quoted, unknown
 from sparsebandits.core.types import Matrix, Name
-from sparsebandits.core.wording import duration
+from sparsebandits.core.wording import duration, number
 from sparsebandits.loop.cohorts import REAL_TIME_FROM
 from sparsebandits.monitoring import contrasts, feature_checks, limit_checks, reward_checks
 from sparsebandits.monitoring.contrasts import NUMBER
 from sparsebandits.monitoring.feature_checks import LATEST
 from sparsebandits.monitoring.findings import CODES, Finding
-from sparsebandits.monitoring.lift import Lift, lift_of
+from sparsebandits.monitoring.lift import Lift, lift_of, rival_name
 from sparsebandits.monitoring.scorebook import MOST_RIVALS, RECENT
 from sparsebandits.monitoring.segments import Segment, segments_in
 from sparsebandits.monitoring.sums import Sums
@@ -51,7 +53,9 @@ class Overview:
             self.began_at = [period.began_at for period in state.timeline.periods]
             self.pace, self.known_arms = state.timeline.pace(), state.known_arms()
             self.mean_cost = state.timeline.spent() / max(self.decisions, 1)
-            self.on_limits = list(limit_checks.on_limits(state.purse, loop.spread, self.settings.arms, self.now))
+            self.on_limits = list(
+                limit_checks.on_limits(state.purse, loop.spread, self.settings.arms, self.settings.design(), self.now)
+            )
             self.for_sale = set(self.settings.features or ()) if loop.problem.is_priced else set()
             self.calls, self.runs = list(transactions.calls.findings()), list(transactions.recent.runs)
             self.transactions, self.features = transactions, len(loop.encoder.names)
@@ -73,22 +77,49 @@ class Overview:
         rival = self.rivals.get(arm, len(self.rivals))
         costs = [(self.settings.arm_costs or {}).get(own, 0.0) for own in (self.known_arms if arm is None else [arm])]
         charge = (self.settings.reward_per_cost or 0.0) * np.array([self.mean_cost, np.mean(costs or [0.0])])
-        return lift_of(self._sums, rival, arm, self._obstacle(arm), self.pace, *charge.tolist())
+        found = lift_of(self._sums, rival, arm, self._obstacle(arm), self.pace, *charge.tolist())
+        if self.is_within_limits(arm) or not math.isfinite(found.low):
+            return found
+        ends = " to ".join(number(end, 2) for end in (found.low, found.high))
+        message = (
+            f"The agent's lift over {rival_name(arm)} is {number(found.value, 2)} a decision (95% interval: {ends}). "
+            "But that for everybody would pass a limit, so compare it with an arm that you can afford."
+        )
+        return dataclasses.replace(found, message=message)
+
+    def is_within_limits(self, arm: Name | None) -> bool:
+        """Whether everybody could have this arm, or else a random one."""
+        arms, settings = self.known_arms if arm is None else [arm], self.settings
+        if any((settings.caps or {}).get(own, 1) < 1 / len(arms) for own in arms):
+            return False
+        costs = [(settings.arm_costs or {}).get(own, 0.0) for own in arms]
+        if settings.spend is None or not any(costs):
+            return True
+        cheapest = min((settings.arm_costs or {}).get(own, 0.0) for own in self.known_arms)
+        return bool(np.mean(costs) <= (max(self.mean_cost, cheapest) if settings.spend_period else settings.spend))
+
+    def headline(self) -> Lift:
+        """The lift over the baseline; or, if that is past a limit, over the best single arm that is not."""
+        if self.is_within_limits(self.settings.baseline):
+            return self.lift()
+        fair = [own for own in self.lifts() if self.is_within_limits(own.against) and math.isfinite(own.low)]
+        return min(fair, key=lambda own: own.value, default=self.lift())
 
     def _baseline(self) -> int | None:
-        """Its place among the rivals, if the agent can be compared with it."""
-        return None if self._obstacle(self.settings.baseline) else self.rivals.get(self.settings.baseline)
+        """The place of the headline's rival, if the agent can be compared with it."""
+        arm = self.settings.baseline if self.is_within_limits(self.settings.baseline) else self.headline().against
+        return None if self._obstacle(arm) else self.rivals.get(arm)
 
     def lift_until(self, ends: Sequence[int]) -> list[Interval | None]:
-        """The lift of all the decisions up to each of these numbers; None where there was no interval."""
+        """The headline's lift for all the decisions up to each of these numbers; None where there was no interval."""
         if (rival := self._baseline()) is None:
             return [None] * len(ends)
-        points = [(number, Interval(*lifts[rival])) for number, lifts in self.points if rival < len(lifts)]
+        points = [(end, Interval(*lifts[rival])) for end, lifts in self.points if rival < len(lifts)]
         sums, mature, last = self.folded, self._mature, self.points[-1][0] if self.points else 0
         later = [end for end in ends if end >= last]
         for end, part in zip(later, np.split(mature, mature[:, NUMBER].searchsorted(later, "right")), strict=False):
             points.append((end, (sums := sums.plus(Sums.of(part))).lift(rival)))
-        places = [bisect.bisect([number for number, _ in points], end) for end in ends]
+        places = [bisect.bisect([own for own, _ in points], end) for end in ends]
         return [points[place - 1][1] if place and np.isfinite(points[place - 1][1].low) else None for place in places]
 
     def segments(self) -> list[Segment]:

@@ -85,4 +85,6 @@ def means(state: AgentState, tab: Tab | None, arms: Sequence[Name] | None, now: 
     money, uncapped = purse.limits[MONEY], [arm for arm in arms or () if arm not in purse.limits]
     room = money.room(1, now) + money.borrowed(paid(state, tab, now))
     arm = min(purse.costs(uncapped).min() if uncapped else 0.0, max(room, 0.0))
-    return Means(max(room - arm - money.reserve(arm, now), tab.features if tab else 0.0), float(arm))
+    bought = tab.features if tab else 0.0
+    most = min(room - arm - money.reserve(arm, now), bought + money.at_once(purse.lump, arm, now))
+    return Means(max(most, bought), float(arm))

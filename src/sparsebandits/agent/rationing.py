@@ -14,7 +14,6 @@ from sparsebandits.core.errors import InputError, listed
 from sparsebandits.core.types import Matrix, Name, Vector
 from sparsebandits.core.wording import money
 from sparsebandits.loop import many
-from sparsebandits.monitoring.assignment import held_probabilities
 from sparsebandits.spending.purse import MONEY
 from sparsebandits.storage.events import Planned
 
@@ -83,9 +82,7 @@ class Rations:
         means = self._means(arms, contexts) if arms and loop.spread.squares else None
         if means is None:
             return Planned(self.left, self.now, {})
-        design = state.settings.design()
-        forced = np.full(len(arms), design.explore * (1 - design.holdout) / len(arms))
-        forced += design.holdout * held_probabilities(design.position(arms), len(arms))
+        forced = state.settings.design().forced(arms)
         levels = purse.levels_for(means, purse.uses(arms), forced, self.left, self.now, loop.spread)
         return Planned(self.left, self.now, levels)
 

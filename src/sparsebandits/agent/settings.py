@@ -256,7 +256,9 @@ def _plain(key: str, value: Any) -> Any:
         return clean_names(value, "arm", limits.ARMS)
     if key in ("caps", "arm_costs"):
         if not hasattr(value, "items"):
-            raise InputError(f"`{key}` must map arms to {'shares, as 0.1' if key == 'caps' else 'their costs'}.")
+            raise InputError(
+                f"`{key}` must map arms to {'shares' if key == 'caps' else 'costs'}, as {{'voucher': 0.1}} does."
+            )
         hint = Share if key == "caps" else _Money
         return {clean_name(a, "an arm"): checked(f"{key}[{quoted(a)}]", v, hint) for a, v in value.items()} or None
     if key == "spend_period" and not isinstance(value, dt.timedelta):

@@ -1,7 +1,7 @@
 """From a table of outcomes or a log, to the columns, scores and prices that a tree is fitted on."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -12,31 +12,31 @@ from sparsebandits.agent.logs.log import Log, as_record
 from sparsebandits.agent.logs.table_log import KnownLog, TableLog
 from sparsebandits.analysis.crossfit import cross_fitted_values
 from sparsebandits.core import limits
-from sparsebandits.core.cells import MISSING, level_of, matched
+from sparsebandits.core.cells import MISSING, level_of, matched, moment_in
 from sparsebandits.core.contexts import Coded, Column, Contexts
-from sparsebandits.core.errors import InputError, listed, quoted, unknown
+from sparsebandits.core.errors import InputError, listed, notices, quoted, unknown
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.types import Indices, Mask, Matrix, Name
-from sparsebandits.files.notation import UNKNOWN
+from sparsebandits.files.dates import Dates
+from sparsebandits.files.notation import UNKNOWN, Notation
 from sparsebandits.trees.askable import Askable, askables
 from sparsebandits.trees.fitting import Evidence, Guard, follows_rule
-from sparsebandits.trees.growing import Prices
-from sparsebandits.trees.question import Question, text_of
+from sparsebandits.trees.growing import READ_SHARE, Prices
+from sparsebandits.trees.question import FIGURES, ORDERS, Question, text_of
 
+_FEWEST_ROWS = 10
 _NO = ("0", "0.0", "f", "false", "n", "no")
 
 
 def evidence_in(log: Log, costs: PriceList | None, rate: float | None, forbidden: Any, seed: int) -> Evidence:
-    """`forbidden` maps arms to the columns that say where they must not be given."""
+    """`forbidden` maps arms to the columns that say where they must not be given. Scores are net of arms' costs."""
     if len(log.arms) < 2:
-        raise InputError("A tree needs two arms or more, and they must have names.")
+        raise InputError(f"A tree needs two named arms or more to choose from, and has {listed(log.arms) or 'none'}.")
+    if (count := len(log.outcomes if isinstance(log, KnownLog) else log.rewards)) < _FEWEST_ROWS:
+        raise InputError(f"A tree needs {_FEWEST_ROWS} rows or more, and there are {count}.")
     columns, kinds, unread = _columns_of(log)
-    limits.check_table(len(log.outcomes if isinstance(log, KnownLog) else log.rewards), len(log.arms))
-    asked = [
-        own
-        for name in columns
-        for own in askables(name, columns[name], kinds.get(name), log.notations.get(name, UNKNOWN))
-    ]
+    limits.check_table(count, len(log.arms))
+    asked = [own for name in columns for own in askables(name, columns[name], kinds.get(name), _notation(log, name))]
     # A priced feature that a log never read, or that a table leaves empty, may still be required by another.
     absent = costs.costs if costs and not isinstance(log, TableLog) else getattr(log, "raw", pl.DataFrame()).columns
     names = [
@@ -54,6 +54,11 @@ def evidence_in(log: Log, costs: PriceList | None, rate: float | None, forbidden
         (scores, is_open), thinness = _doubly_robust(log, seed), float(len(log.arms))
     units = np.arange(len(scores)) if log.pages is None else np.unique(log.pages, return_inverse=True)[1]
     guards = dict(_guards(forbidden, log.arms, columns))
+    if seldom := [name for name, is_unread in unread.items() if is_unread.mean() > 1 - READ_SHARE]:
+        notices.info(
+            f"The logger often left these unread, so the tree can ask only where it did not: {listed(seldom)}."
+        )
+    scores -= prices.rate * np.array([log.arm_costs.get(arm, 0.0) for arm in log.arms])
     return Evidence(asked, log.arms, scores, is_open, units, prices, guards, thinness)
 
 
@@ -123,6 +128,23 @@ def _as_given(raw: pl.Series, parsed: pl.Series) -> tuple[pl.Series, str | None]
     ).all() else "string"
 
 
+def _notation(log: Log, name: Name) -> Notation:
+    """The order of a table's dates, as far as its questions can read them back."""
+    notation = log.notations.get(name, UNKNOWN)
+    if not isinstance(log, TableLog) or log.raw[column := str(name)].dtype != pl.String:
+        return notation
+    pairs = [(raw, iso) for raw, iso in zip(log.raw[column].head(1000), log.frame[column], strict=False) if iso]
+    if not (pairs and all(isinstance(iso, str) and moment_in(iso) for _, iso in pairs)):
+        return notation
+    for order, template in (("", r"\g<0>"), *ORDERS.items()):
+        if all(FIGURES.sub(template, raw.strip())[:10] == iso[:10] for raw, iso in pairs):
+            return Notation(dates=cast(Dates, order) or None)
+    notices.warning(
+        f"A tree cannot read {quoted(name)} as the table spells it. Give it dates, or text like 2024-01-31."
+    )
+    return UNKNOWN
+
+
 def _problem(names: list[Name], costs: PriceList | None, rate: float | None) -> Problem:
     if costs is not None and rate is None:
         raise InputError("`costs` needs `reward_per_cost`: the reward that one unit of cost is worth.")
@@ -142,11 +164,13 @@ def _guards(forbidden: Any, arms: list[Name], columns: dict[Name, Column]) -> It
         if str(arm) not in places:
             raise unknown("arm in `forbidden`:", arm, arms)
         if (name := matched([given], [*columns])[given]) not in columns:
-            raise unknown("column in `forbidden`:", given, columns)
+            raise InputError(f"{unknown('column in `forbidden`:', given, columns)} One that is all blank is left out.")
         cells, codes = column if isinstance(column := columns[name], Coded) else np.unique(column, return_inverse=True)
         texts = {level_of(text_of(cell)) for cell in cells}
         if len(texts - MISSING - {*_NO}) > 3:
             raise InputError(f"{quoted(name)} must say yes or no in each row, to forbid {quoted(arm)}.")
         spellings, words = (_NO, ("no",)) if texts & {*_NO} else ((*_NO, *sorted(MISSING)), ("no", "missing"))
         question = Question(name, "text", "one of", spellings=spellings, words=words)
-        yield places[str(arm)], Guard(question, np.array([*map(question.answer, cells)])[codes])
+        if not (is_allowed := np.array([*map(question.answer, cells)])[codes]).any():
+            raise InputError(f"{quoted(name)} never says no, false or 0, so it would forbid {quoted(arm)} everywhere.")
+        yield places[str(arm)], Guard(question, is_allowed)

@@ -4,27 +4,26 @@ import numpy as np
 
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.records import Offer
-from sparsebandits.core.types import Matrix, Random, Vector
+from sparsebandits.core.types import Matrix, Random
 
 # Standard deviations of optimism, so that a dear arm is tried.
-_WIDTH = 2.0
+_WIDTH = 1.0
 
 
 def charged(policy: Policy, offer: Offer, probabilities: Matrix, deviation: float, rng: Random) -> Matrix:
-    """In each round, the arm that promises most after its charge gets the probability of all that are dearer.
+    """In each round, the arm that promises most after its charge gets the probability of dearer ones that look better.
 
-    Without predictions, luck stands in for them, on the scale of the rewards' `deviation`. A higher charge then thins
-    an arm out evenly.
+    One that looks worse is being explored, and keeps its own. Without predictions, luck stands in for them, on the
+    scale of the rewards' `deviation`, so that a higher charge thins an arm out evenly.
     """
     assert offer.charges is not None
-    hopes = np.array([_hopes(policy, offer.part(at, at + 1), deviation, rng) for at in range(offer.rounds)])
-    best = (hopes - offer.charges).argmax(axis=1)
-    found: Matrix = np.atleast_2d(probabilities) * (offer.charges <= offer.charges[best, None])
-    found[np.arange(len(found)), best] += np.maximum(1 - found.sum(axis=1), 0)
+    found = np.atleast_2d(probabilities).copy()
+    for round, own in enumerate(found):
+        if (predicted := policy.predict(offer.part(round, round + 1))) is None:
+            means, hopes = np.zeros(offer.arms), deviation * rng.normal(size=offer.arms)
+        else:
+            means, hopes = predicted[0], predicted[0] + _WIDTH * np.nan_to_num(predicted[1])
+        best = (hopes - offer.charges).argmax()
+        own *= (offer.charges <= offer.charges[best]) | (means < means[best])
+        own[best] += max(1 - own.sum(), 0)
     return found.reshape(probabilities.shape)
-
-
-def _hopes(policy: Policy, offer: Offer, deviation: float, rng: Random) -> Vector:
-    if (predicted := policy.predict(offer)) is None:
-        return deviation * rng.normal(size=offer.arms)
-    return predicted[0] + _WIDTH * np.nan_to_num(predicted[1])

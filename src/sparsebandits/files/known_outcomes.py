@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -45,6 +46,10 @@ class Truth(NamedTuple):
         """None if it says nothing. Arguments that do not go together are refused."""
         if self.label is not None and self.rewards is not None:
             raise InputError("Give `label` or `rewards`, not both.")
+        if self.label is not None:
+            clean_name(self.label, "the `label` column")
+        if getattr(self.rewards, "ndim", 1) > 1:
+            raise InputError("`rewards` names columns of the table. Put the rewards there, and give their names.")
         if self.label is None and (self.loss is not None or self.bins):
             raise InputError(f"`{'bins' if self.bins else 'loss'}` needs `label`: the column that holds the truth.")
         return None if self.label is None and self.rewards is None else self
@@ -97,6 +102,7 @@ def read_loss(source: Any, decimal: Decimal | None) -> Loss:
         arms, table = [names[place] for place in places], table.without([first])
     if len(arms) < 2 or not labels:
         raise InputError("The loss needs a row for each of two arms or more, and a column for each label.")
+    table = replace(table, source="The loss") if table.source == "the table" else table
     parser = ColumnParser(table, decimal)
     columns = [parser.numbers(name, "A loss must be a number.") for name in table.frame.columns]
     for column in (column for column in columns if column.has_nulls()):

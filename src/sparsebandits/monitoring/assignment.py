@@ -32,6 +32,10 @@ class Design(NamedTuple):
         """Whether each key is held out. One that is, is so under any larger share too."""
         return keys < self.holdout * KEYS
 
+    def forced(self, arms: Sequence[Name]) -> Vector:
+        """Each arm's share of the decisions that the policy has no say in."""
+        return self.explore * (1 - self.holdout) / len(arms) + self.holdout * _held(self.position(arms), len(arms))
+
     def position(self, arms: Sequence[Name] | None) -> int:
         """Where the baseline stands in an offer, or else −1."""
         return (
@@ -41,7 +45,7 @@ class Design(NamedTuple):
         )
 
 
-def held_probabilities(position: int, size: int) -> Vector:
+def _held(position: int, size: int) -> Vector:
     """What the hold-out plays in an offer of this size, where the baseline has this position or else −1."""
     return np.eye(1, size, position)[0] if position >= 0 else np.full(size, 1 / size)
 
@@ -114,7 +118,7 @@ class Assignment:
                 names = np.array([self.units.key(repr(arm), 0) for arm in self.arms or ()])
                 drawn[is_kept] = luck((keys[is_kept, None] + names).astype(np.uint64)).argmax(axis=1)
         share, self.done = self.design.holdout if left is None else self.share, self.done + len(drawn)
-        probabilities = (1 - share) * probabilities + share * (held := held_probabilities(position, size))
+        probabilities = (1 - share) * probabilities + share * (held := _held(position, size))
         self.share = min(share * held[drawn[0]] / max(probabilities[0, drawn[0]], 1e-300), 1.0)
         return probabilities, drawn
 

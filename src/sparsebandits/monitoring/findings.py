@@ -14,7 +14,7 @@ class Finding(NamedTuple):
 
     Attributes:
         code: One of "rewards-stopped", "rewards-slow", "rewards-changed", "calls-refused", "conflicts",
-            "feature-missing", "feature-kind", "feature-range", "cap-binds", "money-out" and "disk".
+            "feature-missing", "feature-kind", "feature-range", "money-out", "cap-wasted", "cap-binds" and "disk".
         message: What was seen, in words.
     """
 
@@ -22,9 +22,14 @@ class Finding(NamedTuple):
     message: str
 
 
+def is_alarming(findings: list[Finding]) -> bool:
+    """A cap that binds is worth knowing of, but is no fault."""
+    return any(finding.code != "cap-binds" for finding in findings)
+
+
 CODES = (
     *("disk", "calls-refused", "money-out", "rewards-stopped", "rewards-slow", "rewards-changed", "conflicts"),
-    *("feature-missing", "feature-kind", "feature-range", "cap-binds"),
+    *("feature-missing", "feature-kind", "feature-range", "cap-wasted", "cap-binds"),
 )
 
 

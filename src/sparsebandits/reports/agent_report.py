@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sparsebandits.monitoring.findings import is_alarming
 from sparsebandits.monitoring.lift import rival_name
 from sparsebandits.reports import agent_tables
 from sparsebandits.reports.charts import chart
@@ -19,7 +20,7 @@ _SEGMENTS = "The groups were found among the latest decisions, and their lifts w
 def page_of(found: Inspection, title: str) -> Page:
     """A section with nothing to show is left out."""
     page, history = Page(title, "", [finding.message for finding in found.health[1:]]), found.history
-    page.answers, page.is_alarming = agent_tables.answers(found), bool(found.health)
+    page.answers, page.is_alarming = agent_tables.answers(found), is_alarming(found.health)
     steps = [(f"{period['began_at']:%Y-%m-%d}", f"{period['began_at']:%H:%M:%S}") for period in history]
     if sum(period["lift"] is not None for period in history) > 1:
         caption = f"Lift over {rival_name(found.lift.against)}, in rewards a decision"

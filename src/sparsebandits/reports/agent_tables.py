@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sparsebandits.core.errors import printable
 from sparsebandits.core.types import Name
 from sparsebandits.core.wording import money, number
+from sparsebandits.monitoring.findings import is_alarming
 from sparsebandits.monitoring.lift import rival_name
 from sparsebandits.monitoring.segments import sentence_of
 from sparsebandits.reports.text_table import TextTable
@@ -40,7 +41,8 @@ def as_text(found: "Inspection") -> str:
 
 def answers(found: "Inspection") -> list[str]:
     """Does it pay, who gets what, and is it healthy?"""
-    health = f"It needs attention. {found.health[0].message}" if found.health else "It is healthy: nothing is amiss."
+    state = "It needs attention." if is_alarming(found.health) else "It is healthy."
+    health = f"{state} {found.health[0].message}" if found.health else "It is healthy: nothing is amiss."
     if not found.decisions:
         first = "Too early to tell whether the agent pays, or who gets what: it has made no decision yet."
         rest = "" if found.settings.get("holdout") else " To measure its lift soonest, set `holdout`, such as 0.1."
@@ -59,6 +61,7 @@ def rivals(found: "Inspection") -> TextTable:
     table.rows.append(["the agent's choice", number(own.reward), ""])
     for lift in sorted(known, key=lambda lift: lift.value):
         name = "a random arm" if lift.against is None else str(lift.against)
+        name += " (past a limit)" * ("would pass a limit" in lift.message)
         if abs(lift.reward - own.reward) > _SAME * (lift.high - lift.low) > 0:  # as in a page's first slot
             name += f" (in {lift.decisions:,} decisions, where the agent earned {number(lift.reward)})"
         table.rows.append([name, number(lift.reward - lift.value), _lift_cell(lift.value, lift.low, lift.high)])

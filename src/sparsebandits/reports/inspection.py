@@ -53,7 +53,7 @@ class Inspection:
         silence: What a decision without a reward is taken to have earned: "zero", "unknown", or the "default reward".
             It is "undecided" until enough rewards have come to tell.
         conflicts: How many rewards came for decisions that had had others.
-        lift: As `Agent.lift` gives it.
+        lift: As `Agent.lift` gives it. If its rival would pass a limit, it is over the best single arm that would not.
         lifts: The same against a random arm, and against each single one.
         segments: The rows of `Agent.segments`, as named tuples.
         health: As `Agent.health` gives it.
@@ -124,7 +124,7 @@ def inspection_of(transactions: Transactions, most_pending: int | None = None, h
         period |= dict(zip(_LIFT_KEYS, lift or (None,) * 3, strict=True))
     segments = overview.segments() if has_segments else []
     return Inspection(
-        **counts, lift=overview.lift(), lifts=overview.lifts(), segments=segments, health=overview.health()
+        **counts, lift=overview.headline(), lifts=overview.lifts(), segments=segments, health=overview.health()
     )
 
 

@@ -77,7 +77,11 @@ class Limit(Stateful):
         cushion = _CUSHION / math.sqrt(gain) * lump * max(1 - batch.rows / horizon, _BATCH_CUSHION)
         return spare + min(max((self.bank - cushion) / max(horizon - batch.rows, batch.left), -spare), spare)
 
-    def steer(self, spent: float, wanted: float, lowest: float, damping: float = 1.0) -> None:
-        """Move the price, now that so many lumps were spent where so many were `wanted`."""
-        self.level = min(max(self.level + damping * self.gain() * (spent - wanted), lowest), HIGHEST_LEVEL)
-        self.experience += min(wanted, spent + 1)
+    def at_once(self, lump: float, base: float, now: float) -> float:
+        """The most that a decision's features may take from its room. Their trials pay no heed to the price."""
+        return math.inf
+
+    def steer(self, spent: float, wanted: float, lump: float, lowest: float, damping: float = 1.0) -> None:
+        """Move the price, now that so much was spent where so much was `wanted`."""
+        self.level = min(max(self.level + damping * self.gain() * (spent - wanted) / lump, lowest), HIGHEST_LEVEL)
+        self.experience += min(wanted / lump, spent / lump + 1)

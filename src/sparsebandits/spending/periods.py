@@ -16,10 +16,14 @@ _DAY, _WEEK = 86_400.0, 7 * 86_400.0
 _MARKS, _MOST_MARKS = 24, 24 * 32
 # A batch within so many seconds of its usual time is the usual one.
 _PUNCTUALITY = 3 * 3600.0
+# Months differ in length, so a monthly one may seem this share of its gap early.
+_EARLINESS = 0.11
 # A day that is this much busier than its match shows a rise that will last, of up to the second factor.
 _SURGE, _MOST_SURGE = 1.5, 3.0
 # It plans for this much more traffic than it expects.
 _MARGIN = 1.03
+# At the end of its leeway it aims this much lower, so that the price rises though the leeway holds it back.
+_CATCHING_UP = 0.3
 # Running out stops all decisions if no arm is free. So the cheapest is provided for this many times the expected
 # traffic, and for this share of a whole period's besides.
 _SAFETY, _SURPRISE = 1.25, 0.02
@@ -49,6 +53,8 @@ class PeriodLimit(Limit):
         self.began = self.ends = -math.inf
         #: Some moments, oldest first, each with the decisions before it; all the decisions; and the last call.
         self.marks, self.decisions, self.call = np.zeros((2, 0)), 0, (0.0, 0)
+        #: How far its purchases have run ahead of the plan, as a share of how far they may.
+        self.lead = 0.0
 
     def room(self, decisions: int, now: float) -> float:
         return self.total if now >= self.ends else self.bank
@@ -71,22 +77,42 @@ class PeriodLimit(Limit):
         return self.began <= paid_at and now < self.ends
 
     def pace(self, lump: float, base: float, batch: Batch, now: float) -> float:
+        return self._planned(base, batch, now) * (1 - _CATCHING_UP * min(self.lead, 1))
+
+    def steer(self, spent: float, wanted: float, lump: float, lowest: float, damping: float = 1.0) -> None:
+        planned = wanted / (1 - _CATCHING_UP * min(self.lead, 1))
+        self.lead = max(self.lead + (spent - planned) / self._leeway(lump), 0.0)
+        super().steer(spent, wanted, lump, lowest, damping)
+
+    def at_once(self, lump: float, base: float, now: float) -> float:
+        return (1 - self.lead) * self._leeway(lump) + self._planned(base, Batch(), now)
+
+    def _leeway(self, lump: float) -> float:
+        return max(_HEAD_START * self.total, 2 * lump)
+
+    def _planned(self, base: float, batch: Batch, now: float) -> float:
+        if now >= self.ends:
+            return 0.0
         spare = self.bank - base * batch.left
         planned = (spare - self.reserve(base, now)) / (batch.left + _MARGIN * self.ahead(now))
-        if self.marks.size and now - self.marks[0, 0] >= _HEAD_START * (self.ends - self.began):
+        if self.knows_traffic(now):
             return max(planned, 0.0)
         early = _HEAD_START * self.total - self.used - base * batch.left
         return max(planned, early / max(batch.left, _FIRST_DECISIONS - batch.rows), 0.0)
+
+    def knows_traffic(self, now: float) -> bool:
+        """Whether it has watched for long enough to say."""
+        return bool(self.marks.size and now - self.marks[0, 0] >= _HEAD_START * (self.ends - self.began))
 
     def ahead(self, now: float) -> float:
         """The decisions still to come in this period, if last week repeats itself; or else yesterday, or all the past.
 
         They are raised as far as the last day has been busier than its match.
         """
+        length, left = self.ends - self.began, self.ends - now
         if not self.marks.size:
-            return 0.0
-        length, left, known = self.ends - self.began, self.ends - now, now - self.marks.item(0)
-        at_hand = self.call[1] * (self.call[0] == now)
+            return _MOST_MARKS * left / length
+        known, at_hand = now - self.marks.item(0), self.call[1] * (self.call[0] == now)
         for cycle in (cycle for cycle in (_WEEK, _DAY) if cycle <= known):
             start = now - _PUNCTUALITY - cycle
             offsets = [-_DAY, 0, _PUNCTUALITY, 2 * _PUNCTUALITY, (left + _PUNCTUALITY) % cycle, cycle - _DAY, cycle]
@@ -95,7 +121,9 @@ class PeriodLimit(Limit):
                 expected = (last - first) * ((left + _PUNCTUALITY) // cycle) + partial - past
                 surge = (last - today) / max(first - match, 1) if known >= cycle + _DAY + _PUNCTUALITY else 1.0
                 return max(expected - min(at_hand, soon - past), 0) * (min(surge, _MOST_SURGE) if surge > _SURGE else 1)
-        counted = self.decisions - self.marks.item(1, 0) - at_hand * (known >= _HEAD_START * length)
+        counted = self.decisions - self.marks.item(1, 0) - at_hand * self.knows_traffic(now)
+        if (gap := known / max(self.marks.shape[1] - 1, 1)) > 2 * _DAY and at_hand > 1:
+            left = max(left - _EARLINESS * gap**2 / length, 0) // gap * gap  # whole mailings
         return counted / max(known, length / _MOST_MARKS) * left
 
     def _counts(self, moments: Vector) -> list[float]:

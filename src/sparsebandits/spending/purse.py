@@ -19,7 +19,7 @@ MONEY = None
 # about the least gain that they could show, so little is spent on an arm that only ties a free one.
 _LEAST_PRICE, _FIRST_REWARDS = 9.0, 400
 # The buyer of features has its own test of their worth, and needs only this share of that price.
-_FEATURES_SHARE = 0.02
+_FEATURES_SHARE = 0.15
 # A batch sets a price from its own forecasts once it can afford so many lumps.
 _FEWEST_LUMPS = 5.0
 # That price is nearly right, and is steered only this much as hard, since any wobble gives to the wrong rows.
@@ -152,7 +152,7 @@ class Purse(Stateful):
             is_counted = key is MONEY and self.buys_features
             wanted = 0.0 if is_counted else count * limit.pace(lump, base, Batch(self.rows, self.left), now)
             damping = _PLANNED_DAMPING if key in self.planned else 1.0
-            limit.steer((total - base * count) / lump, wanted / lump, self._lowest(key, spread), damping)
+            limit.steer(total - base * count, wanted, lump, self._lowest(key, spread), damping)
             limit.pay(total + features * (key is MONEY), count)
         self.left -= count
         if self.left < 1:
@@ -162,7 +162,7 @@ class Purse(Stateful):
         """Move the price of money as soon as features are asked for, since their decision may be a long way off."""
         limit = self.limits[MONEY]
         wanted = limit.pace(self.lump, base, Batch(), now) * is_first
-        limit.steer(cost / self.lump, wanted / self.lump, self._lowest(MONEY, spread))
+        limit.steer(cost, wanted, self.lump, self._lowest(MONEY, spread))
 
     def stride(self, uses: Matrix, now: float) -> int:
         """How many rows of a batch may be decided at one price, before it should be steered."""

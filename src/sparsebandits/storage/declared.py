@@ -27,7 +27,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "units": ("monitoring.assignment:Units", "salt kept"),
     "purse": ("spending.purse:Purse", "limits arm_costs rate lump buys_features rows left planned"),
     "limit": ("spending.limit:Limit", "share bank used level experience"),
-    "period-limit": ("spending.periods:PeriodLimit", "total period began ends marks decisions call"),
+    "period-limit": ("spending.periods:PeriodLimit", "total period began ends marks decisions call lead"),
 
     "loop": ("loop.loop:Loop", """problem encoder rng explore time fade_every=decay_every fade_factor=decay_factor
         policy policy_rng offsets outliers opening waiting learned_time lateness spread"""),

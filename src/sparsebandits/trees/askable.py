@@ -1,6 +1,7 @@
 """A raw column as the things that a tree can ask about it. Each is read by its own question, as it will be later."""
 
 import calendar
+import contextlib
 import json
 import re
 from collections import Counter
@@ -11,10 +12,11 @@ import numpy as np
 
 from sparsebandits.core.cells import MISSING, moment_in, quantity_in
 from sparsebandits.core.contexts import Coded, Column
+from sparsebandits.core.errors import InputError
 from sparsebandits.core.types import Indices, Mask, Name, Vector
 from sparsebandits.features.raw_values import spelled_number, words_in
 from sparsebandits.files.notation import FEW, UNKNOWN, Notation, notation_of
-from sparsebandits.trees.question import Part, Question, named, text_of
+from sparsebandits.trees.question import ORDERS, Part, Question, named, text_of
 
 # Only the commonest levels and words are ever named, and none that fewer rows have: that might be one person's.
 MOST_LEVELS, _MOST_WORDS, _FEWEST_ROWS = 63, 50, 5
@@ -74,10 +76,10 @@ def askables(name: Name, column: Column, kind: str | None = None, notation: Nota
     if list in map(type, column.cells):
         yield from _contents(name, column, counts)
     elif kind in (None, "date") and given and all(map(moment_in, given)) and all(text[4:5] == "-" for text in given):
-        yield from _calendar(name, column)
+        yield from _calendar(name, column, notation.dates if notation.dates in ORDERS else "")
     elif kind == "number" or (kind is None and _are_measures(given, notation)):
         question = _number_question(name, [cell for cell in column.cells if isinstance(cell, str)], notation)
-        yield Askable(question, np.array([*map(question.number_in, column.cells)])[column.codes])
+        yield Askable(question, np.array([_number_or_nan(question, cell) for cell in column.cells])[column.codes])
     else:
         words = np.mean([len(words_in(text)) for text in given[:200]]) if len(given) > _FEW_TEXTS else 0
         if kind == "text" or (kind != "category" and words > 1.5):
@@ -116,6 +118,12 @@ def _by_levels(name: Name, column: Coded, is_exact: bool = False) -> Askable:
     return Askable(question, np.array(found, dtype=np.float64)[column.codes], levels, is_ordered)
 
 
+def _number_or_nan(question: Question, cell: Any) -> float:
+    with contextlib.suppress(InputError):
+        return question.number_in(cell)
+    return np.nan
+
+
 def _word(seen: Counter[str]) -> str:
     text = seen.most_common(1)[0][0]
     return text if text in ("0", "1") else named(text)
@@ -139,11 +147,11 @@ def _number_question(name: Name, texts: list[str], notation: Notation) -> Questi
     return Question(name, "number", unit=unit, replacements=tuple(replacements))
 
 
-def _calendar(name: Name, column: Coded) -> Iterator[Askable]:
+def _calendar(name: Name, column: Coded, dates: str) -> Iterator[Askable]:
     parts: tuple[Part, ...] = ("date", "month", "hour")
-    for question in (Question(name, part) for part in parts):
+    for question in (Question(name, part, dates=dates) for part in parts):
         yield Askable(question, np.array([*map(question.number_in, column.cells)])[column.codes])
-    question, order = Question(name, "weekday", "one of"), [*"1234560", ""]
+    question, order = Question(name, "weekday", "one of", dates=dates), [*"1234560", ""]
     days = np.array([order.index(question.text_in(cell)) for cell in column.cells], dtype=np.float64)
     yield Askable(question, days[column.codes], [*map(Level, calendar.day_name, map(tuple, order))])
 

@@ -24,6 +24,8 @@ _BINNED_ROWS = 20_000
 _MOST_CELLS = 16_384
 # Levels are put in order by the lead of the best arm over each of so many others.
 _RIVALS = 3
+# A bound stays this share clear of the value above it, which may be that very bound in single precision.
+_SINGLE = 1e-6
 # Levels that have no name are few if they come to less than this share of the rows.
 _RARE = 0.05
 
@@ -151,7 +153,7 @@ def roundest(low: float, high: float) -> float:
     """The number with the fewest digits that is at least `low` and below `high`, and near their middle."""
     for digits in range(-math.floor(math.log10(max(abs(low), abs(high)))) - 1, 340):
         for near in (round(low / 2 + high / 2, digits), round(low, digits)):
-            if low <= near < high:
+            if low <= near < high - min(_SINGLE * abs(high), (high - low) / 4):
                 return near + 0.0  # not minus zero
     return low
 

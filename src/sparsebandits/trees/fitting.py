@@ -72,17 +72,14 @@ def fit(evidence: Evidence, depth: int, most: int, rng: Random) -> Fit:
     for arm, guard in guards.items():
         is_allowed[:, arm] &= guard.is_allowed
     # Where an arm cannot be given, the first that can stands in, in the order of their means.
-    ranking = np.argsort(
-        -(scores * is_allowed).sum(axis=0) / np.maximum(is_allowed.sum(axis=0), 1)
-        + np.where(is_allowed.any(axis=0), 0, np.inf),
-        kind="stable",
-    )
+    means = np.ma.array(scores, mask=~is_allowed).mean(axis=0).filled(-np.inf)
+    ranking = np.argsort(-means, kind="stable")
     given = np.where(is_allowed, np.arange(scores.shape[1]), ranking[is_allowed[:, ranking].argmax(axis=1), None])
     earned = np.take_along_axis(scores, given, axis=1)
     # No question guards an arm that the log withheld by some rule, so the tree itself has to keep away from it.
     shunned = np.array([follows_rule(askables, prices, own) for own in is_open.T]) * ~is_open
     fewest = max(_FEWEST_ROWS * thinness, _LEAST_SHARE * len(rows))
-    grower = Grower(askables, earned - (scores.std() or 1.0) * (shunned + 1e-6 * ~is_allowed), fewest, prices)
+    grower = Grower(askables, earned - (scores.std() or 1.0) * shunned, fewest, prices)
 
     arms, costs = np.zeros((most, len(rows)), dtype=np.intp), np.zeros((most, len(rows)))
     for fold in np.unique(folds):

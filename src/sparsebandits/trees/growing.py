@@ -18,8 +18,8 @@ _SOFTNESS = 0.05
 _SEARCHED, _SCREENED_ROWS = 3, 20_000
 # Where two questions are both grown on from, the better tree of so many leaves wins.
 _FORESIGHT, _JUDGED_LEAVES = 3, 6
-# A feature may be asked about where the logger read it in this share of the rows.
-_READ_SHARE = 0.9
+#: A feature may be asked about where the logger read it in this share of the rows.
+READ_SHARE = 0.9
 
 
 @dataclass(eq=False)
@@ -143,7 +143,7 @@ class Grower:
         names, problem, unread = self.prices
         costs = problem.prices_after(bought) * self.prices.rate * len(rows)
         costs[list(bought)] = 0
-        costs[[name in unread and unread[name][rows].mean() > 1 - _READ_SHARE for name in names]] = np.inf
+        costs[[name in unread and unread[name][rows].mean() > 1 - READ_SHARE for name in names]] = np.inf
         return costs[self.features]
 
     def _hopeful(self, rows: Indices, charges: Vector) -> list[int]:

@@ -18,6 +18,9 @@ Relation = Literal["at most", "above", "known", "one of", "has"]
 # SQLite's `lower` knows only these letters.
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _NUMBER, _ISO = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII), re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+#: A date such as 31/01/2024, and how each order of its figures becomes ISO text.
+FIGURES = re.compile(r"^(\d\d)[./-](\d\d)[./-](\d{4})")
+ORDERS = {"day-first": r"\3-\2-\1", "month-first": r"\3-\1-\2"}
 _PLACES = {"date": (0, 10), "month": (5, 2), "hour": (11, 2)}
 _LONGEST = 300
 
@@ -32,6 +35,7 @@ class Question(NamedTuple):
         is_exact: Whether letter case tells spellings apart.
         unit: What stands before a number, and after it.
         replacements: Those that turn a number's text into plain digits.
+        dates: How to read 01/02/2024, where the table had its dates so: "day-first" or "month-first".
     """
 
     feature: str | int
@@ -43,6 +47,7 @@ class Question(NamedTuple):
     is_exact: bool = False
     unit: tuple[str, str] = ("", "")
     replacements: tuple[tuple[str, str], ...] = ()
+    dates: str = ""
 
     def answer(self, value: Any) -> bool:
         """For a raw value."""
@@ -56,6 +61,7 @@ class Question(NamedTuple):
         """The part as text, which is empty where it is missing."""
         text = text_of(value)
         if self.part == "weekday":
+            text = self._as_iso(text)
             return str(dt.date.fromisoformat(text[:10]).isoweekday() % 7) if self._is_date(text) else ""
         return text if self.is_exact else text.translate(_LOWER)
 
@@ -63,22 +69,34 @@ class Question(NamedTuple):
         """The part as a number, or NaN."""
         value = _plain(value)
         if self.part != "number":
-            (start, length), text = _PLACES[self.part], text_of(value)
+            (start, length), text = _PLACES[self.part], self._as_iso(text_of(value))
             digits = text[start : start + length].replace("-", "") if self._is_date(text) else ""
             return float(digits) if digits.isdecimal() else math.nan
         if not isinstance(value, str):
             if isinstance(value, list):
                 raise InputError(f"{quoted(self.feature)} must be one number, and not a list.")
-            return math.nan if value is None else float(value)
+            return math.nan if value is None or math.isinf(value) else float(value)
+        text, unit = value, self.unit[1]
         for old, new in self.replacements:
-            value = value.replace(old, new)
-        found = _NUMBER.match(value.strip(" "))
-        return math.nan if found is None else float(found[0]) / (100 if self._is_percent() and "%" in value else 1)
+            text, unit = text.replace(old, new), unit.replace(old, new)
+        if not any(map(str.isdecimal, text := text.strip(" "))):
+            return math.nan
+        if not (found := _NUMBER.match(text)) or text[found.end() :].strip().lower() not in ("", unit.strip().lower()):
+            like = f"{self.unit[0]}12{self.unit[1]}"
+            raise InputError(
+                f"{quoted(self.feature)} must be a number, or text like {quoted(like)}, not {quoted(value)}."
+            )
+        return float(found[0]) / (100 if self._is_percent() and "%" in value else 1)
 
     def sql(self) -> str:
         """A condition for SQLite, which is true where the answer is yes."""
-        column = '"' + str(self.feature).replace('"', '""') + '"'
+        # In double quotes, the name of a column that is not there would be taken for text.
+        column = f"`{str(self.feature).replace('`', '``')}`"
         text = f"trim(coalesce({column}, ''))"
+        if self.dates:
+            month, day = (4, 1) if self.dates == "day-first" else (1, 4)
+            iso = f"substr({text}, 7, 4) || '-' || substr({text}, {month}, 2) || '-' || substr({text}, {day}, 2)"
+            text = f"iif({text} GLOB '??[./-]??[./-]????*', {iso} || substr({text}, 11), {text})"
         is_date = f"{text} GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*'"
         if self.relation in ("one of", "has"):
             text = text if self.is_exact else f"lower({text})"
@@ -132,6 +150,9 @@ class Question(NamedTuple):
         number = f"CAST({text} AS REAL)" + f" / iif(instr({column}, '%'), 100, 1)" * self._is_percent()
         typed = f"WHEN typeof({column}) != 'text' THEN {column} " * bool(self.replacements)
         return f"CASE {typed}WHEN ltrim({text}, ' +-.') GLOB '[0-9]*' THEN {number} END"
+
+    def _as_iso(self, text: str) -> str:
+        return FIGURES.sub(ORDERS[self.dates], text) if self.dates else text
 
     def _is_percent(self) -> bool:
         return self.unit[1].strip() == "%"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, get_args
 from sparsebandits.core.errors import InputError, listed, printable
 from sparsebandits.core.wording import money, number
 from sparsebandits.files.atomic import write_atomically
-from sparsebandits.trees.question import Part, Question, Relation, either, literal, named
+from sparsebandits.trees.question import ORDERS, Part, Question, Relation, either, literal, named
 
 FORMAT, DEEPEST = 1, 24
 _KIND, _MOST_BYTES = "sparsebandits policy tree", 2**24
@@ -47,10 +47,10 @@ class PolicyTree:
     same way without it.
 
     Attributes:
-        value: Its mean reward, net of what its features cost.
+        value: Its mean reward, net of its costs.
         low: The lower end of a 95% interval for that.
         high: The upper end.
-        cost: The mean cost of the features on a row's path.
+        cost: The mean cost of a decision: the features on its path, and its arm.
         single: The value of the best single arm, found in the same way; NaN if some arm cannot always be given.
         rows: How many rows it was fitted on.
     """
@@ -88,7 +88,7 @@ class PolicyTree:
     def sql(self) -> str:
         """One CASE expression for SQLite that gives the same arms, from columns that are named as the features are.
 
-        Dates must be stored as ISO text, and lists as JSON.
+        Lists must be stored as JSON. Text that `decide` refuses as a number is read by its leading digits.
         """
         return _sql(self._root, "") if isinstance(self._root, Split) else f"CASE WHEN 1 THEN {_sql(self._root, '')} END"
 
@@ -134,9 +134,9 @@ class PolicyTree:
         """The leaf of a case, and the way there."""
         node, path, known = self._root, [], _by_name(context)
         while isinstance(node, Split):
-            for name in node.buys if read else ():
-                if str(name) not in known and read:
-                    known[str(name)] = read(name)
+            for name in (name for name in node.buys if str(name) not in known):
+                alike = [value for key, value in known.items() if key.strip().lower() == str(name).strip().lower()]
+                known[str(name)] = alike[0] if alike else read(name) if read else None
             path.append(node)
             node = node.yes if node.question.answer(known.get(str(node.question.feature))) else node.no
         return node, path
@@ -164,7 +164,7 @@ class PolicyTree:
         text = f"{what}{interval}, on rows that it was not fitted on."
         if isinstance(self._root, Split) and not math.isnan(self.single):
             text += f" The best single arm earns {number(self.single)}."
-        return text + f" Its features cost {money(self.cost)} a decision." * bool(self.cost)
+        return text + f" A decision costs {money(self.cost)} on average." * bool(self.cost)
 
     def _repr_svg_(self) -> str:
         return self.flowchart()
@@ -212,12 +212,17 @@ def _from_json(node: Mapping[str, Any], depth: int) -> Leaf | Split:
     replacements = tuple((str(old), str(new)) for old, new in asked.replacements)
     is_text = asked.relation in ("one of", "has")
     is_sound = asked.part in get_args(Part) and asked.relation in get_args(Relation) and math.isfinite(asked.bound)
+    is_sound &= asked.dates in ("", *ORDERS)
     if depth > DEEPEST or not is_sound or is_text != (asked.part in ("text", "weekday")) or is_text != all(texts):
         raise ValueError
     facts = asked.part, asked.relation, float(asked.bound), texts[0], texts[1], bool(asked.is_exact)
     yes, no = (_from_json(node[side], depth + 1) for side in ("yes", "no"))
     return Split(
-        Question(feature, *facts, (before, after), replacements), _names(node["buys"]), float(node["cost"]), yes, no
+        Question(feature, *facts, (before, after), replacements, asked.dates),
+        _names(node["buys"]),
+        float(node["cost"]),
+        yes,
+        no,
     )
 
 

@@ -7,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from sparsebandits.core.cells import clean_kinds, clean_name
+from sparsebandits.core.cells import clean_kinds
 from sparsebandits.core.errors import InputError, notices, unknown
 from sparsebandits.core.types import Name, NonNegative
 from sparsebandits.experiments.experiment import Experiment, Source, load
@@ -127,7 +127,7 @@ def compare(
     if Truth(label, rewards, loss, several(bins)).checked() is None:
         raise InputError("Say where the outcomes are: give `label`, the column of the truth, or `rewards`.")
     environment: dict[str, Any] = {"type": "table", "label": name, "path": table, "loss": loss}
-    environment |= {"target": None if label is None else clean_name(label, "the `label` column")}
+    environment |= {"target": label}
     environment |= {"rewards": dict(rewards) if isinstance(rewards, Mapping) else several(rewards) or None}
     if isinstance(policies, Mapping) and "type" not in policies:
         policies = [{**(own if isinstance(own, Mapping) else {"type": own}), "label": n} for n, own in policies.items()]

@@ -104,7 +104,9 @@ def fit_tree(
     for remark in log.remarks:
         notices.warning(remark)
     if costs is None and not isinstance(log, TableLog):
-        rate = log.reward_per_cost if rate is None else rate
+        rate = log.reward_per_cost or log.shadow_price or None if rate is None else rate
+    if log.shadow_price is not None:
+        notices.warning("A tree does not keep to this agent's caps or `spend`. Set its costs by `reward_per_cost`.")
     with one_thread:
         prices = log.prices if costs is None and rate is not None else _without(prices_in(costs), layout.drop)
         evidence = evidence_in(log, prices, rate, forbidden, seed)
@@ -114,8 +116,9 @@ def fit_tree(
     value = Interval(*(value.value + _SHARED_LUCK * (figure - value.value) for figure in value))
     value = value if isinstance(log, KnownLog) else _allowing_for_gaps(value, found, log)
     earned = log.outcomes if isinstance(log, KnownLog) else np.array(log.reward_range())
-    value = value.within(-np.inf if found.cost else float(np.nanmin(earned)), float(np.nanmax(earned)))
-    tree = PolicyTree(found.root, *value, found.cost, sampling.mean(found.singles), len(found.nets))
+    cost = found.cost + sampling.mean(np.array([log.arm_costs.get(own, 0.0) for own in log.arms])[found.arms])
+    value = value.within(-np.inf if cost else float(np.nanmin(earned)), float(np.nanmax(earned)))
+    tree = PolicyTree(found.root, *value, cost, sampling.mean(found.singles), len(found.nets))
     if out is not None:
         name = Path(table).name if isinstance(table, str | os.PathLike) else "a table"
         make_folder(folder := place_for(out, f"tree-{name}", digest(str(tree))))
@@ -145,16 +148,11 @@ def _allowing_for_gaps(value: Interval, found: Fit, log: Log) -> Interval:
     """Where a log never tried the tree's arms, their scores are the model's word alone, and might be anything."""
     weights = (found.arms == played_arms(log)[0]) / log.probabilities
     untried, (low, high) = 1 - average(weights, Sampling(log.pages, log.counts)).high, log.reward_range()
-    if not untried > 0:
-        return value
-    if untried > 1 - _TRIED:
-        notices.warning(
-            f"The log has hardly tried about {untried:.0%} of the tree's choices, so its interval is wide. "
-            "Log with more `explore`."
-        )
-    return Interval(
-        value.value, value.low - untried * max(value.value - low, 0), value.high + untried * max(high - value.value, 0)
-    )
+    untried = untried if untried > 0 else 0.0
+    below, above = untried * max(value.value - low, 0), untried * max(high - value.value, 0)
+    if untried > 1 - _TRIED or value.high - value.low > (high - low) / 2 > 0:
+        notices.warning("The log has hardly tried the tree's choices, so its value is unsure. Log with more `explore`.")
+    return Interval(value.value, value.low - below, value.high + above)
 
 
 def _check_free(folder: Path) -> None:

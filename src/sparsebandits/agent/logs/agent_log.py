@@ -87,6 +87,7 @@ class AgentLog(Log):
             log = cls(str(path), entries, features, encoder.names, layout, slot)
         log.kinds, log.reward_per_cost = encoder.kinds | log.kinds, state.settings.reward_per_cost
         log.notations, log.arm_costs = encoder.notations, state.settings.arm_costs or {}
+        log.shadow_price = state.purse.reward_per_cost(state.loop.spread) if state.purse.limits else None
         listed = prices.as_mapping() if (prices := state.settings.prices()) else {}
         log.prices = PriceList.of(dict.fromkeys(encoder.names, 0) | dict.fromkeys(features, 1) | listed)
         return log

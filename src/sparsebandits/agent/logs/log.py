@@ -69,6 +69,8 @@ class Log(ABC):
     arm_costs: Mapping[Name, float] = {}
     #: What the agent that made it pays for features. Those that it has in hand cost 0.
     prices: PriceList | None = None
+    #: Where it has limits, the reward that they make a unit of money worth.
+    shadow_price: float | None = None
     remarks: list[str]
     #: Whether too few of its rewards can have come for arms to be compared.
     too_early = False

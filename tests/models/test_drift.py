@@ -20,10 +20,10 @@ def test_a_filter_is_the_posterior_of_its_gaussian_process(seed):
     rows, times = np.column_stack([np.ones(count + 1), forecasts, features]), np.append(np.arange(count), count + 2)
     kernel = (rows * prior) @ rows.T * np.exp(-rate * np.abs(times[:, None] - times))
     gains = np.linalg.solve(kernel[:count, :count] + np.diag(1 / weights), kernel[count, :count])
-    # The variance is that of the feature's part alone.
+    # The variance is that of the feature's part alone, as far as it lasts for three rows.
     part = prior[2] * features[count, 0] * features[:, 0] * np.exp(-rate * (times[count] - times))
     explained = part[:count] @ np.linalg.solve(kernel[:count, :count] + np.diag(1 / weights), part[:count])
-    assert found.ravel() == pytest.approx([gains @ errors, part[count] - explained])
+    assert found.ravel() == pytest.approx([gains @ errors, np.exp(-2 * rate * 3) * (part[count] - explained)])
 
 
 def test_coverage_is_the_inverse_of_a_ridge_regression_and_finds_a_new_kind_of_row_unlike():

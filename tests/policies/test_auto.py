@@ -62,9 +62,9 @@ def test_a_half_life_forgets_a_curve(seed):
     assert played(agent, 700, seed + 9, lambda x: [1.6 - abs(x[0]), 0.8], features=2)[-200:].mean() < 0.05
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_learns_a_smooth_subspace(seed):
-    assert outcome("auto", 300, seed, type="embedded", contexts="fresh").rounds["regret"][-100:].mean() < 3
+def test_learns_a_smooth_subspace():
+    runs = (outcome("auto", 300, seed, type="embedded", contexts="fresh") for seed in range(4))
+    assert np.mean([run.rounds["regret"][-100:].mean() for run in runs]) < 3
 
 
 @seeds

@@ -78,7 +78,7 @@ def test_each_state_reads_as_it_should(seen):
     assert "Rewards have stopped" in stopped["answers"][2]
     assert (paying["lines"][1], after["lines"][1]) == (1, 2)
     assert all(arm in long["text"] for arm in LONG)
-    assert "net of the features" in priced["answers"][0] and re.search(r"cost \d{3},\d{3}\.\d\d in all", priced["text"])
+    assert "net of costs" in priced["answers"][0] and re.search(r"cost \d{3},\d{3}\.\d\d in all", priced["text"])
 
 
 def test_long_arms_are_told_apart_in_a_terminal():

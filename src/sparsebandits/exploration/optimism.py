@@ -8,8 +8,8 @@ import numpy as np
 from sparsebandits.core.types import Indices, Matrix, Vector
 from sparsebandits.numerics.jit import compiled, helper
 
-# With this many rewards outstanding, and this share of those that it has learned, half of the optimism has turned into
-# chance.
+# With this many rewards outstanding, half of the optimism has turned into chance. Where it is settled, it takes this
+# share of the learned ones besides.
 _HALF_WAITING, _LEARNED_SHARE = 4.0, 0.1
 # A draw explores more than optimism of the same size.
 _DRAW = 0.8
@@ -25,12 +25,14 @@ class Exploration(NamedTuple):
         noises: Rounds × arms, or one row for all: what a bonus of 1 for neglect is worth, in rewards.
         likeness: In the same shape, the share of an arm's plays that were made in rounds like this one.
         patience: An arm is neglected once it has had this many times fewer plays than the average.
+        is_settled: Whether what has been learned still holds, so that a few rewards more could change little.
     """
 
     width: float
     noises: Matrix = np.zeros((1, 1))
     likeness: Matrix = np.ones((1, 1))
     patience: float = 1.0
+    is_settled: bool = False
 
 
 @helper
@@ -104,6 +106,7 @@ def optimistic_probabilities(
     noises: Matrix,
     likeness: Matrix,
     patience: float,
+    is_settled: bool,
 ) -> Matrix:
     """For rounds × arms: all probability on the highest mean + bonus + deviation, by the terms of an `Exploration`.
 
@@ -119,7 +122,7 @@ def optimistic_probabilities(
         total_waiting += line
     half = _HALF_WAITING
     for arm in arms:
-        half += _LEARNED_SHARE * max(rewards[arm], 0.0) if arm < len(rewards) else 0.0
+        half += _LEARNED_SHARE * max(rewards[arm], 0.0) if is_settled and arm < len(rewards) else 0.0
     for row in range(rounds):
         drawn, noise = (total_waiting + row) / (total_waiting + row + half), noises[row % len(noises)]
         _neglect(arms, rewards, own, likeness[row % len(likeness)], patience, bonuses)

@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Packages are byte-compiled as they are first imported, which is far less work than all of them at install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint versions
+.PHONY: demo test lint site versions
 
 demo: .venv/.installed
 	$(BIN)/sparsebandits demo
@@ -12,7 +12,10 @@ demo: .venv/.installed
 test: .venv/.compiled
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
-lint: .venv/.installed-dev
+site: .venv/.installed-dev
+	$(BIN)/mkdocs build
+
+lint: .venv/.installed-dev site
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

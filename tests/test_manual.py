@@ -20,6 +20,16 @@ from sparsebandits.experiments.experiment import load
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SAMPLES = {page: re.findall(r"^```(?!text)(\w+)\n(.*?)^```", page.read_text(), re.S | re.M) for page in PAGES}
+GUIDES = runpy.run_path(str(ROOT / "docs" / "guides.py"))
+#: What each guide's program prints, and the range that shows it to work.
+FIGURES = {
+    "mailing": [(r"(\d+)% got", 85, 90.5), (r"The agent pays: .* interval: (\S+) to", 0, 2)],
+    "routing": [(r"spent \$(\S+) of", 42.7, 45), (r"(\d+)% were good", 72, 100)],  # a fixed mix gets 69%
+    "clinic": [(r"It nets -(\d+) ", 50, 200)],
+    "recommender": [(r"and (\S+) at the end", 0.6, 0.8), (r"'device': ([\d.]+)", -1, 0.5)],
+    "judging": [(r'"by_weight" by ([\d.]+\d)', 0.1, 0.25)],
+    "my_policy": [(r"gradient-greedy +([\d.]+)", 0.6, 0.85)],
+}
 
 
 def run_with_servers(script):
@@ -63,7 +73,7 @@ def test_samples_run(page, tmp_path, monkeypatch):
                 assert (program, run.exit_code) == ("sparsebandits", 0), run.output
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + GUIDES["GUIDES"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / (file or page.name)
@@ -84,15 +94,20 @@ def test_the_dosing_example():
     assert re.search(r"fixed:medium +worse than the logged policy", shown)
 
 
-def test_the_mailing_example():
-    shown = subprocess.check_output([sys.executable, path := ROOT / "examples" / "mailing.py"], text=True)
-    assert int(re.search(r"Day 56: .* (\d+)%", shown)[1]) > 90 and len(path.read_text().splitlines()) < 30
+@pytest.mark.parametrize("guide", GUIDES["GUIDES"], ids=lambda guide: guide.stem)
+def test_a_guide_shows_its_program_which_runs_and_does_the_job(guide, tmp_path):
+    text, program = guide.read_text(), GUIDES["program_of"](guide).read_text()
+    assert GUIDES["with_block"](text, "python", program) == text, "run python docs/guides.py"
+    shown, picture = GUIDES["run"](guide, tmp_path)
+    assert f"]({picture.name})" in text
+    for pattern, low, high in FIGURES[guide.stem]:
+        assert low < float(re.search(pattern, shown)[1]) <= high and re.search(pattern, text)
 
 
-def test_the_routing_example():
-    shown = subprocess.check_output([sys.executable, ROOT / "examples" / "routing.py"], text=True)
-    spent, good = map(float, re.search(r"April 30: \$(\S+) of \$45 spent; (\d+)%", shown).groups())
-    assert 42.7 < spent <= 45 and good > 72  # the best fixed mix of the models gets 69%
+def test_the_fields_terms_lead_to_a_passage():
+    pages = [page.read_text().lower() for page in PAGES if page.name not in ("glossary.md", "reference.md")]
+    for term in ("outlier", "one-hot", "propensity", "cross-fitting", "effective sample size", "drift"):
+        assert any(f"*{term}*" in page for page in pages)
 
 
 def test_the_example_policy_passes_the_battery(monkeypatch):

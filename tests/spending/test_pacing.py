@@ -32,7 +32,7 @@ def test_a_cap_finds_the_price_at_which_demand_meets_it(policy):
         agent = sb.Agent(ARMS, policy, caps={"voucher": 0.2}, seed=seed)
         x, given = play(agent, np.random.default_rng(seed), 1500)[:, 750:]
         (finding,) = agent.health()
-        found.append((given.mean(), x[given > 0].mean(), float(finding.message.split()[-2])))
+        found.append((given.mean(), x[given > 0].mean(), float(finding.message.split()[-3])))
     share, chosen, price = np.mean(found, axis=0)
     assert 0.17 < share < 0.23 and chosen > 0.85  # the best fifth has 0.9
     assert finding.code == "cap-binds" and price == pytest.approx(0.8, abs=0.2)
@@ -49,6 +49,13 @@ def test_a_first_batch_gives_its_vouchers_to_those_who_gain_most_though_they_com
         np.array(agent.decide_many(pl.DataFrame({"x": x}), [[*ARMS] for _ in x] if by_rows else None).arms) == "voucher"
     )
     assert 92 <= given.sum() <= 100 and x[given].mean() > 0.93
+
+
+def test_a_large_batch_does_not_spend_what_earlier_ones_left():
+    rng, agent = np.random.default_rng(0), sb.Agent(ARMS, caps={"voucher": 0.15}, seed=0)
+    agent.decide_many(pl.DataFrame({"x": rng.random(3000)}), ["plain"])
+    agent.warm_start({"x": (x := rng.random(500)), "plain": 0 * x, "voucher": x}, rewards=ARMS)
+    assert agent.decide_many(pl.DataFrame({"x": rng.random(3000)})).arms.count("voucher") == pytest.approx(450, abs=15)
 
 
 def test_little_is_spent_on_an_arm_that_buys_nothing():

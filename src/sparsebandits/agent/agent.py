@@ -31,7 +31,7 @@ from sparsebandits.agent.settings import Combine, Settings
 from sparsebandits.agent.state import AgentState
 from sparsebandits.agent.transactions import Transactions
 from sparsebandits.core.cells import clean_name
-from sparsebandits.core.errors import InputError, quoted
+from sparsebandits.core.errors import InputError, notices, quoted
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.types import Count, DefaultReward, Name
 from sparsebandits.files.atomic import write_atomically
@@ -192,8 +192,8 @@ class Agent:
             arms: The default offer.
             sync: With False, calls do not wait for the disk. They then outlast a killed process, but a power cut can
                 take the latest. It holds until the agent is closed, and is not stored.
-            settings: The constructor's, with `explore` at 0.02. On reopening, each must be its first value or its
-                current one.
+            settings: The constructor's, with `explore` at 0.02. You may leave them out when you reopen it. One that
+                you do give must be what the agent has now, or what it was made with.
         """
         settings |= {} if arms is None else {"arms": arms}
         settings = {key: spelled_out(value) for key, value in settings.items()}
@@ -201,6 +201,8 @@ class Agent:
         def make() -> AgentState:
             return cls(**{"explore": _LOGGED_EXPLORE, **settings})._transactions.state
 
+        if not (settings or Path(path).exists()):  # as where a job is started in the wrong folder
+            notices.warning(f"There is no agent at {Path(path).absolute()}, so a new one is made, with no arms.")
         transactions = Transactions.open(Path(path), make, settings, registry.checked("sync", sync, bool))
         if transactions.journal and not transactions.journal.began_afresh:  # it may hold what was pruned
             pruning.empty_wal(transactions, 0)

@@ -83,7 +83,7 @@ class Overview:
         ends = " to ".join(number(end, 2) for end in (found.low, found.high))
         message = (
             f"The agent's lift over {rival_name(arm)} is {number(found.value, 2)} a decision (95% interval: {ends}). "
-            "But that for everybody would pass a limit, so compare it with an arm that you can afford."
+            "Giving that to everybody would pass a limit, so it is no fair rival."
         )
         return dataclasses.replace(found, message=message)
 
@@ -165,7 +165,8 @@ class Overview:
 
     def _obstacle(self, arm: Name | None) -> str:
         """Why the latest decisions say nothing of a rival, if so."""
-        latest, rival = self.table[-_LATEST:], self.rivals.get(arm)
+        is_limited = self.settings.caps or self.settings.spend is not None  # the end of a batch may lack an arm
+        latest, rival = self.table[-(RECENT if is_limited else _LATEST) :], self.rivals.get(arm)
         if not len(latest) or (
             rival is not None and contrasts.scores_in(latest).trust[:, rival].astype(bool).mean() > 0.02
         ):

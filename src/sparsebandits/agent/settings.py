@@ -260,6 +260,8 @@ def _plain(key: str, value: Any) -> Any:
                 f"`{key}` must map arms to {'shares' if key == 'caps' else 'costs'}, as {{'voucher': 0.1}} does."
             )
         hint = Share if key == "caps" else _Money
+        if key == "caps" and any(isinstance(share, int | float) and 1 < share <= 100 for _, share in value.items()):
+            raise InputError("`caps` are shares, less than or equal to 1. Write 15% as 0.15.")
         return {clean_name(a, "an arm"): checked(f"{key}[{quoted(a)}]", v, hint) for a, v in value.items()} or None
     if key == "spend_period" and not isinstance(value, dt.timedelta):
         if not isinstance(value, str) or value not in ("day", "week", "month"):

@@ -47,7 +47,7 @@ class LabelledTable(Environment):
         self.kinds, self.dropped = table.kinds(kinds), {level_of(str(name)) for name in drop or ()}
         table = table.without(drop or ())
         parser = ColumnParser(table, decimal, dates, self.kinds)
-        self.names, outcomes, columns, labels = truth.read(parser)
+        self.names, outcomes, columns, labels, _ = truth.read(parser)
         what = quoted(columns[0]) if target is not None else "reward for some arm"
         if not (is_whole := np.isnan(outcomes).sum(axis=1) == 0).all():
             notices.info(f"Left out {(~is_whole).sum():,} of {len(is_whole):,} rows, which have no {what}.")

@@ -288,7 +288,9 @@ class _Builder:
         for e, p in pairs:
             entry = entries[p]
             if (e, entry.label) in seen:
-                raise InputError(f"{entry.place}: two policies are labelled {quoted(entry.label)}. Give each a label.")
+                raise InputError(
+                    f'{entry.place}: two policies are labelled {quoted(entry.label)}. Give each its own "label".'
+                )
             seen.add((e, entry.label))
             where = f" on {quoted(self.settings[e].label)}" if len(self.settings) > 1 else ""
             try:

@@ -26,12 +26,16 @@ Loss = dict[Name, dict[Name, float]]
 
 
 class Outcomes(NamedTuple):
-    """Rows × arms of rewards, with NaN where one is unknown; the columns that gave them; and any `labels`' places."""
+    """Rows × arms of rewards, with NaN where one is unknown; the columns that gave them; and each row's label.
+
+    A label is given by its place among the `truths`.
+    """
 
     arms: list[Name]
     rewards: Matrix
     columns: list[str]
     labels: Indices | None = None
+    truths: Sequence[Name] = ()
 
 
 class Truth(NamedTuple):
@@ -79,11 +83,14 @@ class Truth(NamedTuple):
             payoffs = np.eye(len(names), len(arms))
         else:
             for name in (name for name in names if name not in known):
-                raise InputError(f"The loss has no column for the label {quoted(name)}. It has {listed(known)}.")
+                advice = " Its rows must be the arms, and its columns the labels." * (str(name) in map(str, loss))
+                raise InputError(
+                    f"The loss has no column for the label {quoted(name)}. It has {listed(known)}.{advice}"
+                )
             arms = [_as_declared(arm, declared) for arm in loss]
             payoffs = 0.0 - np.array([[row[name] for row in loss.values()] for name in names]).reshape(-1, len(loss))
         limits.check_table(len(labels), len(arms))
-        return Outcomes(arms, np.vstack([payoffs, np.full(len(arms), np.nan)])[labels], [column], labels)
+        return Outcomes(arms, np.vstack([payoffs, np.full(len(arms), np.nan)])[labels], [column], labels, names)
 
 
 def read_loss(source: Any, decimal: Decimal | None) -> Loss:

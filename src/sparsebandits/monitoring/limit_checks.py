@@ -29,7 +29,9 @@ def on_limits(
                 cause = "goes mostly to the hold-out, exploration or sticky arms, and not to those who gain most"
                 yield Finding("cap-wasted", f"{cap} {cause}. Hold out to another `baseline`, or explore less.")
             else:
-                yield Finding("cap-binds", f"{cap} binds: each further one would earn about {number(price, 2)} more.")
+                yield Finding(
+                    "cap-binds", f"{cap} binds: it is given only where it may well gain {number(price, 2)} or more."
+                )
         if isinstance(limit, PeriodLimit) and limit.ends - now > _LAST_SHARE * (limit.ends - limit.began):
             needed = purse.costs(arms).min() * limit.ahead(now) if arms and limit.knows_traffic(now) else 0.0
             if limit.used and limit.bank < max(needed, min(purse.lump, _LAST_SHARE * limit.total)):

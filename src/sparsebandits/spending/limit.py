@@ -16,6 +16,8 @@ _CUSHION = 1.5
 _HORIZON = 4.0
 # A large batch evens out its own luck, and needs only this share of the cushion.
 _BATCH_CUSHION = 0.1
+# One that can afford so many lumps spends no earlier savings.
+_LARGE_BATCH = 20.0
 # No lump is worth more standard deviations of the reward than e to this power.
 HIGHEST_LEVEL = 5.0
 
@@ -34,6 +36,8 @@ class Limit(Stateful):
         self.share, self.bank, self.used = share, 0.0, 0.0
         #: The logarithm of a lump's price, in standard deviations of the reward; and the lumps paced so far.
         self.level = self.experience = 0.0
+        #: The bank as the last batch began.
+        self.saved = 0.0
 
     def room(self, decisions: int, now: float) -> float:
         """What so many more decisions may cost together."""
@@ -75,6 +79,8 @@ class Limit(Stateful):
             return 0.0
         horizon = _HORIZON / gain * lump / max(spare, 1e-9 * lump)
         cushion = _CUSHION / math.sqrt(gain) * lump * max(1 - batch.rows / horizon, _BATCH_CUSHION)
+        # Whoever sends a large batch expects that it keeps to the share by itself.
+        cushion = max(cushion, self.saved * (batch.rows * spare > _LARGE_BATCH * lump))
         return spare + min(max((self.bank - cushion) / max(horizon - batch.rows, batch.left), -spare), spare)
 
     def at_once(self, lump: float, base: float, now: float) -> float:

@@ -34,7 +34,7 @@ class Spending(NamedTuple):
     Attributes:
         spent: On features and arms: in this period, or else since `spend` was set. Open requests are included.
         allowed: The most that it could have spent in the same time; infinity with no `spend`.
-        reward_per_cost: The reward that one more unit of money would bring. It is the price that makes the money last.
+        reward_per_cost: The price that makes the money last. By its forecasts, one more unit would bring about this.
         shares: Each capped arm's share of the decisions since its cap was set.
     """
 
@@ -140,6 +140,7 @@ class Purse(Stateful):
         self.rows, self.left, self.planned = rows, rows, [*levels]
         for limit in self.limits.values():
             limit.arrive(now, rows)
+            limit.saved = limit.bank
         for key, (level, lumps) in levels.items():
             self.limits[key].level, self.limits[key].experience = level, max(self.limits[key].experience, lumps)
 

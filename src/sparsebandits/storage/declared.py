@@ -26,7 +26,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "sums": ("monitoring.sums:Sums", "buckets totals"),
     "units": ("monitoring.assignment:Units", "salt kept"),
     "purse": ("spending.purse:Purse", "limits arm_costs rate lump buys_features rows left planned"),
-    "limit": ("spending.limit:Limit", "share bank used level experience"),
+    "limit": ("spending.limit:Limit", "share bank used level experience saved"),
     "period-limit": ("spending.periods:PeriodLimit", "total period began ends marks decisions call lead"),
 
     "loop": ("loop.loop:Loop", """problem encoder rng explore time fade_every=decay_every fade_factor=decay_factor

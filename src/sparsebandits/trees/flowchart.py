@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sparsebandits.core.errors import printable
 from sparsebandits.core.wording import money
 from sparsebandits.trees.question import either, named
-from sparsebandits.trees.tree import Leaf, Split, splits_in
+from sparsebandits.trees.tree import MISSING, Leaf, Split, splits_in
 
 # In the picture's own units, in which the letters are 13 high.
 _WIDTH, _LINE, _PADDING, _ACROSS, _DOWN = 190, 16, 8, 44, 32
@@ -53,6 +53,8 @@ def flowchart(root: Leaf | Split) -> str:
             parts += [_text(right + _ACROSS / 2 - 3, middle - 6, "yes"), _text(centre + 16, bottom + 17, "no")]
     width = 4 + max(box.column for box in boxes.values()) * (_WIDTH + _ACROSS) + _WIDTH
     height = middles[-1] + heights[-1] / 2 + 2
+    if isinstance(root, Split):
+        parts.append(_text(2, (height := height + _DOWN) - _PADDING, MISSING, ' text-anchor="start"'))
     scale = min(max(min(across / width, down / height) for across, down in (_SHEET, _SHEET[::-1])), _MOST_SCALE)
     size = f'width="{width * scale:.1f}mm" height="{height * scale:.1f}mm" viewBox="0 0 {width} {height}"'
     font = 'font-family="Helvetica, Arial, sans-serif" font-size="13" text-anchor="middle"'

@@ -14,6 +14,7 @@ from sparsebandits.files.atomic import write_atomically
 from sparsebandits.trees.question import ORDERS, Part, Question, Relation, either, literal, named
 
 FORMAT, DEEPEST = 1, 24
+MISSING = "A value that is missing or new answers no, unless the step names it."
 _KIND, _MOST_BYTES = "sparsebandits policy tree", 2**24
 
 
@@ -62,6 +63,8 @@ class PolicyTree:
     cost: float
     single: float
     rows: int
+    #: A true label, an arm, and how many rows had both.
+    _tally: tuple[tuple[str | int, str | int, int], ...] = ()
 
     @property
     def leaves(self) -> int:
@@ -104,8 +107,8 @@ class PolicyTree:
         Args:
             path: The file, which `load` reads.
         """
-        figures = {name: value if value == value else None for name, value in vars(self).items() if name != "_root"}
-        document = {"kind": _KIND, "format": FORMAT, **figures, "root": _as_json(self._root)}
+        figures = {name: value if value == value else None for name, value in vars(self).items() if name[0] != "_"}
+        document = {"kind": _KIND, "format": FORMAT, **figures, "tally": self._tally, "root": _as_json(self._root)}
         write_atomically(Path(path), json.dumps(document, indent=1).encode())
 
     @classmethod
@@ -122,7 +125,8 @@ class PolicyTree:
                 raise InputError(f"{path} is in format {document['format']}, from a newer sparsebandits. Upgrade.")
             figures = (document[name] for name in ("value", "low", "high", "cost", "single"))
             value, low, high, cost, single = (math.nan if own is None else float(own) for own in figures)
-            return cls(_from_json(document["root"], 0), value, low, high, cost, single, int(document["rows"]))
+            tally = tuple((str(truth), str(arm), int(count)) for truth, arm, count in document["tally"])
+            return cls(_from_json(document["root"], 0), value, low, high, cost, single, int(document["rows"]), tally)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         except InputError:
@@ -155,7 +159,7 @@ class PolicyTree:
             steps.append(
                 f"{places[id(split)]}. {bought}If {split.question}, {then(split.yes)}. Otherwise {then(split.no)}."
             )
-        return steps or [f"Always {then(self._root)}. No question does better."]
+        return [*steps, MISSING] if steps else [f"Always {then(self._root)}. No question was shown to do better."]
 
     def _worth(self) -> str:
         """What it earns."""
@@ -166,11 +170,19 @@ class PolicyTree:
             text += f" The best single arm earns {number(self.single)}."
         return text + f" A decision costs {money(self.cost)} on average." * bool(self.cost)
 
+    def _outcomes(self) -> list[str]:
+        """What it did with each true label, on the same rows."""
+        found = []
+        for truth in dict.fromkeys(truth for truth, *_ in self._tally):
+            own = {f"{named(arm)} to {count:,}": count for label, arm, count in self._tally if label == truth}
+            found.append(f"Of {sum(own.values()):,} whose truth was {named(truth)}, it gave {either([*own], 'and')}.")
+        return found
+
     def _repr_svg_(self) -> str:
         return self.flowchart()
 
     def __repr__(self) -> str:
-        return "\n".join(map(printable, [*self._steps(), "", self._worth()]))
+        return "\n".join(map(printable, [*self._steps(), "", self._worth(), *self._outcomes()]))
 
 
 def _by_name(context: Any, prefix: str = "") -> dict[str, Any]:

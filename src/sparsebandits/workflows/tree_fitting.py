@@ -1,6 +1,7 @@
 """Fitting a policy tree."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -41,6 +42,7 @@ _DEEPEST, _MOST_LEAVES = 8, 64
 # The folds' trees share most of their rows, and so their luck (Bates and others 2024). On noise the error is this
 # many times what independent rows would give.
 _SHARED_LUCK = 1.45
+_MOST_TALLIED = 5
 # A log that has tried less than this share of a tree's choices gets a warning.
 _TRIED = 0.9
 
@@ -83,7 +85,7 @@ def fit_tree(
             gives that arm. A blank forbids it too, unless the column never says no.
         costs: What each feature costs: a mapping, a file or a frame. An unlisted one costs 1. An agent's database has
             its own.
-        reward_per_cost: The reward that a unit of cost is worth. Without it, features are free.
+        reward_per_cost: The reward that a unit of cost is worth. `costs` needs it. With neither, features are free.
         depth: The most questions on a path, from 0 to 8; by default 5. Those of `forbidden` come on top.
         leaves: The most paths, up to 64; by default 12, or as many as a `depth` that is given allows.
         out: A folder for tree.json, tree.sql, a page and the flowchart.
@@ -118,7 +120,7 @@ def fit_tree(
     earned = log.outcomes if isinstance(log, KnownLog) else np.array(log.reward_range())
     cost = found.cost + sampling.mean(np.array([log.arm_costs.get(own, 0.0) for own in log.arms])[found.arms])
     value = value.within(-np.inf if cost else float(np.nanmin(earned)), float(np.nanmax(earned)))
-    tree = PolicyTree(found.root, *value, cost, sampling.mean(found.singles), len(found.nets))
+    tree = PolicyTree(found.root, *value, cost, sampling.mean(found.singles), len(found.nets), _tally(log, found))
     if out is not None:
         name = Path(table).name if isinstance(table, str | os.PathLike) else "a table"
         make_folder(folder := place_for(out, f"tree-{name}", digest(str(tree))))
@@ -127,6 +129,14 @@ def fit_tree(
         tree_page(tree, name).write(folder)
         notices.info(f"The tree is {folder / 'tree.json'}, and its page is {folder / 'report.html'}")
     return tree
+
+
+def _tally(log: Log, found: Fit) -> tuple[tuple[Name, Name, int], ...]:
+    """How often each truth got each arm from a tree that had not seen the row, where there are few enough to read."""
+    if not isinstance(log, KnownLog) or log.truths is None or len(set(log.truths)) > _MOST_TALLIED:
+        return ()
+    counts = Counter(zip(log.truths, (log.arms[arm] for arm in found.arms.tolist()), strict=True))
+    return tuple((truth, arm, count) for (truth, arm), count in counts.most_common())
 
 
 def _read(table: Any, layout: Layout, encoding: str | None, format: Format | None, arms: int | None) -> Log:

@@ -140,7 +140,7 @@ class KnownLog(TableLog):
         table = table.without(dict.fromkeys([*map(table.find, layout.drop), *filter(None, [unit])]))
         parser, named = _parser(table, numbered, layout, given, agents)
         declared = list(dict.fromkeys([*(name for agent in agents for name in agent.known_arms()), *layout.offered]))
-        self.arms, outcomes, roles, _ = layout.truth.read(parser, declared)
+        self.arms, outcomes, roles, labels, truths = layout.truth.read(parser, declared)
         if not (is_known := (outcomes == outcomes).sum(axis=1) > 0).any():
             raise InputError(f"{table.source} has no row with an outcome.")
         if not is_known.all():
@@ -149,6 +149,7 @@ class KnownLog(TableLog):
         if declared and (new := [arm for arm in self.arms if arm not in declared]):
             notices.warning(f"The table has arms that the agent does not offer by default: {listed(new)}.")
         self.outcomes, self.remarks = outcomes[is_known], []
+        self.truths = None if labels is None else [truths[label] for label in labels[is_known].tolist()]
         self.pages = None if owners is None else owners[is_known]
         context = [column for column in table.frame.columns if column not in roles]
         named = named or {column: int(column) if numbered else column for column in context}

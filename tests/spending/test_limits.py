@@ -157,6 +157,18 @@ def test_an_offer_of_capped_arms_alone_is_refused_once_they_are_used_up():
     assert len(agent.pending()) == 20 and agent.decide(arms=np.eye(2)).cost == 0
 
 
+def test_a_total_that_is_lowered_below_what_is_spent_still_allows_a_free_arm():
+    agent = sb.Agent(["free", "dear"], "uniform", arm_costs={"dear": 1}, spend=3000, spend_period="month", seed=0)
+    assert agent.decide_many(np.zeros((300, 1))).arms.count("dear") > 10
+    agent.configure(spend=5)
+    assert {agent.decide().arm, *agent.decide_many(np.zeros((50, 1))).arms} == {"free"}
+
+
+def test_a_page_that_must_be_shorter_keeps_an_arm_that_is_allowed():
+    agent = sb.Agent(["a", "b"], caps={"b": 0.5}, arm_costs={"a": 5, "b": 5}, spend=7, spend_period="day", seed=0)
+    assert [decision.arm for decision in agent.rank(top=2)] == ["a"]
+
+
 def test_a_cap_that_is_tightened_counts_afresh():
     agent = sb.Agent([0, 1], "uniform", caps={"1": 0.9}, seed=0)
     agent.decide_many(np.zeros((1000, 1)))

@@ -53,6 +53,7 @@ class Rations:
         self.left, self.needs = self.left - 1, self.needs - self.features[place] - standby
         uses = self._uses(call)
         kept, reserves = np.arange(len(uses)), self.state.purse.reserves(standby, self.now)
+        may_go = np.arange(len(uses)) != (uses == standby).all(axis=1).argmax()
         while True:
             slots = min(call.top, len(kept))
             room = self.state.purse.room(slots + self.left, self.now) - self.needs - self.features[place]
@@ -60,7 +61,7 @@ class Rations:
             if not (is_fit := (uses[kept] <= np.maximum(room, standby)).all(axis=1)).all():
                 kept = kept[is_fit]
             elif (is_over := np.sort(uses[kept], axis=0)[-slots:].sum(axis=0) > room).any():
-                kept = np.delete(kept, uses[kept, is_over.argmax()].argmax())
+                kept = np.delete(kept, np.where(may_go[kept], uses[kept, is_over.argmax()], -1).argmax())
             else:
                 return list(kept.tolist())
 
@@ -89,11 +90,8 @@ class Rations:
     def _means(self, arms: list[Name], contexts: Contexts | None) -> Matrix | None:
         if contexts is not None:
             return many.predict_many(self.state.loop, contexts.take(slice(_PRICED_ROWS)), arms)
-        calls, places, loop = (
-            self.calls[:_PRICED_CALLS],
-            {arm: place for place, arm in enumerate(arms)},
-            self.state.loop,
-        )
+        calls, loop = self.calls[:_PRICED_CALLS], self.state.loop
+        places = {arm: place for place, arm in enumerate(arms)}
         means = np.full((len(calls), len(arms)), -np.inf)
         for row, (situation, *_) in zip(means, calls, strict=True):
             reading = loop.reading_of(self.state.names_given(situation) if loop.problem.is_priced else None)
@@ -103,20 +101,17 @@ class Rations:
         return means
 
     def _uses(self, call: Call) -> Matrix:
-        arms = call.situation.arms
-        return (
-            np.zeros((call.situation.size(), len(self.state.purse.limits))) if arms is None else self.uses_of((*arms,))
-        )
+        if call.situation.arms is None:
+            return np.zeros((call.situation.size(), len(self.state.purse.limits)))
+        return self.uses_of(tuple(call.situation.arms))
 
     def _refusal(self, call: Call, uses: Matrix, room: Vector, rows: int) -> InputError:
         caps = slice(len(room) - (MONEY in self.state.purse.limits))
         if not (is_open := (rows * uses <= room)[:, caps].all(axis=1)).any():
             arms = call.situation.arms or ()
             return InputError(f"Every arm on offer has reached its cap: {listed(arms)}. Offer one that has none.")
-        cheapest, whose = (
-            uses[is_open, -1].min(),
-            "this decision" if self.left == 1 else f"these {self.left:,} decisions",
-        )
+        cheapest = uses[is_open, -1].min()
+        whose = "this decision" if self.left == 1 else f"these {self.left:,} decisions"
         return InputError(
             f"`spend` does not leave enough for {whose}: the cheapest arm on offer costs {money(cheapest)}. "
             "Raise it with `configure`, or offer a free arm."

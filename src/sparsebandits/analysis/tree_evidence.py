@@ -37,16 +37,7 @@ def evidence_in(log: Log, costs: PriceList | None, rate: float | None, forbidden
     columns, kinds, unread = _columns_of(log)
     limits.check_table(count, len(log.arms))
     asked = [own for name in columns for own in askables(name, columns[name], kinds.get(name), _notation(log, name))]
-    # A priced feature that a log never read, or that a table leaves empty, may still be required by another.
-    absent = costs.costs if costs and not isinstance(log, TableLog) else getattr(log, "raw", pl.DataFrame()).columns
-    names = [
-        *columns,
-        *(
-            name
-            for name in matched([*absent], [*columns]).values()
-            if name not in columns and costs and name in costs.costs
-        ),
-    ]
+    names = [*columns, *_priced_but_absent(log, costs, [*columns])]
     prices = Prices(names, _problem(names, costs, rate), unread)
     if isinstance(log, KnownLog):
         (scores, is_open), thinness = _with_blanks_filled(log.outcomes, asked, prices), 1.0
@@ -66,10 +57,8 @@ def played_arms(log: Log) -> tuple[Indices, Mask]:
     """Each row's played arm by its place among the log's, and rows × arms of whether it was on offer."""
     if log.columns and log.columns.offers_all:
         return log.columns.played, np.ones((len(log), len(log.arms)), dtype=bool)
-    places, is_open = (
-        {arm: place for place, arm in enumerate(log.arms)},
-        np.zeros((len(log), len(log.arms)), dtype=bool),
-    )
+    places = {arm: place for place, arm in enumerate(log.arms)}
+    is_open = np.zeros((len(log), len(log.arms)), dtype=bool)
     played = np.zeros(len(log), dtype=np.intp)
     for row, (situation, *_) in enumerate(log.situations(np.arange(len(log)))):
         if situation.arms is None:
@@ -123,9 +112,8 @@ def _as_given(raw: pl.Series, parsed: pl.Series) -> tuple[pl.Series, str | None]
         return (parsed, None) if is_date else (raw, "string")
     if raw.cast(pl.Float64, strict=False).fill_nan(None).eq_missing(parsed).all():
         return parsed, None
-    return raw, "number" if raw.str.contains(r"\d").any() and not parsed.drop_nulls().is_in(
-        [0.0, 1.0]
-    ).all() else "string"
+    is_number = raw.str.contains(r"\d").any() and not parsed.drop_nulls().is_in([0.0, 1.0]).all()
+    return raw, "number" if is_number else "string"
 
 
 def _notation(log: Log, name: Name) -> Notation:
@@ -143,6 +131,12 @@ def _notation(log: Log, name: Name) -> Notation:
         f"A tree cannot read {quoted(name)} as the table spells it. Give it dates, or text like 2024-01-31."
     )
     return UNKNOWN
+
+
+def _priced_but_absent(log: Log, costs: PriceList | None, present: list[Name]) -> list[Name]:
+    """Features that a log never read, or that a table leaves empty. Their prices are no slip, and may be required."""
+    names = matched([*costs.costs], present).values() if costs else ()
+    return [name for name in names if name not in present and (not isinstance(log, TableLog) or name in log.raw.columns)]
 
 
 def _problem(names: list[Name], costs: PriceList | None, rate: float | None) -> Problem:

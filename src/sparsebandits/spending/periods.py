@@ -57,7 +57,7 @@ class PeriodLimit(Limit):
         self.lead = 0.0
 
     def room(self, decisions: int, now: float) -> float:
-        return self.total if now >= self.ends else self.bank
+        return self.total if now >= self.ends else max(self.bank, 0.0)  # a total may have been lowered
 
     def reserve(self, base: float, now: float) -> float:
         if not base or now >= self.ends:

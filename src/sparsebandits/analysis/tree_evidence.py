@@ -136,7 +136,9 @@ def _notation(log: Log, name: Name) -> Notation:
 def _priced_but_absent(log: Log, costs: PriceList | None, present: list[Name]) -> list[Name]:
     """Features that a log never read, or that a table leaves empty. Their prices are no slip, and may be required."""
     names = matched([*costs.costs], present).values() if costs else ()
-    return [name for name in names if name not in present and (not isinstance(log, TableLog) or name in log.raw.columns)]
+    return [
+        name for name in names if name not in present and (not isinstance(log, TableLog) or name in log.raw.columns)
+    ]
 
 
 def _problem(names: list[Name], costs: PriceList | None, rate: float | None) -> Problem:

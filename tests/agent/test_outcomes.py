@@ -63,6 +63,12 @@ def test_runs_of_late_sales_are_no_reason_to_explore():
     assert np.mean([play(sb.Agent(range(3), seed=seed), shop, seed)[0] for seed in range(3)]) > 0.85
 
 
+def test_sales_that_make_up_for_early_zeros_are_not_taken_for_a_change():
+    """On these seeds the slow arm gets too many zeros at first, and then a dozen sales in a row."""
+    shop = BENCHMARK["OTHER_SHOPS"]["daily, with amounts"]._replace(rounds=3000)
+    assert np.mean([play(sb.Agent(range(3), seed=seed), shop, seed, looks=(1,))[1] for seed in (8, 34, 37)]) < 1
+
+
 @pytest.mark.parametrize("policy", [name for name in LIVE_POLICIES if name != "uniform"])
 def test_every_policy_learns_from_sales_alone_as_from_all_outcomes(policy):
     def predicted(sends_zeros):

@@ -31,11 +31,11 @@ class Rations:
         self.state, self.calls, self.now, self.left = state, calls, now, len(calls) * rows
         purse = state.purse
         self.uses_of = functools.cache(purse.uses)
-        is_money = np.array([key is MONEY for key in purse.limits])
+        self.is_money = is_money = np.array([key is MONEY for key in purse.limits])
         self.features = np.outer([requesting.cost_of(state, requesting.bought(state, c)) for c in calls], is_money)
         room = purse.room(self.left, now) - self.features.sum(axis=0)
         if MONEY in purse.limits:
-            room[-1] += sum(purse.limits[MONEY].borrowed(paying.paid(state, call.tab, now)) for call in calls)
+            room[is_money] += sum(purse.limits[MONEY].borrowed(paying.paid(state, call.tab, now)) for call in calls)
         self.standbys = np.zeros(self.features.shape)
         for place, call in enumerate(calls):
             uses = self._uses(call)
@@ -106,11 +106,10 @@ class Rations:
         return self.uses_of(tuple(call.situation.arms))
 
     def _refusal(self, call: Call, uses: Matrix, room: Vector, rows: int) -> InputError:
-        caps = slice(len(room) - (MONEY in self.state.purse.limits))
-        if not (is_open := (rows * uses <= room)[:, caps].all(axis=1)).any():
+        if not (is_open := (rows * uses <= room)[:, ~self.is_money].all(axis=1)).any():
             arms = call.situation.arms or ()
             return InputError(f"Every arm on offer has reached its cap: {listed(arms)}. Offer one that has none.")
-        cheapest = uses[is_open, -1].min()
+        cheapest = uses[is_open][:, self.is_money].min()
         whose = "this decision" if self.left == 1 else f"these {self.left:,} decisions"
         return InputError(
             f"`spend` does not leave enough for {whose}: the cheapest arm on offer costs {money(cheapest)}. "

@@ -75,7 +75,7 @@ def combine(state: AgentState, event: Combined) -> None:
 def review(state: AgentState, event: Reviewed) -> None:
     """Teach the zeros that are due, with the rewards that were held for them. Their decisions go on waiting."""
     default, ledger = state.settings.default_reward, state.ledger
-    zeros, spared, last = state.silence.review(
+    zeros, spared, last, is_overdrawn = state.silence.review(
         default, event.time, event.most if state.settings.combine == "first" else 0, event.is_final
     )
     if len(zeros) and state.loop.policy.has_limits() and not _has_room(state, zeros):
@@ -90,6 +90,8 @@ def review(state: AgentState, event: Reviewed) -> None:
                 _tally(state, held.arm, 1, reward)
                 state.timeline.note_reward(numbers.item(places[0]), reward)
     state.held.teach(state.loop, ledger.entry(int(last)).time if 0 < last < math.inf else last)
+    if is_overdrawn:
+        state.loop.note_correction()
 
 
 def revise(state: AgentState, event: Revised) -> None:

@@ -37,6 +37,8 @@ _DELIVERY, _NARROW = 10, 0.25
 MATURE = 0.9
 # Arms with fewer of the decisions than this share hardly bear on that.
 _RARE = 0.002
+# An arm is overdrawn if this share of its rows are zeros too many, since its waits have proved longer than they seemed.
+_OVERDRAWN = 0.05
 # So many arrivals show a trickle.
 _TRICKLE = 5
 # A review takes half a millisecond, so it is made when the decisions have grown by a share, or by the most.
@@ -56,12 +58,14 @@ def failures_in(rewards: Any) -> Any:
 class Verdict(NamedTuple):
     """Rising numbers of silent decisions: those to learn as zeros, and those that others' rewards have stood in for.
 
-    Rewards that were held back are to be learned with them, for decisions up to the `last`.
+    Rewards that were held back are to be learned with them, for decisions up to the `last`. While an arm
+    `is_overdrawn`, its rewards come with no zeros between them.
     """
 
     zeros: Indices
     spared: Indices
     last: float = np.inf
+    is_overdrawn: bool = False
 
 
 class Jottings(Stateful):
@@ -222,7 +226,9 @@ class Silence(Stateful):
         # Where some decisions are never reported, only those that will be are presumed.
         scale = reported if not self.is_zero and reported < NEARLY_ALL else 1.0
         room = scale * (self.cohorts.counts[-1] - lengthened(self.stops.lost, width)) - self.rows
-        return self._dequeued(np.floor(scale * exposure - self.rows + 1e-6), np.ceil(room), most)
+        due = np.floor(scale * exposure - self.rows + 1e-6)
+        is_overdrawn = bool((-due > np.maximum(_OVERDRAWN * self.rows, _FEWEST_SILENT)).any())
+        return self._dequeued(due, np.ceil(room), most)._replace(is_overdrawn=is_overdrawn)
 
     def maturity(self, numbers: Indices, columns: Indices) -> tuple[Vector, Vector]:
         """For decisions of these arms, at the last review: the probability that each one's reward would have come.

@@ -174,13 +174,14 @@ class Auto(SpikeSlab):
         assert offer.models is not None
         likeness, trust = self.own.ensemble.coverage.likeness(offer), self.own.multiclass_trust()
         noises, patience = self.own.noises(offer.models, means), offer.arms**2 / _EAGERNESS
+        is_settled = not self.own.is_changing(offer)
         if not trust:
-            return Exploration(self.width, _BONUS * noises, likeness, patience, not self.own.is_changing())
+            return Exploration(self.width, _BONUS * noises, likeness, patience, is_settled)
         glm = self.own.ensemble.glm
         lost = trust * np.clip(1 - (means.max(axis=1, keepdims=True) - glm.floor) / glm.unit, 0, 1) ** 2
         bonuses = np.maximum(lost * min(_BONUS_AN_ARM * offer.arms, _MOST_BONUS), _BONUS)
         width = self.width * (1 - trust * (1 - _MULTICLASS_OPTIMISM))
-        return Exploration(width, bonuses * noises, likeness, patience ** (1 - trust), not self.own.is_changing())
+        return Exploration(width, bonuses * noises, likeness, patience ** (1 - trust), is_settled)
 
     def outlook(self) -> tuple[Vector, float, float]:
         variances, prior_variance, pace = super().outlook()

@@ -77,15 +77,18 @@ class PeriodLimit(Limit):
         return self.began <= paid_at and now < self.ends
 
     def pace(self, lump: float, base: float, batch: Batch, now: float) -> float:
-        return self._planned(base, batch, now) * (1 - _CATCHING_UP * min(self.lead, 1))
+        return self._planned(base, batch, now) * self._restraint()
 
     def steer(self, spent: float, wanted: float, lump: float, lowest: float, damping: float = 1.0) -> None:
-        planned = wanted / (1 - _CATCHING_UP * min(self.lead, 1))
+        planned = wanted / self._restraint()
         self.lead = max(self.lead + (spent - planned) / self._leeway(lump), 0.0)
         super().steer(spent, wanted, lump, lowest, damping)
 
     def at_once(self, lump: float, base: float, now: float) -> float:
         return (1 - self.lead) * self._leeway(lump) + self._planned(base, Batch(), now)
+
+    def _restraint(self) -> float:
+        return 1 - _CATCHING_UP * min(self.lead, 1)
 
     def _leeway(self, lump: float) -> float:
         return max(_HEAD_START * self.total, 2 * lump)

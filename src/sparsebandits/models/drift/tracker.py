@@ -55,6 +55,10 @@ class Tracker(Stateful):
         shifts, variances = loops.corrections(features, forecasts, lines, ahead, self.shares, *self._state())
         return shifts, variances * self.tallies[0, loops.SQUARES]
 
+    def shows_change(self, lag: int) -> bool:
+        """Whether any correction will outlast so many decisions."""
+        return bool(self.shares.any()) and bool((self.shares * np.exp(-_RATES * lag)).max() > _LEAST_SHARE)
+
     def noise(self) -> float:
         """The root mean squared error of late, over all arms."""
         return math.sqrt(self.tallies[0, loops.SQUARES])

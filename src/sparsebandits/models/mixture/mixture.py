@@ -58,7 +58,7 @@ class Mixture(Stateful):
     def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:
         """The blend, corrected for what has changed of late, but not past a failure's reward or a success's."""
         means, deviations = self._corrected(offer, *self._blend(offer, with_deviations))
-        if self.is_changing() and (glm := self.ensemble.glm).has_floor():
+        if self.is_changing(offer) and (glm := self.ensemble.glm).has_floor():
             means = means.clip(glm.floor, glm.floor + glm.unit if len(glm.parts) == 1 else None)
         return means, deviations
 
@@ -71,14 +71,14 @@ class Mixture(Stateful):
         return self._corrected(offer, means, deviations)
 
     def _corrected(self, offer: Offer, means: Vector, deviations: Vector) -> tuple[Vector, Vector]:
-        if not self.is_changing():
+        if not self.is_changing(offer):
             return means, deviations
         shifts, variances = self.tracker.corrections(offer, self._standardised(means))
         return means + shifts, np.sqrt(deviations**2 + variances)
 
-    def is_changing(self) -> bool:
+    def is_changing(self, offer: Offer) -> bool:
         """Whether the recent errors show a change. A half-life that was given overrules them."""
-        return self.ensemble.window.problem.half_life is None and bool(self.tracker.shares.any())
+        return self.ensemble.window.problem.half_life is None and self.tracker.shows_change(offer.lag)
 
     def _standardised(self, means: Vector) -> Vector:
         learner = self.ensemble.sparse.learner

@@ -40,6 +40,10 @@ def nothing_outstanding(offer):
     return np.zeros(0), np.zeros(0, dtype=np.intp) if offer.models is None else offer.models
 
 
+def no_bonus(*_):
+    return 0.0
+
+
 def always(*_):
     return True
 
@@ -64,6 +68,7 @@ ABLATIONS = {
     # Exploration and change
     "optimism": Ablation("real streams thesis ranking", parameters={"width": 0}),
     "bonus": patched("policies.auto", "real bake-off traps", _BONUS=0.0, _MOST_BONUS=0.0),
+    "bonus-for-items": patched("policies.auto.Auto", "ranking", bonuses=no_bonus),
     "coverage": patched("models.drift.coverage.Coverage", "real traps", likeness=all_alike),
     "stakes": patched("models.mixture.mixture", "pricing", _STAKE_POWER=0),
     "draws-while-waiting": patched("Offer", "clicks", outstanding=nothing_outstanding),

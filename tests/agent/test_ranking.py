@@ -98,6 +98,28 @@ def test_pages_are_replayed(tmp_path, shape):
         ]
 
 
+def shown(seed, appeal, pages):
+    """An agent that has ranked items whose features are useless, the items, and how often each was shown."""
+    rng, counts = np.random.default_rng(seed), np.zeros(len(appeal))
+    items = {item: {"price": rng.normal(), "kind": "abc"[item % 3]} for item in range(len(appeal))}
+    agent = sb.Agent(list(items), seed=seed)
+    for _ in range(pages):
+        for decision in agent.rank({"age": rng.normal()}, items, top=3):
+            agent.reward(decision.id, rng.random() < WORTH[decision.slot] * appeal[decision.arm])
+            counts[decision.arm] += 1
+    return agent, items, counts
+
+
+def test_items_with_features_are_all_tried_and_none_is_blamed_for_the_slot_that_it_keeps():
+    appeal, errors = np.linspace(0.05, 0.6, 10), []
+    for seed in range(4):
+        agent, items, counts = shown(seed, appeal, 500)
+        assert counts.min() >= 8
+        third = np.argsort(-counts)[1:3]
+        errors += [agent.predict({"age": 0}, items)[item].mean - appeal[item] for item in third.tolist()]
+    assert abs(np.mean(errors)) < 0.06
+
+
 def test_a_ranked_log_is_judged_slot_by_slot(tmp_path):
     appeal = [0.9, 0.5, 0.1]
     with sb.Agent.open(tmp_path / "a.db", range(3), policy="uniform", seed=0) as agent:

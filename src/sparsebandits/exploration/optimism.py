@@ -64,11 +64,11 @@ def _by_place(arms: Indices, waiting: Vector, own: Vector) -> None:
 
 
 @compiled
-def forced_bonuses(count: int, arms: Indices, rewards: Vector, waiting: Vector) -> Vector:
+def forced_bonuses(count: int, arms: Indices, rewards: Vector, waiting: Vector, patience: float) -> Vector:
     """The bonus of each of `count` arms, in units of the noise. Only named `arms` get one."""
     parts = np.zeros((2, count))
     _by_place(arms, waiting, parts[0])
-    _neglect(arms, rewards, parts[0], np.ones(1), 1.0, parts[1])
+    _neglect(arms, rewards, parts[0], np.ones(1), patience, parts[1])
     bonuses: Vector = parts[1]
     return bonuses
 

@@ -281,7 +281,7 @@ class Loop(Stateful):
         self.lateness += (lateness - self.lateness) * (1 - math.exp(-count / _LATENESS_MEMORY))
 
     def note_correction(self) -> None:
-        """Note that the last rewards made up for earlier zeros. Such a run is no news, and must not pass for a change."""
+        """Note that the last rewards made up for earlier zeros. Such a run must not pass for a change."""
         self.lateness = float(self.time)
 
     def lag(self, ahead: int = 0) -> int:

@@ -13,7 +13,7 @@ from sparsebandits.core.policy import Policy
 from sparsebandits.core.problem import Problem
 from sparsebandits.core.records import JOINT_MODEL, Choice, Example, Offer, Reading
 from sparsebandits.core.types import Indices, Matrix, NonNegative, Random, Vector
-from sparsebandits.exploration.optimism import Exploration
+from sparsebandits.exploration.optimism import Exploration, forced_bonuses
 from sparsebandits.models.expert import LATENT_CLASSES
 from sparsebandits.models.mixture.mixture import Mixture
 from sparsebandits.models.sparse.relevance import relevance
@@ -22,8 +22,8 @@ from sparsebandits.numerics.linear import lengthened
 from sparsebandits.policies import experts
 from sparsebandits.policies.spike_slab import SpikeSlab
 
-# The experts share strength among arms, so their own doubt does most of the exploring. A neglected arm gets this share
-# of `spike-slab`'s bonus.
+# The experts share strength among arms, so their own doubt does most of the exploring. A neglected arm that shares a
+# context gets this share of `spike-slab`'s bonus.
 _BONUS = 0.35
 # Its fair count is the average times this, over the arms squared: among many arms it settles early for a good one.
 _EAGERNESS = 20.0
@@ -36,6 +36,10 @@ _BONUS_AN_ARM, _MOST_BONUS = 0.3, 3.0
 _CURVE_WORTH = 0.1
 # Successes call for more reads if they are rarer than _RARE, or come from more arms: as the root of how many times.
 _RARE, _MOST_DIFFICULTY = 0.25, 32.0
+
+
+def _patience(offer: Offer) -> float:
+    return offer.arms**2 / _EAGERNESS
 
 
 class Auto(SpikeSlab):
@@ -173,7 +177,7 @@ class Auto(SpikeSlab):
     def exploration(self, offer: Offer, means: Matrix) -> Exploration:
         assert offer.models is not None
         likeness, trust = self.own.ensemble.coverage.likeness(offer), self.own.multiclass_trust()
-        noises, patience = self.own.noises(offer.models, means), offer.arms**2 / _EAGERNESS
+        noises, patience = self.own.noises(offer.models, means), _patience(offer)
         is_settled = not self.own.is_changing(offer)
         if not trust:
             return Exploration(self.width, _BONUS * noises, likeness, patience, is_settled)
@@ -182,6 +186,15 @@ class Auto(SpikeSlab):
         bonuses = np.maximum(lost * min(_BONUS_AN_ARM * offer.arms, _MOST_BONUS), _BONUS)
         width = self.width * (1 - trust * (1 - _MULTICLASS_OPTIMISM))
         return Exploration(width, bonuses * noises, likeness, patience ** (1 - trust), is_settled)
+
+    def bonuses(self, offer: Offer) -> Vector | float:
+        """An item's features may say nothing of its appeal, so one that has a name gets the bonus for neglect."""
+        patience = _patience(offer)
+        if self.joint.ensemble.count < offer.arms * patience or (rewards := self.joint.rewards_by_name(offer)) is None:
+            return 0.0
+        # Any of the outstanding rewards may be this arm's, so a long wait leaves the exploring to the draws.
+        plays, places = rewards + offer.outstanding()[0].sum() + offer.rounds - 1, np.arange(offer.arms)
+        return self.joint.noise() * forced_bonuses(offer.arms, places, plays, np.zeros(0), patience)
 
     def outlook(self) -> tuple[Vector, float, float]:
         variances, prior_variance, pace = super().outlook()

@@ -48,7 +48,7 @@ class ForcedExploration(ModelPolicy):
             return Choice(
                 optimistic_probabilities(means[None], deviations[None], arms, self.counts, waiting, *terms)[0]
             )
-        bonuses = forced_bonuses(offer.arms, arms, self.counts, waiting) * (noise / 2)
+        bonuses = forced_bonuses(offer.arms, arms, self.counts, waiting, 1.0) * (noise / 2)
         belief.offsets = bonuses if belief.offsets is None else belief.offsets + bonuses
         return self.rule.choose(belief, self.rng)
 

@@ -112,6 +112,7 @@ class SpikeSlab(Policy):
         if offer.models is None:
             # Under a budget a feature teaches only while it is read, so each look has to count for more.
             terms = Exploration(self.width * (1.0 if offer.reading is None else 1.5))
+            net = net + self.bonuses(offer)
         else:
             terms = self.exploration(offer, means)
         return means, optimistic_probabilities(net, deviations, arms, self.counts, waiting, *terms)
@@ -146,6 +147,10 @@ class SpikeSlab(Policy):
     def exploration(self, offer: Offer, means: Matrix) -> Exploration:
         """How to explore arms that share a context, and have these rounds × arms of means."""
         return Exploration(float(self.width), np.full((1, 1), self.learner.noise()))
+
+    def bonuses(self, offer: Offer) -> Vector | float:
+        """What to add to each arm with features, beyond the model's own doubt."""
+        return 0.0
 
     def outlook(self) -> tuple[Vector, float, float]:
         """The share of the variance that each feature should explain, the prior's share, and the pace of learning."""

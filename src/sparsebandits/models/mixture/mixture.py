@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsebandits.core.examples import Examples
+from sparsebandits.core.problem import NO_FEATURE
 from sparsebandits.core.records import JOINT_MODEL, Example, Offer
 from sparsebandits.core.stateful import Stateful
 from sparsebandits.core.types import Indices, Mask, Matrix, Vector
@@ -42,7 +43,8 @@ class Mixture(Stateful):
 
     def __init__(self, ensemble: Ensemble) -> None:
         self.ensemble = ensemble
-        #: The rewards of each named arm. The last place serves all later ones.
+        #: The rewards of each named arm, by its model. The last place serves all later ones. A joint model has them
+        #: by the columns of the arms' names.
         self.rewards: Vector = np.zeros(1)
         self.review: BackgroundReview | None = None
         self.tracker = Tracker()
@@ -147,6 +149,19 @@ class Mixture(Stateful):
         found: Matrix = np.maximum(noises, self.tracker.noise()) * stakes
         return found
 
+    def rewards_by_name(self, offer: Offer) -> Vector | None:
+        """How many rewards each of these arms with features has had, or None if they have no names."""
+        if not isinstance(offer.rows, np.ndarray) or not len(names := self._are_names(offer.columns).nonzero()[0]):
+            return None
+        counts = lengthened(self.rewards, offer.width)[offer.columns[names]]
+        found: Vector = np.where(offer.rows[: offer.arms, names] != 0, counts, counts.max()).min(axis=1)
+        return found
+
+    def _are_names(self, columns: Indices) -> Mask:
+        """The other columns of no feature mark all arms alike, so an arm's own count is the least of them."""
+        found: Mask = self.ensemble.window.problem.owners.take(columns, axis=1).max(axis=0) == NO_FEATURE
+        return found
+
     def multiclass_trust(self) -> float:
         """From 0 to 1, how far to rely on exactly one arm's paying in each round."""
         ensemble = self.ensemble
@@ -166,6 +181,9 @@ class Mixture(Stateful):
             self.rewards = lengthened(self.rewards, example.model + 2)
             is_young = self._has_young_arms() and self.rewards[example.model] < _YOUNG_ARM
             self.rewards[example.model] += 1
+        elif len(names := example.columns[self._are_names(example.columns) & (example.values != 0)]):
+            self.rewards = lengthened(self.rewards, names.max() + 1)
+            self.rewards[names] += 1
         if self.review is None:
             ensemble.window.add(example, reward)
         else:

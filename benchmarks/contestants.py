@@ -107,7 +107,7 @@ class BayesianBandits:
 
 #: Each with the settings that it may choose from, on the tuning seed. Ours has none.
 CONTESTANTS = {
-    "spike-slab": (Ours, ["spike-slab"]),
+    "auto": (Ours, [None]),
     "textbook LinUCB": (Textbook, [(1.0, 0.3), (20.0, 0.3)]),
     "Vowpal Wabbit": (VowpalWabbit, [1000, 10]),
     "MABWiser": (MABWiser, [(1.0, 0.3), (20.0, 0.3)]),

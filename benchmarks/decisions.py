@@ -114,7 +114,7 @@ def on_solvers(way, name, seed):
 
 def tables():
     """The score over one shuffled pass of each table of rewards."""
-    return study(on_decisions, ON_TABLES, worlds.DECISIONS, 6, 3)
+    return study(on_decisions, ON_TABLES, worlds.DECISIONS, 12, 3)
 
 
 def change():

@@ -83,7 +83,7 @@ def on_table(who, setting, passes):
             who,
             setting,
             (ready.shape[1], payoffs.shape[1], True),
-            zip(raw if who == "spike-slab" else ready, payoffs, payoffs, strict=True),
+            zip(raw if who == "auto" else ready, payoffs, payoffs, strict=True),
         )
         for raw, ready, payoffs in passes
     ]
@@ -112,25 +112,27 @@ def show_quantities(label, score, cells):
 
 
 def tables():
-    """Real tables: mean reward, µs a round and peak MB. Ours reads raw rows, the peers a ready matrix."""
-    show("", "", *CONTESTANTS)
+    """Means over four real tables. Ours reads raw rows, the peers a ready matrix."""
+    found = {who: [] for who in CONTESTANTS}
     for name in TABLES:
-        tuning, passes, cells = table_rounds(name, TUNING_SEED, 1), table_rounds(name, SEED, 2), []
-        for who in CONTESTANTS:
+        tuning, passes = table_rounds(name, TUNING_SEED, 1), table_rounds(name, SEED, 2)
+        for who, figures in found.items():
             setting = chosen(who, lambda setting, who=who, tuning=tuning: on_table(who, setting, tuning)[0])
-            reward, _, micros, _, megabytes = alone(on_table, who, setting, passes)
-            cells.append((f"{reward:.3f}", f"{micros:,.0f}", f"{megabytes:.0f}"))
-        show_quantities(name, "reward", cells)
+            figures.append(alone(on_table, who, setting, passes))
+    show("", "reward", "µs a round", "MB", "reward by table")
+    for who, figures in found.items():
+        reward, _, micros, _, megabytes = np.mean(figures, axis=0)
+        show(who, f"{reward:.3f}", f"{micros:,.0f}", f"{megabytes:.0f}", np.round(figures, 3)[:, 0])
 
 
-def synthetic_row(label, horizon, problem, settings, trials=1, patience=PATIENCE):
+def synthetic_row(label, horizon, problem, settings):
     cells = []
     for who, setting in settings.items():
-        if who not in ("spike-slab", "Vowpal Wabbit") and problem.get("features", 0) > MOST_DENSE_FEATURES:
+        if who not in ("auto", "Vowpal Wabbit") and problem.get("features", 0) > MOST_DENSE_FEATURES:
             cells.append(["not run"] * 3)
             continue
-        limit = np.inf if who == "spike-slab" else patience
-        _, regret, micros, made, megabytes = alone(on_thesis, who, setting, SEED, trials, horizon, problem, limit)
+        limit = np.inf if who == "auto" else PATIENCE
+        _, regret, micros, made, megabytes = alone(on_thesis, who, setting, SEED, 1, horizon, problem, limit)
         cells.append((f"{regret:,.0f}" * bool(made == horizon), f"{micros:,.0f}", f"{megabytes:.0f}"))
     show_quantities(label, "regret", cells)
 
@@ -144,8 +146,6 @@ def growth():
         if who != "MABWiser"
     }
     show("", "", *settings)
-    synthetic_row("thesis problem", 1000, problem, settings, 2, np.inf)
-    synthetic_row("the same, 2,000 features", 1000, {**problem, "features": 2000}, settings)
     for features in (100, 1000, 10_000, 100_000):
         synthetic_row(f"{features:,} features", 1000, {**problem, "arms": 10, "features": features}, settings)
     for arms in (2, 1000):

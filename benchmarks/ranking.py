@@ -32,10 +32,10 @@ def share_of_best(policy, appeal, with_features, seed, pages=4000):
 
 
 def pages(first=SEED, policies=("auto", "spike-slab", "linucb")):
-    """The share of the best page's clicks over the last 1,000 of 4,000 pages: the mean and the least of 10 seeds."""
+    """The share of the best page's clicks over the last 1,000 of 4,000 pages: the mean and the least of 20 seeds."""
     with ProcessPoolExecutor(2) as pool:
         for case in itertools.product(policies, APPEALS, (False, True)):
-            jobs = [pool.submit(share_of_best, *case, seed) for seed in range(first, first + 10)]
+            jobs = [pool.submit(share_of_best, *case, seed) for seed in range(first, first + 20)]
             shares = [job.result() for job in jobs]
             show(*case[:2], "with features" if case[2] else "by name", f"{np.mean(shares):.3f}", f"{min(shares):.3f}")
 

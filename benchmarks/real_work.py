@@ -22,6 +22,8 @@ from sparsebandits.environments.embedded import Embedded
 #: Each finished run is kept here, so that a study can stop and go on. Delete it to measure afresh.
 RUNS = Path("results") / "real-work"
 OURS = ("auto", "spike-slab")
+#: The best of the grid in `subspace.py tuning`.
+TUNED_GP_UCB = {"type": "gp-ucb", "kernel": "matern", "width": 0.25}
 FITS = {"LightGBM": lambda: rivals.lightgbm, "forest": lambda: rivals.forest, "kernel": rivals.Kernel}
 
 
@@ -78,10 +80,10 @@ def on_prices(who, signal, seed):
 
 
 def on_branin(who, rotate, seed):
-    environment = Embedded(contexts="fresh", rotate=rotate)
+    environment, policy = Embedded(contexts="fresh", rotate=rotate), TUNED_GP_UCB if who == "gp-ucb" else who
     environment.start(np.random.default_rng(seed))
     rounds = [environment.round() for _ in range(2000)]
-    earned, micros = played(Ours(who, seed), ((None, r.arm_features, r.means, r.rewards) for r in rounds))
+    earned, micros = played(Ours(policy, seed), ((None, r.arm_features, r.means, r.rewards) for r in rounds))
     return np.mean([offered.means.max() for offered in rounds]) - earned.mean(), micros
 
 
@@ -124,7 +126,7 @@ def pricing():
 
 def branin():
     """Regret a round on Branin with fresh contexts, by whether its subspace is rotated."""
-    return study(on_branin, [*OURS, "subspace-gp"], [False, True], 5, 1)
+    return study(on_branin, [*OURS, "subspace-gp", "gp-ucb"], [False, True], 5, 1)
 
 
 def long_run(rounds=100_000):

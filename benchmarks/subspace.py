@@ -30,7 +30,6 @@ PROBLEMS = {
     "branin fresh": Embedded("branin", contexts="fresh"),
     "branin fresh rotated": Embedded("branin", contexts="fresh", rotate=True),
 }
-TUNED_GP_UCB = {"type": "gp-ucb", "kernel": "matern", "width": 0.25}
 
 
 def measure(problem: str, label: str, spec: Any, seed: int, trials: int) -> None:
@@ -52,18 +51,13 @@ def measure(problem: str, label: str, spec: Any, seed: int, trials: int) -> None
 
 
 def learned(seed: int, trials: int) -> None:
-    """subspace-gp on every problem."""
-    for problem in PROBLEMS:
+    """subspace-gp, but for Branin with fresh contexts, which real_work.py measures."""
+    for problem in ("linear", "linear fresh", "branin"):
         measure(problem, "subspace-gp", "subspace-gp", seed, trials)
 
 
-def baseline(seed: int, trials: int) -> None:
-    """The tuned Gaussian process on all features."""
-    measure("branin fresh rotated", "gp-ucb tuned", TUNED_GP_UCB, seed, trials)
-
-
 def tuning(seed: int, trials: int) -> None:
-    """The search behind TUNED_GP_UCB, always on seed 0. Length, noise and signal tune themselves."""
+    """The search behind real_work.TUNED_GP_UCB, always on seed 0. Length, noise and signal tune themselves."""
     for kernel, width in itertools.product(["rbf", "matern"], [0.0, 0.25, 0.75, 1.5]):
         spec = {"type": "gp-ucb", "kernel": kernel, "width": width}
         measure("branin fresh rotated", f"gp-ucb {kernel} {width}", spec, 0, trials)
@@ -117,7 +111,7 @@ def long(seed: int, trials: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (learned, baseline, thesis, sketch, long, tuning)}
+    parts = {part.__name__: part for part in (learned, thesis, sketch, long, tuning)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all but tuning")
     parser.add_argument("--trials", type=int, default=20)

@@ -17,6 +17,7 @@ from support import patient, stored
 import sparsebandits as sb
 from sparsebandits.experiments.experiment import load
 from sparsebandits.experiments.runner import completed
+from sparsebandits.models.glm import effect_terms
 
 RELEASES = sorted((Path(__file__).parent / "fixtures").glob("v*"))
 STORED = [(release, name) for release in RELEASES for name in json.loads((release / "expected.json").read_text())]
@@ -74,7 +75,9 @@ def test_a_pickled_agent_opens_whole(release):
 
 
 @pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release: release.name)
-def test_pages_combined_rewards_changed_settings_and_a_log_open_whole(release, tmp_path):
+def test_pages_combined_rewards_changed_settings_and_a_log_open_whole(release, tmp_path, monkeypatch):
+    if release.name == "v2":  # its pages are learned again, and that release gave slots the prior of names
+        monkeypatch.setattr(effect_terms, "_SLOT", effect_terms.NAME)
     expected, log = json.loads((release / "running.json").read_text()), pl.read_parquet(release / "log.parquet")
     with sb.Agent.open(shutil.copy(release / "running.db", tmp_path), explore=0.3, half_life=None) as agent:
         found = state_of(agent)

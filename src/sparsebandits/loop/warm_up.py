@@ -21,7 +21,7 @@ def warm_up(policy: Policy, is_priced: bool) -> None:
     """Play a copy of the policy on a context, and then on rows wide enough to be screened; or else at a price."""
     rng = np.random.default_rng(0)
     narrow = [Situation({"x": x}, ["a", "b"]) for x in rng.normal(size=_ROUNDS).tolist()]
-    wide = [Situation(None, None, rows) for rows in rng.normal(size=(_WIDE_ROUNDS, 2, _WIDE))]
+    wide = [Situation(None, ["a", "b"], rows) for rows in rng.normal(size=(_WIDE_ROUNDS, 2, _WIDE))]
     for situations in (narrow, wide)[: 1 + (policy.most_columns is None and not is_priced)]:
         with contextlib.suppress(InputError), one_thread:  # some policies must be told their features
             loop = Loop(policy, Problem(budget=1 if is_priced else None), ["x"] * is_priced, 0)

@@ -15,6 +15,8 @@ from sparsebandits.numerics.linear import lengthened
 Expanded = tuple[Indices, Indices, Vector]
 KINDS = 6
 INTERCEPT, NAME, FEATURE, PRODUCT, NAME_PRODUCT, BEND = range(KINDS)
+# An item mostly stays in one slot of a page, so a tight prior on the slots would put their effect down to the items.
+_SLOT = INTERCEPT
 
 
 class EffectTerms(Stateful):
@@ -74,8 +76,7 @@ class EffectTerms(Stateful):
         first, second = self.problem.owners[:, : len(self.shapes)]
         is_named = first == NO_FEATURE
         kinds = np.where(second != NO_FEATURE, PRODUCT + is_named, FEATURE - is_named)
-        # An item mostly stays in one slot, so a tight prior on the slots would put their effect down to the items.
-        kinds[self.problem.slot_columns[self.problem.slot_columns < len(kinds)]] = INTERCEPT
+        kinds[self.problem.slot_columns[self.problem.slot_columns < len(kinds)]] = _SLOT
         groups = (kinds << 48) + ((first + 1) << 24) + second + 1
         bends = np.arange(FIRST_COLUMN - 1) // KNOTS + (BEND << 48)
         kinds = np.concatenate([[INTERCEPT], np.full(len(bends), BEND), kinds])

@@ -162,8 +162,10 @@ def test_a_log_leaves_out_the_silence_of_a_stopped_feed(tmp_path, clock):
         rng = np.random.default_rng(0)
         for is_told in (True, False, True, False):
             trade(agent, rng, clock, 20, is_told=is_told)
-    (moved := sb.Agent(["a", "b"])).warm_start(path)
-    assert means(moved) == pytest.approx(RATES, abs=0.025)
+        log = agent.log()  # the second stop still goes on
+    for source in (path, log):
+        (moved := sb.Agent(["a", "b"])).warm_start(source)
+        assert means(moved) == pytest.approx(RATES, abs=0.025)
 
 
 @pytest.mark.parametrize("settings", [{}, {"expire_after": dt.timedelta(hours=30), "combine": "sum"}], ids=str)

@@ -8,7 +8,7 @@ from sparsebandits.agent.state import AgentState
 from sparsebandits.storage.history import Entry, entries_of
 
 
-def logged_by(
+def marked_for_good(
     state: AgentState, connection: sqlite3.Connection, since: float = -math.inf, before: float = math.inf
 ) -> Iterator[Entry]:
     """What an agent logged between two times. Where only successes come, silence that says nothing is marked retracted.
@@ -32,11 +32,18 @@ def logged_by(
             yield entry._replace(retracted=is_owned or any(first < entry.number <= last for first, last in lost))
 
 
+def logged_by(
+    state: AgentState, connection: sqlite3.Connection, since: float = -math.inf, before: float = math.inf
+) -> Iterator[Entry]:
+    """The same, with the silence of a stop that still goes on marked too. A late delivery may yet undo that."""
+    stops = state.silence.unheard()[len(state.silence.stops.spans) :]
+    for entry in marked_for_good(state, connection, since, before):
+        is_lost = stops and entry.expired != 0 and entry.number > stops[0][0]
+        yield entry._replace(retracted=True) if is_lost else entry
+
+
 def heard_by(
     state: AgentState, connection: sqlite3.Connection, since: float = -math.inf, before: float = math.inf
 ) -> Iterator[Entry]:
-    """The same without what is retracted, or is silent in a stop that still goes on."""
-    stops = state.silence.unheard()[len(state.silence.stops.spans) :]
-    for entry in logged_by(state, connection, since, before):
-        if not (entry.retracted or (stops and entry.expired != 0 and entry.number > stops[0][0])):
-            yield entry
+    """Only the entries that are not marked."""
+    return (entry for entry in logged_by(state, connection, since, before) if not entry.retracted)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from sparsebandits import registry
-from sparsebandits.agent.hearing import heard_by, logged_by
+from sparsebandits.agent.hearing import heard_by, marked_for_good
 from sparsebandits.agent.restore import read_state, replayed
 from sparsebandits.agent.state import AgentState, Pruned
 from sparsebandits.agent.transactions import Transactions
@@ -90,7 +90,8 @@ def relearn(state: AgentState, connection: sqlite3.Connection) -> None:
         warn_once("An earlier release left rows out of this agent's log. It now learns afresh without them.")
     entries = list(_learnable(state, connection, _counted(state), math.inf))
     if state.settings.combine != "first":
-        excused = [entry.number for entry in logged_by(state, connection) if entry.retracted and entry.expired is None]
+        marked = marked_for_good(state, connection)
+        excused = [entry.number for entry in marked if entry.retracted and entry.expired is None]
         state.excused = np.array(excused, dtype=np.intp)
     background.finish()
     state.held.teach(state.loop)  # so that they no longer count as waiting

@@ -48,7 +48,7 @@ def shops():
 
 
 def other_shops():
-    """The same for shops on which nothing was chosen."""
+    """The same for five more shops."""
     _table(OTHER_SHOPS, {"no settings": {}})
 
 

@@ -33,7 +33,7 @@ SHOPS = {
     "late zeros": Shop((0.10, 0.15), waits=(1, 600), zeros_after=3000),
     "weekly": Shop((0.03, 0.03, 0.03, 0.08), batch=3000),
 }
-#: Nothing was chosen on these.
+#: Nothing was chosen on these, except on the last.
 OTHER_SHOPS = {
     "slow loser": Shop((0.12, 0.07, 0.06), waits=(5, 900, 50)),
     "all slow, with amounts": Shop((0.05, 0.09, 0.05), (40, 45, 30), 400, scatter=0.5),

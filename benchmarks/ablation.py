@@ -61,6 +61,7 @@ ABLATIONS = {
     "sparse": without("sparse", "real thesis"),
     "hierarchical-glm": without("hierarchical-glm", "real clicks pricing"),
     "forest": without("forest", "real pricing branin"),
+    "kernel": without("kernel", "long"),
     "subspace": without("subspace", "branin"),
     "multiclass-forest": without("multiclass-forest", "bake-off"),
     "multiclass-kernel": without("multiclass-kernel", "bake-off"),

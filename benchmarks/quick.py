@@ -83,6 +83,10 @@ def change(kind, seed):
     return Case(_first(worlds.change(kind, seed), 16_000))
 
 
+def long_run(_, seed):
+    return Case(_first(worlds.curved(seed), 40_000))
+
+
 def stream(name, seed):
     return Case(_first(worlds.stream(name), 20_000))
 
@@ -97,6 +101,7 @@ FAMILIES = {
     "real": (real, worlds.DECISIONS),
     "solvers": (solvers, tuple(worlds.CUTOFFS)),
     "change": (change, worlds.CHANGES),
+    "long": (long_run, ("curve",)),
     "streams": (stream, worlds.STREAMS),
     "traps": (trap, ("keen", "newcomer", "sure_winner", "relabelled")),
     "bake-off": (table, problems.BAKE_OFF),

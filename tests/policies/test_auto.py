@@ -138,10 +138,27 @@ def test_stops_paying_for_experts_that_have_lost():
     assert not any(map(ensemble.weights.get, lost)) and max(map(ensemble.fitted.get, lost)) < ensemble.reviewed
 
 
+@seeds
+def test_a_kernel_joins_in_a_long_run_and_smooths_the_forests_steps(seed):
+    rng, errors = np.random.default_rng(seed), []
+    x, new = rng.normal(size=(20_000, 2)), rng.normal(size=(500, 2))
+    table = {
+        "a": x[:, 0],
+        "b": x[:, 1],
+        "arm": ["only"] * len(x),
+        "reward": np.sin(x @ [2, 2]) + rng.normal(size=len(x)),
+    }
+    for without in ([], ["kernel"]):
+        (agent := sb.Agent(["only"], {"type": "auto", "without": without}, seed=seed)).warm_start(table)
+        found = agent.predict_many([{"a": a, "b": b} for a, b in new.tolist()])["only"].to_numpy()
+        errors.append(np.mean((found - np.sin(new @ [2, 2])) ** 2))
+    assert errors[0] < 0.8 * errors[1]
+
+
 def test_the_experts_are_listed_by_the_problem_that_they_serve():
     linear, non_linear = ["sparse", "hierarchical-glm"], ["forest"]
     assert sb.Agent().experts() == dict.fromkeys(
-        [*linear, *non_linear, "multiclass-forest", "multiclass-kernel"], 0
+        [*linear, *non_linear, "kernel", "multiclass-forest", "multiclass-kernel"], 0
     ) | {"sparse": 1}
     assert "latent-classes" in sb.Agent(features=2, budget=1).experts()
     (agent := sb.Agent()).reward(agent.decide(arms=np.eye(2)).id, 1)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import LIVE_POLICIES
+from support import LIVE_POLICIES, outcome
 
 import sparsebandits as sb
 from sparsebandits.core.errors import warn_once
@@ -185,3 +185,10 @@ def test_history_that_is_sorted_by_reward_teaches_the_true_rates(policy):
         agent.warm_start({"x": rng.normal(size=10_000), "arm": arms[order], "reward": rewards[order]})
         errors.append(np.subtract([found.mean for found in agent.predict({"x": 0}).values()], [0.3, 0.1]))
     assert np.abs(errors).mean(axis=0).max() < 0.015
+
+
+@pytest.mark.parametrize("trial", range(6))
+def test_a_ridge_baseline_recovers_where_its_good_start_looked_like_a_far_level(trial):
+    """One blind round pays far less than all the next, and is set aside. Uniform play loses about 17 a round."""
+    found = outcome({"type": "linucb", "width": 0}, 200, trial, relevant=100)
+    assert found.rounds["regret"][100:].mean() < 0.5

@@ -49,7 +49,7 @@ class Auto(SpikeSlab):
 
     Args:
         width: Standard deviations of optimism.
-        without: The experts to leave out, of "sparse", "hierarchical-glm", "forest", "subspace",
+        without: The experts to leave out, of "sparse", "hierarchical-glm", "forest", "kernel", "subspace",
             "multiclass-forest", "multiclass-kernel" and "latent-classes".
         regressors: Maps names to scikit-learn regressors, which join the experts. An agent that has any can be
             pickled, but not saved.

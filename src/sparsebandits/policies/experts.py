@@ -13,7 +13,7 @@ from sparsebandits.models.mixture.sparse_expert import SparseExpert
 from sparsebandits.models.non_linear.expert import NonLinear
 from sparsebandits.models.non_linear.foreign_regressor import ForeignMethod
 from sparsebandits.models.non_linear.forest import Forest, MulticlassForest
-from sparsebandits.models.non_linear.kernel_machine import KernelMachine
+from sparsebandits.models.non_linear.kernel_machine import KernelMachine, LongRunKernel
 from sparsebandits.models.non_linear.multiclass import Multiclass
 from sparsebandits.models.non_linear.subspace_process import SubspaceProcess
 from sparsebandits.models.sparse.learner import SparseLearner
@@ -24,6 +24,7 @@ Makers = dict[str, Callable[[], Expert]]
 _FOR_ALL: Makers = {"forest": lambda: NonLinear(Forest())}
 _FOR_ARM_FEATURES: Makers = {"subspace": lambda: NonLinear(SubspaceProcess())}
 _FOR_A_SHARED_CONTEXT: Makers = {
+    "kernel": lambda: NonLinear(LongRunKernel()),
     "multiclass-forest": lambda: Multiclass(MulticlassForest(), guide="multiclass-kernel"),
     "multiclass-kernel": lambda: Multiclass(KernelMachine()),
 }

@@ -18,6 +18,8 @@ _LEVEL_ROWS = 10
 # A joint model may have no intercept, and be right that zero features pay nothing. It is centred only from this many
 # deviations, where the level would drown all else.
 _FAR_LEVEL = 10.0
+# A lucky start looks the same, so for this many rows the centring is undone if the rewards spread out after all.
+_PROBATION_ROWS = 60
 
 
 class ForcedExploration(ModelPolicy):
@@ -70,14 +72,16 @@ class ForcedExploration(ModelPolicy):
             return
         early = [*self.early, (example, reward)]
         is_far = self.mean**2 * self.count > _FAR_LEVEL**2 * self.squares and len(early) > 2
-        level = self.mean if is_far or example.model != JOINT_MODEL else 0.0
+        centre = self.mean if len(early) <= _LEVEL_ROWS else self.level
+        level = centre if is_far or example.model != JOINT_MODEL else 0.0
         if level != self.level:
             self.level, self.models = level, {}
             for earlier, its_reward in self.early:
                 model = self.taught(earlier.model)
                 model.update(earlier.dense(model.width), its_reward - level, earlier.weight)
         super().learn(example, reward - level)
-        self.early = early if len(early) < _LEVEL_ROWS else None
+        rows = _PROBATION_ROWS if level and example.model == JOINT_MODEL else _LEVEL_ROWS
+        self.early = early if len(early) < rows else None
 
     def _follow_mean(self) -> None:
         """Under a half-life the prior never stops counting, so it must not rest on which rewards came first."""

@@ -135,6 +135,7 @@ TYPES: dict[str, tuple[str, str]] = {
     "codes": ("acquisition.latent.codes:Codes", "columns thresholds features first_cuts ranks sizes starts"),
     "forest": ("models.non_linear.forest:Forest", "inputs gains starts trees"),
     "multiclass-forest": ("models.non_linear.forest:MulticlassForest", ""),
+    "long-run-kernel": ("models.non_linear.kernel_machine:LongRunKernel", ""),
     "kernel-machine": ("models.non_linear.kernel_machine:KernelMachine", """metric ridge freedom centres norms duals
         levels signal usual_spread=usual_deviation roots"""),
     "gradient-metric": ("models.non_linear.gradient_metric:GradientMetric", """inputs slopes leading correlations

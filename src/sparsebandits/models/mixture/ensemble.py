@@ -243,13 +243,15 @@ class Ensemble(Stateful):
         """Whether to refit an expert now. The further it is behind, the less is spent on it."""
         if name in (SPARSE, LATENT_CLASSES):  # one keeps its own schedule, and the buyer always needs the other
             return name == LATENT_CLASSES
+        if isinstance(expert := self.experts[name], NonLinear) and self.window.seen < expert.regressor.first_rows:
+            return False
         left = self.sparse.learner.posterior.noise if shares[SPARSE] > 1 / 3 else 1.0
-        if self.experts[name].is_slow and left <= _WORTH_A_SEARCH:
+        if expert.is_slow and left <= _WORTH_A_SEARCH:
             return False
         share, fitted, growth = shares[name], self.fitted[name], 1.0
         if left < _SOLVED and share < 1 / 3:
             growth = _SOLVED_GROWTH
-        elif self.count > _BENCH_FROM * (1 + self.experts[name].is_slow) and share < _LEAST_WEIGHT:
+        elif self.count > _BENCH_FROM * (1 + expert.is_slow) and share < _LEAST_WEIGHT:
             growth = _LOST_GROWTH if share < _LOST else _BENCH_GROWTH
         return self.count >= min(fitted * growth, fitted + _LONGEST_REST)
 

@@ -114,3 +114,9 @@ class KernelMachine(Regressor):
         pulls = np.exp(-self._distances(mapped[picked])) * duals
         found: Matrix = pulls @ self.centres - pulls.sum(axis=1)[:, None] * mapped[picked]
         return found
+
+
+class LongRunKernel(KernelMachine):
+    """In a short run a forest does as well in less time. In a long one its steps show against a smooth reward."""
+
+    first_rows = 8192

@@ -24,6 +24,8 @@ class Regressor(Stateful, ABC):
     wants_compressed = False
     #: Whether even a small fit takes long.
     is_slow = False
+    #: It is not fitted before there have been so many rewards.
+    first_rows = 0
     #: The most arms that it fits, which are the most played.
     most_tasks = MOST_ARMS
 

@@ -119,7 +119,8 @@ def test_goes_on_learning_once_rows_leave_the_window(monkeypatch):
     assert len(ensemble_of(agent).window.rows) <= 405
 
 
-def test_goes_on_exactly_after_saving_with_every_expert_fitted(tmp_path):
+def test_goes_on_exactly_after_saving_with_every_expert_fitted(tmp_path, monkeypatch):
+    monkeypatch.setattr("sparsebandits.models.non_linear.kernel_machine.LongRunKernel.first_rows", 0)
     agent = sb.Agent([0, 1], seed=0)
     wins = lambda x: np.eye(2)[int(x[0] * x[1] > 0)]  # noqa: E731
     played(agent, 200, 0, wins, None)

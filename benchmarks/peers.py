@@ -3,7 +3,6 @@
 from common import SEED, TABLES, TUNING_SEED, alone, main, peak_megabytes, show, table, thesis
 
 # isort: split
-import copy
 import itertools
 import subprocess
 import sys
@@ -90,25 +89,16 @@ def on_table(who, setting, passes):
     return *np.mean(runs, axis=0), peak_megabytes()
 
 
-def on_thesis(who, setting, seed, trials, horizon, problem, patience):
+def on_thesis(who, setting, seed, horizon, problem, patience):
     environment = SparseLinear(**problem)
-    runs = []
-    for trial in range(trials):
-        fresh = copy.copy(environment)
-        fresh.start(np.random.default_rng([seed, trial]))
-        rounds = ((r.arm_features, r.means, r.rewards) for r in (fresh.round() for _ in range(horizon)))
-        runs.append(timed(who, setting, (environment.features, environment.arms, False), rounds, patience))
-    return *np.mean(runs, axis=0), peak_megabytes()
+    environment.start(np.random.default_rng([seed, 0]))
+    rounds = ((r.arm_features, r.means, r.rewards) for r in (environment.round() for _ in range(horizon)))
+    return *timed(who, setting, (environment.features, environment.arms, False), rounds, patience), peak_megabytes()
 
 
 def chosen(who, score):
     settings = CONTESTANTS[who][1]
     return max(settings, key=score) if len(settings) > 1 else settings[0]
-
-
-def show_quantities(label, score, cells):
-    for quantity, *values in zip((score, "µs a round", "MB"), *cells, strict=True):
-        show(label, quantity, *values)
 
 
 def tables():
@@ -132,16 +122,17 @@ def synthetic_row(label, horizon, problem, settings):
             cells.append(["not run"] * 3)
             continue
         limit = np.inf if who == "auto" else PATIENCE
-        _, regret, micros, made, megabytes = alone(on_thesis, who, setting, SEED, 1, horizon, problem, limit)
+        _, regret, micros, made, megabytes = alone(on_thesis, who, setting, SEED, horizon, problem, limit)
         cells.append((f"{regret:,.0f}" * bool(made == horizon), f"{micros:,.0f}", f"{megabytes:.0f}"))
-    show_quantities(label, "regret", cells)
+    for quantity, *values in zip(("regret", "µs a round", "MB"), *cells, strict=True):
+        show(label, quantity, *values)
 
 
 def growth():
     """Arm features: regret (where a run finished), µs a round and peak MB, as each size grows."""
     problem = {"means": "feature"}
     settings = {
-        who: chosen(who, lambda setting, who=who: on_thesis(who, setting, TUNING_SEED, 1, 300, problem, np.inf)[0])
+        who: chosen(who, lambda setting, who=who: on_thesis(who, setting, TUNING_SEED, 300, problem, np.inf)[0])
         for who in CONTESTANTS
         if who != "MABWiser"
     }

@@ -24,6 +24,8 @@ SECTIONS = {
 }
 PUBLIC = {name: getattr(sb, name) for name in sb.__all__} | {"check_policy": sb.testing.check_policy}
 PARTS = {part.name: registry.lookup(part.kind, part.name) for part in sb.parts()}
+# How the built-in policies save time and effort. They are no promise to plug-ins.
+UNLISTED = sb.Policy.ranker, sb.Policy.reads_all, sb.Policy.try_again
 LIKE = re.compile(r"(?:Other p|P)arameters are as in (.*)\.")
 
 
@@ -75,7 +77,8 @@ def public(name):
         is_ours = isinstance(member, property) or (getattr(member, "__module__", None) or "").startswith(
             "sparsebandits"
         )
-        if is_ours and key[0] != "_" and not (thing is sb.RemoteAgent and hasattr(sb.Agent, key)):
+        is_unlisted = member in UNLISTED or (thing is sb.RemoteAgent and hasattr(sb.Agent, key))
+        if is_ours and key[0] != "_" and not is_unlisted:
             lines += entry(f"#### `{name}.{key}`", member)
     return lines
 

@@ -331,7 +331,7 @@ def test_an_experiment_can_delay_rewards_and_drop_zeros(tmp_path):
 
 def test_a_period_whose_zeros_are_not_yet_in_shows_no_mean():
     agent = sb.Agent([0, 1], seed=0)
-    play(agent, Shop((0.2, 0.2), (30, 30), waits=(200, 200), rounds=3000, batch=10), 0)
+    play(agent, Shop((0.2, 0.21), (30, 30), waits=(200, 200), rounds=3000, batch=10), 0)
     found = [period["mean_reward"] for period in sb.inspect(agent).history]
     shown = [mean for mean in found if mean is not None]
     assert found[-1] is None and len(shown) > 0.7 * len(found) and max(shown) < 12

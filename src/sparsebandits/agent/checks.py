@@ -8,6 +8,7 @@ from sparsebandits.agent.answers import Decision, Request
 from sparsebandits.agent.state import AgentState, Call
 from sparsebandits.core.contexts import Contexts
 from sparsebandits.core.errors import InputError, listed, quoted, warn_once
+from sparsebandits.core.policy import has_limits
 from sparsebandits.core.records import Situation, records_in, spans_of
 
 # One call learns from no more overdue decisions than this, and two for each of its own.
@@ -55,7 +56,7 @@ def check_decisions(state: AgentState, calls: list[Call], now: float, contexts: 
     """Refuse these decisions unless all can be made, and all that they expire can be learned."""
     loop, count = state.loop, sum(call.top for call in calls)
     check_widths(state, [call.situation for call in calls])
-    if loop.policy.has_limits():
+    if has_limits(loop.policy):
         rounds = [(call.situation, None if call.order else state.requests.get(call.request or "")) for call in calls]
         rewards = _by_model(state, _with_rewards(state, overdue_before(state, count, now)))
         loop.check_room(rounds, rewards, contexts)
@@ -87,7 +88,7 @@ def overdue_for(state: AgentState, numbers: list[int], now: float) -> list[int]:
 
 def check_rewards(state: AgentState, numbers: list[int], overdue: list[int]) -> None:
     """Refuse rewards unless they can be learned, along with what is overdue."""
-    if state.loop.policy.has_limits():
+    if has_limits(state.loop.policy):
         learned = [*_with_rewards(state, overdue), *filter(state.ledger.holder, set(numbers).difference(overdue))]
         state.loop.policy.check_room(state.loop.problem.width, _by_model(state, learned))
 

@@ -8,6 +8,7 @@ import numpy as np
 from sparsebandits.agent.ledger import Block, Pending
 from sparsebandits.agent.state import AgentState
 from sparsebandits.core.errors import InputError
+from sparsebandits.core.policy import has_limits
 from sparsebandits.core.types import Indices, Mask, Name, Vector
 from sparsebandits.loop.silence import zero_of
 from sparsebandits.loop.turns import Played
@@ -78,7 +79,7 @@ def review(state: AgentState, event: Reviewed) -> None:
     zeros, spared, last, is_overdrawn = state.silence.review(
         default, event.time, event.most if state.settings.combine == "first" else 0, event.is_final
     )
-    if len(zeros) and state.loop.policy.has_limits() and not _has_room(state, zeros):
+    if len(zeros) and has_limits(state.loop.policy) and not _has_room(state, zeros):
         zeros, spared = zeros[:0], np.union1d(zeros, spared)
     for numbers, reward in ((spared, math.nan), (zeros, zero_of(default))):
         for held, rows, places in ledger.located(numbers):
@@ -89,9 +90,7 @@ def review(state: AgentState, event: Reviewed) -> None:
             if reward == reward:
                 _tally(state, held.arm, 1, reward)
                 state.timeline.note_reward(numbers.item(places[0]), reward)
-    state.held.teach(state.loop, ledger.entry(int(last)).time if 0 < last < math.inf else last)
-    if is_overdrawn:
-        state.loop.note_correction()
+    state.held.teach(state.loop, ledger.entry(int(last)).time if 0 < last < math.inf else last, is_overdrawn)
 
 
 def revise(state: AgentState, event: Revised) -> None:

@@ -145,10 +145,6 @@ class Policy(Stateful, ABC):
         if self.most_columns is not None:
             limits.at_most("columns for this policy", width, self.most_columns)
 
-    def has_limits(self) -> bool:
-        """Whether `check_room` can refuse anything."""
-        return self.most_columns is not None or type(self).check_room is not Policy.check_room
-
     def fade(self, factor: float) -> None:
         """Multiply the weight of all that was learned. A half-life needs this.
 
@@ -188,3 +184,8 @@ class Policy(Stateful, ABC):
 def learns_batches(policy: Policy) -> bool:
     """Whether a policy has a `learn_many` of its own."""
     return type(policy).learn_many is not Policy.learn_many
+
+
+def has_limits(policy: Policy) -> bool:
+    """Whether a policy's `check_room` can refuse anything."""
+    return policy.most_columns is not None or type(policy).check_room is not Policy.check_room

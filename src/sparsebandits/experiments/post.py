@@ -60,8 +60,6 @@ class Post:
         zeros, spared, last, is_overdrawn = self.silence.review("auto", 0.0, math.inf)
         for numbers, reward in ((spared, None), (zeros, 0.0)):
             self.held.singles += [(self.waiting[number].copied(), reward) for number in numbers.tolist()]
-        self.held.teach(self.loop, last)
-        if is_overdrawn:
-            self.loop.note_correction()
+        self.held.teach(self.loop, last, is_overdrawn)
         for number in {*zeros.tolist(), *spared.tolist()}.difference(number for _, number, _ in self.coming):
             del self.waiting[number]  # only to free its memory: nothing more will come

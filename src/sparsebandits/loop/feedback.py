@@ -35,8 +35,11 @@ class Feedbacks(Stateful):
             found.update(examples.models[rewards == rewards].tolist())
         return found
 
-    def teach(self, loop: Loop, until: float = math.inf) -> None:
-        """Have the loop learn those that were decided by this time, and keep the rest."""
+    def teach(self, loop: Loop, until: float = math.inf, is_correction: bool = False) -> None:
+        """Have the loop learn those that were decided by this time, and keep the rest.
+
+        A correction makes up for earlier zeros. It counts as old news, or it would pass for a change.
+        """
         is_many, contexts = len(self) >= FEWEST_TOGETHER and learns_batches(loop.policy), loop.encoder.contexts
         due, blocks = [single for single in self.singles if single[0].time <= until], self.blocks
         self.singles, self.blocks, singles = [single for single in self.singles if single[0].time > until], [], []
@@ -50,6 +53,8 @@ class Feedbacks(Stateful):
         if blocks:
             parts, times, rewards = zip(*blocks, strict=True)
             self._teach_block(loop, joined(parts), np.concatenate(times), np.concatenate(rewards), until)
+        if is_correction:
+            loop.lateness = float(loop.time)
 
     def _teach_block(self, loop: Loop, examples: Examples, times: Indices, rewards: Vector, until: float) -> None:
         order = times.argsort(kind="stable")

@@ -280,10 +280,6 @@ class Loop(Stateful):
         self.learned_time = last
         self.lateness += (lateness - self.lateness) * (1 - math.exp(-count / _LATENESS_MEMORY))
 
-    def note_correction(self) -> None:
-        """Note that the last rewards made up for earlier zeros. Such a run must not pass for a change."""
-        self.lateness = float(self.time)
-
     def lag(self, ahead: int = 0) -> int:
         """How old the policy's news is, so many decisions from now.
 

@@ -28,6 +28,8 @@ class Expert(Stateful, ABC):
     is_linear = is_multiclass = False
     #: Whether even a small fit takes long.
     is_slow = False
+    #: It is not fitted before there have been so many rewards.
+    first_rows = 0
 
     @abstractmethod
     def forecast(self, offer: Offer, with_deviations: bool = True) -> tuple[Vector, Vector]:

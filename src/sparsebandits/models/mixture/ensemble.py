@@ -243,7 +243,7 @@ class Ensemble(Stateful):
         """Whether to refit an expert now. The further it is behind, the less is spent on it."""
         if name in (SPARSE, LATENT_CLASSES):  # one keeps its own schedule, and the buyer always needs the other
             return name == LATENT_CLASSES
-        if isinstance(expert := self.experts[name], NonLinear) and self.window.seen < expert.regressor.first_rows:
+        if self.window.seen < (expert := self.experts[name]).first_rows:
             return False
         left = self.sparse.learner.posterior.noise if shares[SPARSE] > 1 / 3 else 1.0
         if expert.is_slow and left <= _WORTH_A_SEARCH:

@@ -38,6 +38,10 @@ class NonLinear(Expert):
     def is_slow(self) -> bool:  # type: ignore[override]
         return self.regressor.is_slow
 
+    @property
+    def first_rows(self) -> int:  # type: ignore[override]
+        return self.regressor.first_rows
+
     def expected(self, outputs: Matrix) -> Matrix:
         """The standardised rewards that the regressor's outputs stand for."""
         return outputs

@@ -5,6 +5,10 @@ import scipy.sparse
 from support import LIVE_POLICIES
 
 import sparsebandits as sb
+from sparsebandits import registry
+from sparsebandits.core.problem import Problem
+from sparsebandits.core.records import Situation
+from sparsebandits.loop.loop import Loop
 
 WORTH = np.array([1, 0.6, 0.35])
 ROWS = np.random.default_rng(0).normal(size=(5, 3))
@@ -118,6 +122,17 @@ def test_items_with_features_are_all_tried_and_none_is_blamed_for_the_slot_that_
         third = np.argsort(-counts)[1:3]
         errors += [agent.predict({"age": 0}, items)[item].mean - appeal[item] for item in third.tolist()]
     assert abs(np.mean(errors)) < 0.06
+
+
+def test_where_each_item_keeps_one_slot_what_the_slots_items_share_is_put_down_to_the_slot():
+    appeal, errors = np.repeat([0.3, 0.55, 0.8], 3), []
+    for seed in range(8):
+        rng, loop = np.random.default_rng(seed), Loop(registry.build("policy", "auto"), Problem(), [], seed=seed)
+        page = Situation({"age": 0.0}, list(range(9)), [{"price": rng.normal()} for _ in appeal])
+        for item in rng.integers(9, size=600).tolist():
+            loop.teach(page, item, float(rng.random() < appeal[item] * WORTH[item % 3]), None, slot=item % 3)
+        errors.append((loop.predict(page)[0] - appeal)[2::3])
+    assert abs(np.mean(errors)) < 0.07  # a prior as tight as the items' gives -0.14
 
 
 def test_a_ranked_log_is_judged_slot_by_slot(tmp_path):

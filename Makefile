@@ -22,8 +22,7 @@ lint: .venv/.installed-dev site
 	$(BIN)/lint-imports
 
 # Not in CI, since each half takes as long as `make test`. NEWEST is a version for uv to find, or an interpreter.
-versions: | $(BIN)/python
-	$(BIN)/python -m pip install -q uv
+versions: | $(BIN)/uv
 	$(BIN)/uv venv -q --clear --python 3.11 .venv/oldest
 	$(BIN)/uv pip install -q --python .venv/oldest --resolution lowest-direct -e ".[dev]"
 	.venv/oldest/bin/pytest -q -n 2 --dist worksteal
@@ -34,12 +33,15 @@ versions: | $(BIN)/python
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install -q uv
+
 .venv/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q --no-compile -e .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q --no-compile -e ".[dev]"
+.venv/.installed-dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install -q --python .venv -e ".[dev]"
 	touch $@ .venv/.installed
 
 # Once, or each test worker would compile the same loops.

@@ -8,6 +8,7 @@ import sys
 from types import FrameType
 
 from sparsebandits.cli.commands import app
+from sparsebandits.core.collector import collect_seldom
 from sparsebandits.core.errors import InputError, notices, printable
 
 
@@ -41,6 +42,7 @@ def _leave(message: str, status: int) -> None:
 
 def main() -> None:
     """Run the command line."""
+    collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     notices.setLevel(logging.INFO)

@@ -17,6 +17,7 @@ from typing import Any
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
+from sparsebandits.core.collector import collect_seldom
 from sparsebandits.core.errors import InputError, notices
 from sparsebandits.core.policy import Policy
 from sparsebandits.core.version import __version__
@@ -130,6 +131,7 @@ def _start_worker(packed: bytes, parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and stops its workers
     if os.name == "posix":
         threading.Thread(target=leave_with_parent, daemon=True).start()

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import uvicorn
 
 from sparsebandits.agent.agent import Agent
+from sparsebandits.core.collector import collect_seldom
 from sparsebandits.core.errors import notices
 from sparsebandits.numerics import background
 from sparsebandits.numerics.threads import one_thread
@@ -23,8 +24,6 @@ _DRAIN_SECONDS, _MOST_CONNECTIONS = 10, 4096
 _IDLE_SECONDS = 120
 # A refit on another thread then keeps a decision from the interpreter only this long at a time.
 _SWITCH_SECONDS = 0.0005
-# Garbage is looked for after so many, since a batch makes thousands that are soon freed anyway.
-_NEW_OBJECTS = 50_000
 
 
 class _Server(uvicorn.Server):
@@ -74,7 +73,7 @@ def run(agent: Agent, listener: socket.socket, guard: Guard, backups: Backups, m
         gc.freeze()
         held.callback(gc.unfreeze)
         held.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(_NEW_OBJECTS)
+        collect_seldom()
         _Server(config, writer).run([listener])
         if (failure := writer.sync_failure()) is not None:
             raise OSError(

@@ -99,6 +99,21 @@ def test_an_agent_under_limits_keeps_its_counts(release, tmp_path):
         assert agent.decide(read=patient(0)[0].get).cost <= 3
 
 
+@pytest.mark.parametrize("release", RELEASES[2:], ids=lambda release: release.name)
+def test_a_shop_keeps_its_lift_its_units_its_own_ids_and_its_revisions(release, tmp_path, clock):
+    expected, log = json.loads((release / "shop.json").read_text()), pl.read_parquet(release / "shop.parquet")
+    assert log["retracted"].any() and log["conflicts"].sum() and log["held_out"].any() and "u70" not in log["unit"]
+    clock(log["made_at"].max().timestamp() - clock(0))  # or more of its silence would count as zeros by now
+    with sb.Agent.open(shutil.copy(release / "shop.db", tmp_path)) as agent:
+        assert_frame_equal(agent.log().select(log.columns), log)
+        assert agent.pending() == expected["pending"]
+        assert state_of(agent)["predicted"] == pytest.approx(expected["predicted"], rel=slack(release))
+        assert agent.lift().value == pytest.approx(expected["lift"]["value"], rel=slack(release))
+        for unit, arm in log.tail(20)["unit", "arm"].rows():
+            assert agent.decide(patient(0)[0], unit=unit).arm == arm
+        assert agent.reward("o600", 20.0) == "applied"
+
+
 @pytest.mark.parametrize(("release", "name"), SCENARIOS, ids=lambda part: getattr(part, "name", part))
 def test_an_agent_with_rarer_parts_predicts_as_it_did_and_goes_on_learning(release, name, tmp_path):
     scenario, (path, expected) = (SAVED | KILLED)[name], stored(release.name, name, tmp_path)

@@ -139,11 +139,11 @@ def simulated_log(rows, seed, features=3):
 
 
 def large_log():
-    """Evaluating spike-slab and uniform on a CSV file of a million rows and 10 features, on two cores."""
+    """Evaluating auto and uniform on a CSV file of a million rows and 10 features, on two cores."""
     with tempfile.TemporaryDirectory() as folder:
         simulated_log(1_000_000, 0, 10).write_csv(Path(folder) / "log.csv")
         began = time.perf_counter()
-        sb.evaluate(Path(folder) / "log.csv", policies=["spike-slab", "uniform"], out=Path(folder) / "out", jobs=2)
+        sb.evaluate(Path(folder) / "log.csv", policies=["auto", "uniform"], out=Path(folder) / "out", jobs=2)
         show(f"{time.perf_counter() - began:.0f} s")
 
 

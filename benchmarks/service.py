@@ -180,7 +180,7 @@ def kills():
 
 def upkeep():
     """A backup, then a prune beside an open reader, under full load: seconds for each, and the longest call in ms."""
-    with database("spike-slab", "labels", 60_000) as (path, port), started(path, port) as process:
+    with database("auto", "labels", 60_000) as (path, port), started(path, port) as process:
         remote, took = sb.connect(f"http://127.0.0.1:{port}", Path(f"{path}.key").read_text(), timeout=120), []
         megabytes, rows, times = path.stat().st_size / 1e6, bodies("labels", 1000), []
 

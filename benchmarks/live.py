@@ -122,8 +122,9 @@ def kills():
                 said += map(str.split, lines)
         with sb.Agent.open(path) as agent:
             logged = {id for (id,) in sqlite3.connect(path).execute("SELECT id FROM decisions")}
+            known = ("duplicate", "conflict")
             lost = sum(
-                id not in logged or (kind == "rewarded" and agent.reward(id, 0) != "duplicate") for kind, id in said
+                id not in logged or (kind == "rewarded" and agent.reward(id, 0) not in known) for kind, id in said
             )
     show(f"{len(said):,} calls acknowledged", f"{lost} lost")
 

@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import problems
 from shops import OTHER_SHOPS, SHOPS, play
 
@@ -83,15 +84,16 @@ def judged_in_mid_run(seed, rounds, wait):
                     heapq.heappush(coming, (step + rng.exponential(wait if decision.arm == "b" else 1), decision.id))
                 while coming and coming[0][0] <= step:
                     agent.reward(heapq.heappop(coming)[1], 1)
-        estimates = sb.evaluate(path, policies=["fixed:a", "fixed:b"], jobs=1).estimates
-    return estimates["verdict"].is_in(["better", "worse"]).any()
+            naive = agent.log().select("x", "arm", "probability", pl.col("reward").fill_null(0))
+        found = [sb.evaluate(log, policies=["fixed:a", "fixed:b"], jobs=1).estimates for log in (path, naive)]
+    return [each.filter(estimator="dr")["verdict"].str.contains("^(better|worse)").any() for each in found]
 
 
 def verdicts():
-    """False verdicts of `evaluate` in mid-run, of 100."""
-    show("Decisions", "The slow arm's mean wait", "False verdicts")
+    """Logs in mid-run, of 100, with a false verdict: as `evaluate` reads them, and with all silence taken for 0."""
+    show("Decisions", "The slow arm's mean wait", "False verdicts", "With silence as 0")
     for rounds, wait in ((3000, 600), (6000, 600), (6000, 3000)):
-        show(rounds, wait, int(over_seeds(judged_in_mid_run, 100, rounds, wait).sum()))
+        show(rounds, wait, *over_seeds(judged_in_mid_run, 100, rounds, wait).sum(axis=0))
 
 
 def routed(seed):

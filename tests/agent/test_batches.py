@@ -104,6 +104,27 @@ def test_steps_on_many_rows_are_those_on_each(kind):
     np.testing.assert_allclose(together.glm.parts[-1].means, apart.glm.parts[-1].means)
 
 
+def test_a_large_batch_of_its_own_choices_does_not_spoil_its_view_of_the_other_arms():
+    """The batch says little of the arms that were not played. With one fit of the kernel, the regret is 0.1."""
+
+    def curved(rows, rng):
+        a, b, c, d = (x := rng.normal(size=(rows, 20)))[:, :4].T
+        return x, np.column_stack([np.sin(2 * a), b * c, np.abs(d) - 0.8, np.tanh(a * b), 0.5 * (c > 0)])
+
+    def regret(seed):
+        rng, agent = np.random.default_rng(seed), sb.Agent(range(5), seed=seed)
+        (x, means), arms = curved(3000, rng), rng.integers(5, size=3000)
+        rewards = rng.normal(means[np.arange(3000), arms], 0.3)
+        agent.warm_start({f"x{n}": column for n, column in enumerate(x.T)} | {"arm": arms, "reward": rewards})
+        x, means = curved(60_000, rng)
+        sends = agent.decide_many(frame := pl.DataFrame({f"x{n}": column for n, column in enumerate(x.T)}))
+        agent.reward_many(sends.ids, rng.normal(means[np.arange(len(x)), sends.arms], 0.3))
+        best = agent.predict_many(frame[:2000]).to_numpy().argmax(axis=1)
+        return np.mean(means[:2000].max(axis=1) - means[np.arange(2000), best])
+
+    assert np.mean([regret(seed) for seed in range(3)]) < 0.065
+
+
 def test_columns_are_encoded_as_their_rows_are_once_all_is_known(learned):
     encoder, frame = learned._transactions.state.loop.encoder, messy(50, 9)[0].with_columns(pl.col("day").cast(str))
     records = [*frame.to_dicts(), {"x": "3.5", "town": "BONN", "count": "many"}, {"town": 7, "new": 1.0, "tags": []}]

@@ -1,5 +1,6 @@
 """Experts by name, their rows and their weights: all that a review changes."""
 
+import math
 from collections.abc import Collection, Iterable
 from typing import cast
 
@@ -50,6 +51,8 @@ _MULTICLASS_START, _MULTICLASS_ROWS = 14.0, 30
 BATCH_GROWTH, SKIM_FROM = 1.5, 2000
 # Until then the GLM alone is refitted, each time that the rows have grown this much.
 _SKIM_GROWTH = 4
+# The most fits that an expert gets at the end of such a batch.
+_MOST_FITS = 5
 _RULED_OUT = -1e9
 
 
@@ -146,8 +149,7 @@ class Ensemble(Stateful):
         with one_thread:
             for name in reversed(self.experts):
                 if (is_last and is_behind and self._is_due(name, self._shares())) or (is_stale and name == GLM):
-                    self.experts[name].refit(self.window, self.experts)
-                    self.fitted[name] = self.count
+                    self._catch_up(name)
             if (
                 is_full := self.window.rows.is_full()
             ) or is_last:  # so that the last refit has all the rows that it can
@@ -190,6 +192,16 @@ class Ensemble(Stateful):
         shares |= dict.fromkeys(silent, _LOST)
         self.queue = [name for name in self.experts if self._is_due(name, shares)]
         self.fitted |= dict.fromkeys(self.queue, self.count)
+
+    def _catch_up(self, name: str) -> None:
+        """Refit an expert. One that joins late gets a fit for each review skipped, since each improves its metric.
+
+        While it is behind, a linear expert can win on the rows of the batch, though it is far out on the other arms.
+        """
+        expert, skipped = self.experts[name], math.log(self.count / max(self.fitted[name], 1), BATCH_GROWTH)
+        for _ in range(min(max(round(skipped), 1), _MOST_FITS) if expert.first_rows else 1):
+            expert.refit(self.window, self.experts)
+        self.fitted[name] = self.count
 
     def _shares(self) -> dict[str, float]:
         return dict(zip(self.experts, self.stacking.weights(self._log_priors([])).tolist(), strict=True))

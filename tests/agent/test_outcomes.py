@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 from support import LIVE_POLICIES, ROOT, drive
 
 import sparsebandits as sb
+from sparsebandits.agent.logs.outcomes import of_agent
 
 BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "shops.py"))
 Shop, play = BENCHMARK["Shop"], BENCHMARK["play"]
@@ -296,6 +297,19 @@ def test_a_slow_arm_is_not_judged_worse_in_mid_run(tmp_path):
         estimates = sb.evaluate(path, policies=["fixed:a", "fixed:b"], jobs=1).estimates
         values.append(estimates.filter(estimator="dr")["value"].to_list())
     assert np.mean(values, axis=0) == pytest.approx([0.3, 0.3], abs=0.02)
+
+
+@pytest.mark.parametrize(("wait", "share"), [(600, 0), (3000, 1)])
+def test_it_is_too_early_to_judge_a_slow_arm_even_if_chance_left_it_few_late_sales(wait, share):
+    """After two mean waits, an arm has yet to make 14% of the sales of even its first decisions."""
+
+    def is_too_early(rng, rounds=6000):
+        arms, made_at = rng.integers(2, size=rounds), np.arange(rounds) / 1000
+        due = made_at + rng.exponential(np.where(arms, wait, 1)) / 1000
+        sales = np.where((rng.random(rounds) < 0.1) & (due < made_at[-1]), 1, np.nan)
+        return of_agent(sales, np.zeros(rounds, dtype=bool), made_at, sales * due, arms.tolist(), "auto").too_early
+
+    assert np.mean([is_too_early(np.random.default_rng(seed)) for seed in range(60)]) == pytest.approx(share, abs=0.07)
 
 
 def test_a_killed_or_saved_agent_goes_on_as_it_would_have(tmp_path):

@@ -230,13 +230,14 @@ class Silence(Stateful):
         is_overdrawn = bool((-due > np.maximum(_OVERDRAWN * self.rows, _FEWEST_SILENT)).any())
         return self._dequeued(due, np.ceil(room), most)._replace(is_overdrawn=is_overdrawn)
 
-    def maturity(self, numbers: Indices, columns: Indices) -> tuple[Vector, Vector]:
+    def maturity(self, numbers: Indices, columns: Indices, margin: float = 0.0) -> tuple[Vector, Vector]:
         """For decisions of these arms, at the last review: the probability that each one's reward would have come.
 
-        Then the least that this would be for any arm that is not rare among them.
+        Then the least that this would be for any arm that is not rare among them. A `margin`, in standard errors,
+        makes the waits longer.
         """
         decisions, now = self.reviewed
-        shares = self._shares(self.cohorts.reached(self.waits.ages, Moment(decisions, now)), now).by_age
+        shares = self._shares(self.cohorts.reached(self.waits.ages, Moment(decisions, now)), now, margin).by_age
         ages = self.waits.ages.searchsorted(self.cohorts.ages(numbers, decisions, now) + 1e-9)
         passed = np.vstack([np.zeros(len(self.arms)), shares.cumsum(axis=0)])
         common = np.flatnonzero(np.bincount(columns) > _RARE * len(columns))
@@ -280,8 +281,8 @@ class Silence(Stateful):
         is_narrow = is_narrow and np.ptp(numbers) < _NARROW * (self.decisions - self.before_run)
         return self.run >= _DELIVERY and self.at_run == self.decisions and not is_narrow
 
-    def _shares(self, reached: Vector, now: float) -> Shares:
-        return self.waits.shares(reached, self.cohorts.oldest(now), self.arrivals >= _TRICKLE)
+    def _shares(self, reached: Vector, now: float, margin: float = 0.0) -> Shares:
+        return self.waits.shares(reached, self.cohorts.oldest(now), self.arrivals >= _TRICKLE, margin)
 
     def _lost(self) -> float:
         return float(self.stops.unheard(len(self.arms)).sum())

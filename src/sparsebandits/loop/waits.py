@@ -57,15 +57,19 @@ class Waits(Stateful):
         np.add.at(rewards, (places[old:], arms), ~is_zero)
         self.rewards, self.zeros = rewards, zeros
 
-    def shares(self, reached: Matrix, oldest: Vector, is_trickle: bool) -> Shares:
-        """From the decisions that have `reached` its ages. Only a trickle of rewards shows that more are to come."""
+    def shares(self, reached: Matrix, oldest: Vector, is_trickle: bool, margin: float) -> Shares:
+        """From the decisions that have `reached` its ages. Only a trickle of rewards shows that more are to come.
+
+        The rate of the latest rewards, from which later ones are extrapolated, is raised by `margin` standard errors.
+        """
         totals = self.rewards.sum(axis=0)
         pooled = self._rates(self.rewards.sum(axis=1), reached)
         usual = pooled / pooled.sum()
         means = (totals + _IMAGINED) / (usual @ reached + _IMAGINED / pooled.sum())
         rates = (self.rewards + _IMAGINED * usual[:, None]) / (reached + _IMAGINED / means)
         seen, is_late = rates.sum(axis=0), self.ages[:, None] > oldest - 1
-        late = (rates * (is_late & (self.ages[:, None] <= oldest))).sum(axis=0)
+        latest = rates * (is_late & (self.ages[:, None] <= oldest))
+        late = latest.sum(axis=0) + margin * np.sqrt((latest**2 / np.maximum(self.rewards, 1)).sum(axis=0))
         fall = np.minimum(late / np.maximum((rates * ~is_late).sum(axis=0), 1e-12), _SLOWEST_FALL)
         # An arm with few rewards may just be slow, which is the less likely the more arms have shown their waits.
         doubt = _IMAGINED / (totals + _IMAGINED) / np.count_nonzero(totals)

@@ -7,6 +7,9 @@ import numpy as np
 from sparsebandits.core.types import DefaultReward, Indices, Mask, Name, Vector
 from sparsebandits.loop.silence import ALL, FAILURES, MATURE, NEARLY_ALL, Silence, failures_in, zero_of
 
+# In standard errors. A slow arm that chance leaves short of late rewards would seem both complete and worse.
+_MARGIN = 2.0
+
 
 class Outcomes(NamedTuple):
     """A reward for each row, or NaN for one that is left out. It may be `too_early` to compare arms."""
@@ -60,7 +63,8 @@ def of_agent(
     remarks = _taken_for_zero(is_blank & is_used, default) if silence.is_zero else []
     if young := int(np.count_nonzero(~is_used)):
         remarks.append(f"The last {young:,} of {len(rewards):,} decisions are left out, since rewards may yet come.")
-    return Outcomes(np.where(is_used, found, np.nan), remarks, bool(least.max() < MATURE))
+    too_early = not is_closed.any() and silence.maturity(numbers, columns, _MARGIN)[1].max() < MATURE
+    return Outcomes(np.where(is_used, found, np.nan), remarks, bool(too_early))
 
 
 def _replayed(

@@ -81,7 +81,8 @@ def tabled(
 
 def joined(tables: list[Matrix], width: int) -> Matrix:
     """One table of all these rows. Those from before some rivals were met say nothing of them."""
-    return np.vstack([np.zeros((0, width)), *(resized(table, (len(table), width)) for table in tables)])
+    wide = (table if table.shape[1] == width else resized(table, (len(table), width)) for table in tables)
+    return np.vstack([np.zeros((0, width)), *wide])
 
 
 def is_held_out(table: Matrix) -> Mask:

@@ -56,7 +56,7 @@ class Outcomes(NamedTuple):
         if self.combined or self.silence.presumes or self.silence.holds(self.default):
             is_open = np.logical_or.accumulate(is_open)  # a sale must wait for the zeros of its own time
         is_done = ~is_open & (table[:, NUMBER] <= last) & ~np.isin(table[:, REWARD], self.set_aside)
-        return table[~is_done], self._known(table[is_done])
+        return table[~is_done] if is_done.any() else table, self._known(table[is_done])
 
     def _known(self, table: Matrix) -> Matrix:
         """Whole runs of decisions go where rewards were lost or retracted, whatever each of them earned."""

@@ -85,7 +85,9 @@ class Scorebook(Stateful):
     def table(self) -> Matrix:
         """A copy of all its rows, by their numbers."""
         table = self._joined([*self.tables.values(), *self._noted()])
-        table, news = table[table[:, NUMBER].argsort(kind="stable")], np.vstack([*self.more_news, self._fresh_news()])
+        if (np.diff(table[:, NUMBER]) < 0).any():  # a million rows take 200 MB, so they are copied only at need
+            table = table[table[:, NUMBER].argsort(kind="stable")]
+        news = np.vstack([*self.more_news, self._fresh_news()])
         numbers, lasts = np.unique(news[::-1, 0], return_index=True)
         _, rows, places = np.intersect1d(table[:, NUMBER], numbers, assume_unique=True, return_indices=True)
         table[rows, REWARD : IS_TOLD + 1] = news[::-1][lasts[places], 1:]
@@ -94,7 +96,8 @@ class Scorebook(Stateful):
     def fold(self, kept: Matrix, done: Matrix) -> None:
         """Go on with these rows of `table`, and with the sums of those that are `done`. Any others said nothing."""
         self.notes, self.cells, self.news, self.more_news, self.room = [], 0, [], [], max(len(kept), RECENT) // 4
-        self.tables = {
+        self.tables = {}  # to free the old rows before the new are copied
+        self.tables |= {
             int(part[0, NUMBER]): part.copy() for part in np.split(kept, range(1024, len(kept), 1024)) if len(part)
         }
         if len(done):

@@ -117,13 +117,12 @@ def bodies(kind, count, seed=0):
 
 
 def throughput():
-    """Calls a second over 10,000 decisions and their rewards, with and without idempotency keys; and of /health."""
+    """Calls a second over 10,000 decisions and their rewards, with and without idempotency keys."""
     rows = bodies("labels", 10_000)
     for policy in ("spike-slab", "auto"):
         with serving(policy, "labels", 2000) as (_, port):
-            empty = 40_000 / shared_among_clients(port, Caller.call, [("/health",)] * 40_000)
             rates = [2 * len(rows) / shared_among_clients(port, Caller.play, rows, keyed) for keyed in (False, True)]
-        show(policy, *(f"{rate:,.0f}" for rate in (*rates, empty)), f"{rates[0] / empty:.2f}")
+        show(policy, *(f"{rate:,.0f}" for rate in rates))
 
 
 def latency():

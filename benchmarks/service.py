@@ -77,12 +77,11 @@ class Caller:
     def __init__(self, streams, keyed):
         (self.reader, self.writer), self.keyed = streams, keyed
 
-    async def call(self, path, body=None):
-        head = f"{'POST' if body else 'GET'} {path} HTTP/1.1\r\nHost: localhost\r\n"
-        if body:
-            head += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
-            head += f"Idempotency-Key: {next(self.keys)}\r\n" * self.keyed
-        self.writer.write(f"{head}\r\n{body or ''}".encode())
+    async def call(self, path, body):
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\n"
+        head += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n"
+        head += f"Idempotency-Key: {next(self.keys)}\r\n" * self.keyed
+        self.writer.write(f"{head}\r\n{body}".encode())
         head = await self.reader.readuntil(b"\r\n\r\n")
         reply = await self.reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
         assert head[9:12] == b"200", reply
